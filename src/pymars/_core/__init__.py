@@ -1,0 +1,1 @@
+"""What every layer needs: array types, threads, the solver and the definition of GCV."""

@@ -1,0 +1,63 @@
+"""The one definition of GCV, and its extension to other losses."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+Penalty = float | Callable[[int, int], float]
+
+
+class Size(NamedTuple):
+    """What a model is charged for."""
+
+    n_terms: int
+    n_interactions: int = 0
+    freedom: float = 0.0  # degrees of freedom spent on choosing level sets
+
+
+def charge_per_knot(penalty: Penalty, size: Size) -> float:
+    """The penalty's value d for a model of this size."""
+    d = penalty(size.n_terms - 1, size.n_interactions) if callable(penalty) else penalty
+    if not (isinstance(d, float | Real) and 0 <= d < math.inf):
+        raise ValueError(f"penalty must be, or return, a finite number of at least 0; got {d!r}.")
+    return float(d)
+
+
+def complexity(rank: float, size: Size, penalty: Penalty) -> float:
+    """C = rank + d (n_terms - 1), plus the freedom of any level sets."""
+    return rank + charge_per_knot(penalty, size) * (size.n_terms - 1) + size.freedom
+
+
+def gcv(rss: float, n_samples: float, complexity: float) -> float:
+    """RSS / (N (1 - C/N)^2), which is infinite once C >= N."""
+    if complexity >= n_samples:
+        return math.inf
+    return rss / (n_samples * (1 - complexity / n_samples) ** 2)
+
+
+def rounding_level(total: float, uncentred: float = 0.0) -> float:
+    """The RSS below which a fit is perfect, from the response's sums of squares about its mean
+    and about zero.
+    """
+    return 1e-22 * total + 1e-30 * uncentred
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """Estimates the mean loss on new rows: the training loss plus the optimism that GCV implies.
+
+    For squared error the dispersion is RSS / N, and the value is GCV itself.
+    """
+
+    n_samples: float
+    penalty: Penalty
+    width: int = 1  # free coefficients in a term: the classes less one, for a multinomial model
+    strict: bool = False  # charge a coefficient log N as BIC does, where GCV charges about 2
+
+    def __call__(self, loss: float, dispersion: float, size: Size) -> float:
+        n, rank = self.n_samples * self.width, size.n_terms * self.width
+        inflated = gcv(dispersion * n, n, complexity(rank, size, self.penalty)) * n
+        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank if self.strict else 0.0
+        return (loss - dispersion * n + inflated + surcharge * dispersion) / self.n_samples

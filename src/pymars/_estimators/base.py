@@ -1,0 +1,223 @@
+"""The options that all estimators share, and the course of `fit`."""
+
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import TransformerMixin, is_classifier
+from sklearn.utils import Tags
+
+from pymars._core.arrays import Flags, Floats
+from pymars._core.criterion import Penalty
+from pymars._core.threads import Threads, single_threaded_blas, thread_count
+from pymars._estimators import options
+from pymars._estimators.reading import Readable
+from pymars._estimators.saving import Savable
+from pymars._fitting.dataset import Dataset, load_rows, prepare
+from pymars._fitting.losses import Loss
+from pymars._fitting.settings import Settings
+from pymars._model.factors import Factor, HingeFunction
+from pymars._model.model import Model
+from pymars._model.terms import BasisFunction
+from pymars._search.knots import Spans
+from pymars._search.rules import Rules
+from pymars._search.split import Split
+from pymars._table.encoding import Encoding, Sample
+from pymars._table.survey import Survey, read_chunk, take_survey
+
+ILL_CONDITIONED = 1e10
+
+_Estimator = TypeVar("_Estimator")
+
+# The arguments of the current call to `_find_best_split`, and how to find the standard answer.
+_step: ContextVar[tuple[list[BasisFunction], Floats, Callable[[], Split | None]]] = ContextVar(
+    "step"
+)
+
+
+@dataclass_transform(eq_default=False)
+def with_options(cls: type[_Estimator]) -> type[_Estimator]:
+    """Write `__init__` from the annotated defaults, the inherited ones included."""
+    return dataclass(repr=False, eq=False)(cls)
+
+
+class Job(NamedTuple):
+    """One call of `fit` on data in memory."""
+
+    sample: Sample
+    encoding: Encoding
+    settings: Settings
+    threads: Threads
+    kept: Flags | None  # which of the user's rows the sample holds, if not all
+
+    def dataset(self) -> Dataset:
+        return prepare(load_rows(self.sample, self.threads), self.encoding, self.settings)
+
+
+@with_options
+class BaseMARS(TransformerMixin, Readable, Savable, ABC):
+    max_terms: int = 30
+    max_degree: int = 1
+    penalty: Penalty = 3.0
+    minspan: int | str = "auto"
+    endspan: int | str = "auto"
+    alpha: float = 0.05
+    standardize: bool = True
+    smooth: bool = False
+    verbose: bool | int = False
+    _: KW_ONLY
+    threshold: float = 1e-5
+    knots: Any = "auto"
+    interaction_cst: Any = None
+    monotonic_cst: Any = None
+    linear_features: Any = None
+    hinge_types: Any = None
+    extrapolation: str = "linear"
+    categorical_features: Any = None
+    weight_type: str = "auto"
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features)
+            Numbers, booleans, dates, text and categories, with or without gaps.
+        y : array of shape (n_samples,) or, for a regressor, (n_samples, n_responses)
+        sample_weight : array of shape (n_samples,), optional
+            Read as `weight_type` says. A row of weight 0 is dropped.
+        offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
+            A known part of the prediction on the link scale, such as the log of exposure.
+        """
+        return self._fit(self._fit_job, X, y, sample_weight, offset)
+
+    def transform(self, X: Any) -> Floats:
+        """The value of each term on each row, (n_samples, n_terms), intercept first."""
+        return self._model.design(self._prepare(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        return tags
+
+    def _is_valid_interaction(self, basis: BasisFunction, new_hinge: Factor) -> bool:
+        """Override this to forbid some products of a parent term and a new factor.
+
+        It can only narrow the search, and is asked once for each candidate.
+        """
+        return basis.degree < self.max_degree and new_hinge.variable not in basis.variables
+
+    def _find_best_split(self, basis: list[BasisFunction], y: Floats) -> Split | None:
+        """Override this to watch or steer each step, given the terms so far and the residuals.
+
+        Return a split, or None to stop. This base method finds the standard one.
+        """
+        terms, residuals, find = _step.get()
+        if list(basis) != terms or not (y is residuals or np.array_equal(y, residuals)):
+            raise ValueError("super()._find_best_split must get the arguments that the hook got.")
+        return find()
+
+    @abstractmethod
+    def _loss(self, encoding: Encoding) -> Loss: ...
+
+    @abstractmethod
+    def _fit_job(self, job: Job) -> Model: ...
+
+    def _fit(self, run: Callable[[Job], Model], X: Any, y: Any, weights: Any, offset: Any) -> Self:
+        with self._fitting() as finish, Threads(thread_count(self.n_jobs)) as threads:
+            chunk = read_chunk(X, y, weights, offset, is_classifier(self))
+            encoding = self._encoding(
+                take_survey(chunk, self.categorical_features, is_classifier(self))
+            )
+            finish(
+                run(
+                    Job(
+                        encoding.apply(chunk),
+                        encoding,
+                        self._settings(encoding),
+                        threads,
+                        chunk.kept,
+                    )
+                )
+            )
+        return self
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Callable[[Model], None]]:
+        """Check the options, then time the block, which ends by handing over its model."""
+        started = time.perf_counter()
+        options.check_options(vars(self))
+
+        def finish(model: Model) -> None:
+            phases, total = model.training.timings, time.perf_counter() - started
+            timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
+            if model.effects.condition_number > ILL_CONDITIONED and not model.stages:
+                warnings.warn(
+                    f"The basis is ill-conditioned (condition number {model.effects.condition_number:.1e}), "
+                    "so single coefficients are unreliable. Remove nearly duplicate inputs, raise "
+                    "minspan or penalty, lower max_terms, or use SparseMARS.",
+                    stacklevel=4,
+                )
+            self._adopt(model.with_timings(timings))
+
+        with single_threaded_blas():
+            yield finish
+
+    def _encoding(self, survey: Survey) -> Encoding:
+        return Encoding(survey, self.weight_type, getattr(self, "class_weight", None))
+
+    def _settings(self, encoding: Encoding) -> Settings:
+        columns, loss = encoding.columns, self._loss(encoding)
+        minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
+        rules = Rules(
+            self.max_degree,
+            Spans(minspan, endspan, self.alpha, len(columns)),
+            options.interaction_groups(self.interaction_cst, columns),
+            tuple(self.hinge_types or [HingeFunction]),
+            self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
+        )
+        monotone = options.monotone_signs(self.monotonic_cst, columns)
+        for conflict, first, second in (
+            (self.smooth and rules.custom_types, "smooth=True", "custom hinge_types"),
+            (monotone and rules.custom_types, "monotonic_cst", "custom hinge_types"),
+            (monotone and self.smooth, "monotonic_cst", "smooth=True"),
+            (monotone and loss.link == "softmax", "monotonic_cst", "three or more classes"),
+        ):
+            if conflict:
+                raise ValueError(f"{first} cannot be combined with {second}.")
+        linear = options.numeric_positions(self.linear_features, columns, "linear_features")
+        return Settings(
+            loss,
+            rules,
+            self.max_terms,
+            self.penalty,
+            self.threshold,
+            options.knot_rule(self.knots, columns, linear),
+            linear,
+            monotone,
+            clip=self.extrapolation == "clip",
+            smooth=self.smooth,
+            standardize=self.standardize,
+            split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
+            verbose=int(self.verbose),
+        )
+
+    def _overrides(self, hook: str) -> bool:
+        return getattr(getattr(self, hook), "__func__", None) is not getattr(BaseMARS, hook)
+
+    def _call_split_hook(
+        self, terms: list[BasisFunction], residuals: Floats, find: Callable[[], Split | None]
+    ) -> Split | None:
+        token = _step.set((list(terms), residuals, find))
+        try:
+            return self._find_best_split(terms, residuals)
+        finally:
+            _step.reset(token)

@@ -1,0 +1,154 @@
+"""What every estimator can do once fitted. All of it reads the fitted model and nothing else."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from pymars._core.arrays import Floats
+from pymars._core.threads import thread_count
+from pymars._model.model import Model
+from pymars._model.naming import Names
+from pymars._model.terms import BasisFunction
+from pymars._table import vectors
+from pymars._table.inputs import encode, read_inputs
+
+
+class FittedModel(BaseEstimator):
+    """Holds the model, and turns the user's tables into what the model reads."""
+
+    n_jobs: int | None
+    _fitted: Model
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def _adopt(self, model: Model) -> None:
+        """Become the fitted estimator for this model, in one step that Ctrl-C cannot split."""
+        state = {"_fitted": model, "n_features_in_": len(model.columns)}
+        if model.named:
+            state["feature_names_in_"] = np.array([c.name for c in model.columns], dtype=object)
+        kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
+        self.__dict__ = kept | state
+
+    def _encode(self, X: Any) -> Floats:
+        """X as an encoded table, once its columns are known to be the training ones."""
+        model = self._model
+        inputs = read_inputs(X)
+        if model.named or isinstance(inputs, pd.DataFrame) or inputs.shape[1] != len(model.columns):
+            validate_data(self, inputs, reset=False, skip_check_array=True)
+        return encode(inputs, model.columns)
+
+    def _prepare(self, X: Any) -> Floats:
+        """X as the terms see it."""
+        return self._model.prepare(self._encode(X))
+
+    def _offset(self, offset: Any, n_rows: int) -> Floats | None:
+        """The offset as a matrix. It is required exactly when training had one."""
+        model = self._model
+        if model.response.needs_offset and offset is None:
+            raise ValueError("This model was fitted with an offset; pass offset (0 for none).")
+        if offset is None:
+            return None
+        if not model.response.needs_offset:
+            raise ValueError("This model was fitted without an offset, so it takes none.")
+        matrix = vectors.read_offset(offset, n_rows)
+        multinomial = model.response.link == "softmax" and not np.isscalar(offset)
+        vectors.check_offset(matrix, model.coefficients.shape[1], multinomial)
+        return matrix
+
+    def _linear(self, X: Any, offset: Any) -> Floats:
+        """The prediction on the link scale, (n, n_outputs)."""
+        prepared = self._prepare(X)
+        shift = self._offset(offset, len(prepared))
+        linear = self._model.linear(prepared, thread_count(self.n_jobs))
+        return linear if shift is None else linear + shift
+
+    @property
+    def basis_functions_(self) -> list[BasisFunction]:
+        """The terms, intercept first, in the user's units."""
+        return list(self._model.terms)
+
+    @property
+    def coefficients_(self) -> Floats:
+        """One for each term, with a last axis for several responses or three or more classes."""
+        return self._model.shaped(self._model.coefficients).copy()
+
+    @property
+    def gcv_score_(self) -> float:
+        """Generalised cross-validation's estimate of the mean loss on new rows."""
+        return self._model.quality.gcv
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input's share of the loss that the terms explain; all 0 for a constant model."""
+        importance = self._model.effects.rss_importance
+        return importance / (importance.sum() or 1.0)
+
+    @property
+    def condition_number_(self) -> float:
+        """Of B'B, with the columns of the design matrix B scaled to unit length."""
+        return self._model.effects.condition_number
+
+    @property
+    def stop_reason_(self) -> str:
+        """The rule that ended the search, and the option that governs it."""
+        return self._model.training.stop_reason
+
+    @property
+    def timings_(self) -> dict[str, float]:
+        """Seconds spent in each phase of `fit`."""
+        return dict(self._model.training.timings)
+
+    @property
+    def forward_history_(self) -> pd.DataFrame:
+        """A row for each forward step: the terms added, the size, the RSS or deviance, and GCV."""
+        steps = self._model.training.steps
+        names = Names(self._model.columns, [term for step in steps for term in step.terms])
+        return pd.DataFrame(
+            {
+                "term": [", ".join(map(names.term, step.terms)) for step in steps],
+                "n_terms": np.cumsum([len(step.terms) for step in steps], dtype=int),
+                "rss": [step.loss for step in steps],
+                "gcv": [step.gcv for step in steps],
+            }
+        ).rename_axis("step")
+
+    def get_anova_decomposition(self) -> dict[int, list[BasisFunction]]:
+        """The terms by interaction order: 0 is the intercept, and 1 the main effects."""
+        terms = self._model.terms
+        degrees = sorted({term.degree for term in terms})
+        return {degree: [term for term in terms if term.degree == degree] for degree in degrees}
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The name of each term, and so of each column of `transform`."""
+        model = self._model
+        columns = model.columns
+        if input_features is not None:
+            if len(input_features) != len(columns):
+                raise ValueError(
+                    f"input_features should have length equal to number of features "
+                    f"({len(columns)}), got {len(input_features)}."
+                )
+            if model.named and list(input_features) != [column.name for column in columns]:
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            columns = tuple(c.renamed(str(n)) for c, n in zip(columns, input_features, strict=True))
+        return np.array([*map(Names(columns, model.terms).term, model.terms)], dtype=object)
+
+    def out_of_range(self, X: Any) -> NDArray[np.bool_]:
+        """Flag the rows on which the model extrapolates.
+
+        Those have, in a column that the model uses, a number outside the training range, a rare or
+        unseen level, or a gap where training had none.
+        """
+        return np.asarray(self._model.outside(self._encode(X)).any(axis=1))

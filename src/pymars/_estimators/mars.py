@@ -1,0 +1,142 @@
+"""Friedman's MARS, for regression and for classification."""
+
+import copy
+from dataclasses import KW_ONLY
+from numbers import Integral
+from typing import Self
+
+import pandas as pd
+
+from pymars._core.criterion import Penalty
+from pymars._estimators import options
+from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.tasks import Classifier, Regressor
+from pymars._fitting.friedman import fit_friedman
+from pymars._model import selection
+from pymars._model.model import Model
+from pymars._model.naming import Names
+
+
+@with_options
+class _Pruned(BaseMARS):
+    _: KW_ONLY
+    pruning: str = "backward"
+
+    @property
+    def pruning_history_(self) -> pd.DataFrame:
+        """A row for each size, from the largest down: the term just dropped, RSS and GCV."""
+        path = self._model.path
+        assert path is not None
+        names, subsets = Names(self._model.columns, path.pool), path.subsets[::-1]
+        return pd.DataFrame(
+            {
+                "term": ["", *(names.term(path.pool[position]) for position in path.dropped)],
+                "n_terms": [len(subset.members) for subset in subsets],
+                "rss": [subset.selection.loss for subset in subsets],
+                "gcv": [subset.selection.gcv for subset in subsets],
+            }
+        ).rename_axis("step")
+
+    def prune(self, penalty: Penalty | None = None, n_terms: int | None = None) -> Self:
+        """A new fitted estimator of another size, with no data and no new search.
+
+        Parameters
+        ----------
+        penalty : float or callable, optional
+            Choose the size by GCV at this penalty. The result equals a new fit with it.
+        n_terms : int, optional
+            Keep this many terms, the intercept included.
+        """
+        path = self._model.path
+        assert path is not None
+        if n_terms is not None:
+            if penalty is not None:
+                raise ValueError("Give prune either penalty or n_terms, since each sets the size.")
+            if not (isinstance(n_terms, Integral) and 1 <= n_terms <= len(path.subsets)):
+                raise ValueError(f"n_terms must be from 1 to {len(path.subsets)}; got {n_terms!r}.")
+        pruned = copy.copy(self)
+        if penalty is not None:
+            options.check_options({"penalty": penalty})
+            pruned.penalty, pruned.pruning = penalty, "backward"
+        pruned._adopt(selection.prune(self._model, penalty, n_terms))
+        return pruned
+
+    def _fit_job(self, job: Job) -> Model:
+        return fit_friedman(job.dataset(), job.settings, keep_all=self.pruning == "none")
+
+
+@with_options
+class MARS(_Pruned, Regressor):
+    """Multivariate adaptive regression splines (Friedman, 1991).
+
+    A forward pass adds products of hinges, one pair at a time, and a backward pass keeps the subset
+    with the least generalised cross-validation error (GCV).
+
+    Parameters
+    ----------
+    max_terms : int, default=30
+        The most terms that the forward pass builds, the intercept included.
+    max_degree : int, default=1
+        The most inputs in one term; 1 gives an additive model.
+    penalty : float or callable, default=3.0
+        GCV's charge `d` for each term after the intercept, or `(M, n_interactions) -> d`. Larger
+        prunes more. R earth's penalty is twice this one.
+    minspan, endspan : int or "auto", default="auto"
+        The least rows between candidate knots, and the rows kept free of knots at each end. The
+        automatic end span is tripled in interactions. Knots that you supply are not thinned.
+    alpha : float, default=0.05
+        The level of Friedman's formulas for the automatic spans.
+    standardize : bool, default=True
+        Scale the basis columns when solving for least-squares coefficients. Only rounding changes.
+    smooth : bool, default=False
+        Round each hinge into a cubic, for a continuous first derivative, and refit.
+    verbose : bool or int, default=False
+        Show a progress bar; at 2, also a line for each step.
+    threshold : float, default=1e-5
+        Stop when the best step would add less than this to R². 0 turns early stopping off.
+    knots : "auto", "all", int, callable or dict, default="auto"
+        "auto" scores at most about 128 knots an input, then every allowed value near the winner.
+        "all" scores every value that the spans allow. A count takes that many quantiles. A function
+        gets a column's sorted values and returns its knots. In `{column: knots}`, other columns
+        stay automatic.
+    interaction_cst : "pairwise", "no_interactions" or list of lists of columns, optional
+        A term's inputs must lie in one group. The columns in no group form one more group.
+    monotonic_cst : dict or list of {-1, 0, 1}, optional
+        Hold the fit decreasing or increasing in these inputs, everywhere.
+    linear_features : list of columns, optional
+        Inputs that get no knots.
+    hinge_types : list of classes, optional
+        `HingeFunction` and subclasses of it, for the search to choose among.
+    extrapolation : {"linear", "clip"}, default="linear"
+        With "clip", inputs are held to their training range at prediction.
+    categorical_features : list of columns, or a mask, optional
+        Columns of codes to read as categories. Text and categorical columns need no mention.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether weights count repeated rows, or only their ratios matter. "auto" reads whole
+        numbers as counts.
+    n_jobs : int, optional
+        Threads. The default is every available core, or OMP_NUM_THREADS.
+    loss : str or CustomLoss, default="squared_error"
+        Or "absolute_error", "huber", "quantile", or, with a log link, "poisson", "gamma" and
+        "tweedie".
+    quantile : float, default=0.5
+        The level of the quantile loss.
+    power : float, default=1.5
+        The variance power of the Tweedie loss, at least 1.
+    pruning : {"backward", "none"}, default="backward"
+        With "none", every term of the forward pass is kept.
+    """
+
+
+@with_options
+class MARSClassifier(_Pruned, Classifier):
+    """MARS for two or more classes, searched and pruned under the log loss.
+
+    Two classes get a logistic model, and more a multinomial one over one shared set of terms. The
+    options are those of `MARS`, without `loss`, `quantile` and `power`, and one more.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows. The sample size does not change.
+    """

@@ -1,0 +1,180 @@
+"""Check the estimators' options, and resolve those that refer to columns."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import combinations
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from pymars._fitting.losses import (
+    CustomLoss,
+    Huber,
+    Loss,
+    Quantile,
+    SquaredError,
+    Tweedie,
+    UserLoss,
+)
+from pymars._model.columns import Column
+from pymars._model.factors import HingeFunction
+from pymars._search.knots import KnotRule
+from pymars._table.references import position_of, positions_of
+
+Check = tuple[Callable[[Any], bool], str]  # a test, and what it wants in words
+
+LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
+DEFAULT_QUANTILE, DEFAULT_POWER = 0.5, 1.5
+
+
+def _whole(least: int) -> Check:
+    return (
+        lambda v: isinstance(v, Integral) and not isinstance(v, bool) and int(v) >= least,
+        f"a whole number of at least {least}",
+    )
+
+
+def _number(test: Callable[[float], bool], words: str) -> Check:
+    return (
+        lambda v: isinstance(v, Real) and math.isfinite(v) and test(float(v)),
+        f"a number {words}",
+    )
+
+
+def _one_of(*choices: str) -> Check:
+    return (lambda v: isinstance(v, str) and v in choices, " or ".join(map(repr, choices)))
+
+
+def _any_of(*checks: Check) -> Check:
+    return (lambda v: any(test(v) for test, _ in checks), ", or ".join(w for _, w in checks))
+
+
+_NONE: Check = (lambda v: v is None, "None")
+_FLAG: Check = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_FUNCTION: Check = (callable, "a function")
+_AT_LEAST_0 = _number(lambda v: v >= 0, "of at least 0")
+_SHARE = _number(lambda v: 0 < v < 1, "between 0 and 1")
+
+_CHECKS: dict[str, Check] = {
+    "max_terms": _whole(1),
+    "max_degree": _whole(1),
+    "penalty": _any_of(_AT_LEAST_0, _FUNCTION),
+    "minspan": _any_of(_one_of("auto"), _whole(1)),
+    "endspan": _any_of(_one_of("auto"), _whole(0)),
+    "alpha": _SHARE,
+    "standardize": _FLAG,
+    "smooth": _FLAG,
+    "verbose": _any_of(_FLAG, _whole(0)),
+    "threshold": _number(lambda v: 0 <= v < 1, "from 0 to below 1"),
+    "knots": _any_of(
+        _one_of("auto", "all"), _whole(1), _FUNCTION, (lambda v: isinstance(v, Mapping), "a dict")
+    ),
+    "pruning": _one_of("backward", "none"),
+    "hinge_types": (
+        lambda v: (
+            v is None
+            or (isinstance(v, list | tuple) and len(v) > 0 and all(map(_is_hinge_type, v)))
+        ),
+        "None, or a list of HingeFunction and its subclasses",
+    ),
+    "extrapolation": _one_of("linear", "clip"),
+    "weight_type": _one_of("auto", "frequency", "relative"),
+    "n_jobs": (lambda v: v is None or (isinstance(v, Integral) and v != 0), "None, or not 0"),
+    "loss": _any_of(_one_of(*LOSSES), (lambda v: isinstance(v, CustomLoss), "a CustomLoss")),
+    "quantile": _SHARE,
+    "power": _number(lambda v: v >= 1, "of at least 1"),
+    "regularization": _any_of(_NONE, _one_of("auto"), _AT_LEAST_0),
+    "l1_ratio": _number(lambda v: 0 <= v <= 1, "from 0 to 1"),
+    "n_boosters": _whole(1),
+    "learning_rate": _number(lambda v: 0 < v <= 1, "above 0 and at most 1"),
+    "early_stopping": _FLAG,
+    "validation_fraction": _SHARE,
+    "n_iter_no_change": _whole(1),
+}
+
+
+def _is_hinge_type(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, HingeFunction)
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Raise a ValueError that names the first option whose value cannot work."""
+    for name, value in options.items():
+        if name in _CHECKS and not _CHECKS[name][0](value):
+            raise ValueError(f"{name} must be {_CHECKS[name][1]}; got {value!r}.")
+
+
+def regression_loss(loss: str | CustomLoss, quantile: float, power: float) -> Loss:
+    for name, value, default, owner in (
+        ("quantile", quantile, DEFAULT_QUANTILE, "quantile"),
+        ("power", power, DEFAULT_POWER, "tweedie"),
+    ):
+        if value != default and loss != owner:
+            raise ValueError(f"{name}={value} applies only with loss={owner!r}; got loss={loss!r}.")
+    if isinstance(loss, CustomLoss):
+        return UserLoss(loss)
+    if loss in ("quantile", "absolute_error"):
+        return Quantile(quantile, loss)
+    if loss in ("poisson", "gamma", "tweedie"):
+        return Tweedie({"poisson": 1.0, "gamma": 2.0}.get(loss, power), loss)
+    return Huber() if loss == "huber" else SquaredError()
+
+
+def numeric_positions(references: Any, columns: Sequence[Column], option: str) -> frozenset[int]:
+    positions = positions_of(references, [column.name for column in columns], option)
+    for position in positions:
+        if columns[position].is_categorical:
+            raise ValueError(
+                f"{option} applies to numbers and dates, but column {columns[position].name!r} is "
+                "categorical; convert it to numbers, or leave it out."
+            )
+    return positions
+
+
+def knot_rule(knots: Any, columns: Sequence[Column], linear: frozenset[int]) -> KnotRule:
+    if not isinstance(knots, Mapping):
+        return int(knots) if isinstance(knots, Integral) else knots
+    names = [column.name for column in columns]
+    for position in numeric_positions(list(knots), columns, "knots") & linear:
+        raise ValueError(f"Column {names[position]!r} is in both knots and linear_features.")
+    return {position_of(reference, names, "knots"): own for reference, own in knots.items()}
+
+
+def interaction_groups(cst: Any, columns: Sequence[Column]) -> tuple[frozenset[int], ...] | None:
+    """As in scikit-learn's histogram boosting: the columns in no group form one more group."""
+    everything, names = range(len(columns)), [column.name for column in columns]
+    if cst is None:
+        return None
+    if isinstance(cst, str) and cst in ("no_interactions", "pairwise"):
+        return tuple(map(frozenset, combinations(everything, 2))) if cst == "pairwise" else ()
+    if isinstance(cst, str) or not isinstance(cst, Iterable):
+        raise ValueError(
+            "interaction_cst must be 'pairwise', 'no_interactions' or a list of groups of columns; "
+            f"got {cst!r}."
+        )
+    groups = [positions_of(group, names, "Each group in interaction_cst") for group in cst]
+    return (*groups, frozenset(everything).difference(*groups))
+
+
+def monotone_signs(cst: Any, columns: Sequence[Column]) -> dict[int, int]:
+    """The constrained inputs and their directions."""
+    names = [column.name for column in columns]
+    if cst is None:
+        return {}
+    if isinstance(cst, Mapping):
+        signs = {position_of(key, names, "monotonic_cst"): sign for key, sign in cst.items()}
+    elif np.shape(cst) == (len(columns),):
+        signs = dict(enumerate(cst))
+    else:
+        raise ValueError(
+            f"monotonic_cst must be a dict, or have {len(columns)} entries, one a column."
+        )
+    for position, sign in signs.items():
+        if sign not in (-1, 0, 1):
+            raise ValueError(
+                f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {names[position]!r}."
+            )
+    signs = {position: int(sign) for position, sign in signs.items() if sign}
+    numeric_positions(list(signs), columns, "monotonic_cst")
+    return signs

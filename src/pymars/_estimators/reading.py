@@ -1,0 +1,7 @@
+"""The methods that explain a fitted model."""
+
+from pymars._estimators.fitted import FittedModel
+
+
+class Readable(FittedModel):
+    pass

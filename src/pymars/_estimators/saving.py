@@ -1,0 +1,7 @@
+"""Save an estimator as JSON."""
+
+from pymars._estimators.fitted import FittedModel
+
+
+class Savable(FittedModel):
+    pass

@@ -1,0 +1,137 @@
+"""Two other ways from the forward pass to a model: shrink its terms, or boost small models."""
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+from pymars._core.arrays import Floats
+from pymars._estimators.base import Job, with_options
+from pymars._estimators.tasks import Regressor
+from pymars._fitting.boosting import Schedule, fit_boosted
+from pymars._fitting.dataset import load_rows
+from pymars._fitting.sparse import fit_sparse
+from pymars._model.model import Equation, Model
+
+
+@with_options
+class SparseMARS(Regressor):
+    """MARS with elastic-net coefficients in place of the backward pass.
+
+    Terms whose coefficient is zero leave the model. The options are those of `MARS`, without
+    `pruning`, and two more. `monotonic_cst` is refused.
+
+    Parameters
+    ----------
+    regularization : float or "auto", default="auto"
+        The strength, as scikit-learn's `alpha` on terms and a response scaled to unit variance.
+        "auto" takes the one with the least GCV.
+    l1_ratio : float, default=1.0
+        1 is the lasso, and 0 is ridge regression.
+    """
+
+    _: KW_ONLY
+    regularization: float | str | None = "auto"
+    l1_ratio: float = 1.0
+
+    @property
+    def regularization_(self) -> float:
+        """The strength that was used."""
+        assert self._model.tuning is not None
+        return self._model.tuning.chosen["regularization"]
+
+    def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
+        """Refuse, since there was no backward pass."""
+        raise ValueError("SparseMARS cannot be pruned; refit it with a larger regularization.")
+
+    def _fit_job(self, job: Job) -> Model:
+        if job.settings.monotone:
+            raise ValueError("monotonic_cst cannot be combined with SparseMARS; use MARSCV.")
+        strength = (
+            None if self.regularization in ("auto", None) else float(self.regularization or 0)
+        )
+        return fit_sparse(job.dataset(), job.settings, strength, self.l1_ratio)
+
+
+@with_options
+class _LeadingOptions:
+    """Last among the bases, so that these come first in the signature."""
+
+    n_boosters: int = 100
+    learning_rate: float = 0.1
+
+
+@with_options
+class BoostedMARS(Regressor, _LeadingOptions):
+    """A sum of small MARS models, each fitted to what the earlier ones left.
+
+    The result is one merged list of terms, which is read, saved and exported like any other. The
+    options are those of `MARS`, without `pruning`, and apply to each small model.
+
+    Parameters
+    ----------
+    n_boosters : int, default=100
+        The number of rounds.
+    learning_rate : float, default=0.1
+        The share of each small model that is added.
+    max_terms : int, default=10
+        The most terms in each small model.
+    early_stopping : bool, default=False
+        Hold out some rows, and keep the rounds up to the one with the least loss on them.
+    validation_fraction : float, default=0.1
+        The share held out, with `early_stopping`.
+    n_iter_no_change : int, default=10
+        The rounds to wait for a better held-out loss, with `early_stopping`.
+    random_state : int, RandomState or None, default=0
+        Chooses the held-out rows.
+    """
+
+    max_terms: int = 10
+    _: KW_ONLY
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 10
+    random_state: Any = 0
+
+    @property
+    def n_boosters_(self) -> int:
+        """The number of rounds that were kept."""
+        return len(self._model.stages) - 1
+
+    @property
+    def validation_loss_(self) -> Floats:
+        """The mean held-out loss at the start and after each round; empty without early stopping."""
+        losses = [stage.validation_loss for stage in self._model.stages]
+        return np.array([loss for loss in losses if loss is not None])
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Floats]:
+        """Yield the prediction after each round."""
+        model, prepared = self._model, self._prepare(X)
+        shift = self._offset(offset, len(prepared))
+        linear = 0.0 if shift is None else shift
+        for number, stage in enumerate(model.stages):
+            terms = tuple(model.terms[m] for m in stage.members)
+            linear = linear + Equation(model.columns, terms, stage.coefficients).linear(prepared)
+            if number:
+                yield self._response(np.array(linear))
+
+    def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
+        """Refuse, since the terms were never fitted together."""
+        raise ValueError("BoostedMARS cannot be pruned; lower n_boosters or use early_stopping.")
+
+    def _fit_job(self, job: Job) -> Model:
+        schedule = Schedule(self.n_boosters, self.learning_rate)
+        if self.early_stopping:
+            train, test = train_test_split(
+                np.arange(len(job.sample.y)),
+                test_size=self.validation_fraction,
+                random_state=self.random_state,
+            )
+            validation = load_rows(job.sample.take(test), job.threads)
+            schedule = schedule._replace(validation=validation, patience=self.n_iter_no_change)
+            job = job._replace(sample=job.sample.take(train))
+        elif (self.validation_fraction, self.n_iter_no_change) != (0.1, 10):
+            raise ValueError("validation_fraction and n_iter_no_change need early_stopping=True.")
+        return fit_boosted(job.dataset(), job.settings, schedule)

@@ -1,0 +1,87 @@
+"""Friedman's algorithm: grow, prune, and keep the size with the least GCV."""
+
+import time
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from pymars._fitting.assembly import assemble, measure_moments, quality_of
+from pymars._fitting.backward import shrink
+from pymars._fitting.dataset import Dataset
+from pymars._fitting.forward import Grown, grow, objective_for
+from pymars._fitting.monotone import clip_partners, restraints_for
+from pymars._fitting.objective import FREE, Fit, Objective
+from pymars._fitting.polish import polish
+from pymars._fitting.quadratic import Triangle, cheapest_objective
+from pymars._fitting.settings import Settings
+from pymars._fitting.smoothing import smoothed
+from pymars._model.effects import restrict
+from pymars._model.model import Model
+from pymars._model.records import PruningPath, Subset
+from pymars._model.selection import best_size
+
+
+def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
+    """With `keep_all` the model has every term, but can still be pruned later."""
+    started = time.perf_counter()
+    grown = grow(data, objective_for(data, settings), settings)
+    forward_seconds = time.perf_counter() - started
+
+    objective, pool = grown.objective, grown.fit.terms
+    fits = backward_pass(data, grown, settings, exact=True)
+    selections = qualities = [quality_of(objective, settings, fit) for fit in fits]
+    chosen = len(fits) if keep_all else best_size([quality.gcv for quality in selections])
+
+    positions = {term: position for position, term in enumerate(pool)}
+    members = [tuple(positions[term] for term in fit.terms) for fit in fits]
+    dropped = tuple(min(set(larger) - set(smaller)) for smaller, larger in pairwise(members))[::-1]
+    if settings.smooth:
+        fits = [smooth_fit(objective, data, fit) for fit in fits]
+        qualities = [quality_of(objective, settings, fit) for fit in fits]
+        members = [
+            tuple(positions.setdefault(t, len(positions)) for t in fit.terms) for fit in fits
+        ]
+        pool = tuple(positions)
+    if objective.is_least_squares and not settings.smooth:
+        moments = Triangle(grown).moments()
+    else:
+        moments = measure_moments(objective, pool, fits[chosen - 1])
+
+    own_moments = restrict(moments, members[chosen - 1])
+    model = assemble(
+        data,
+        objective,
+        settings,
+        fits[chosen - 1],
+        own_moments,
+        grown.steps,
+        grown.stop_reason,
+        fits[0],
+    )
+    coefficients = [np.ascontiguousarray(fit.coefficients) for fit in fits]
+    subsets = tuple(map(Subset, members, coefficients, qualities, selections))
+    model = replace(
+        model,
+        columns=clip_partners(data.columns, settings.monotone, pool),  # right for every size
+        path=PruningPath(pool, dropped, subsets, moments),
+    )
+    pruning_seconds = time.perf_counter() - started - forward_seconds
+    return model.with_timings({"forward": forward_seconds, "pruning": pruning_seconds})
+
+
+def backward_pass(data: Dataset, grown: Grown, settings: Settings, exact: bool) -> list[Fit]:
+    """The best fit of each size, from the smallest up, by the quickest means that applies."""
+    if grown.objective.is_least_squares and not settings.monotone:
+        return Triangle(grown).shrink(settings.standardize)
+    objective = cheapest_objective(grown)
+    restraints = restraints_for(settings.monotone, grown.fit.terms, data.columns)
+    fits = shrink(objective, grown.fit, restraints)
+    return [polish(objective, fit, restraints(fit.terms)) for fit in fits] if exact else fits
+
+
+def smooth_fit(objective: Objective, data: Dataset, fit: Fit) -> Fit:
+    terms = smoothed(fit.terms, data.columns)
+    if terms == fit.terms:
+        return fit
+    return polish(objective, objective.fit(terms, fit.coefficients), FREE)

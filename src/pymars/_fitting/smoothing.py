@@ -1,0 +1,34 @@
+"""Friedman's piecewise-cubic version of a model (1991, section 3.7)."""
+
+from collections.abc import Sequence
+
+from pymars._model.columns import Column
+from pymars._model.effects import group_by_inputs
+from pymars._model.factors import CubicHinge, Factor, HingeFunction
+from pymars._model.terms import BasisFunction, Terms
+
+
+def smoothed(terms: Terms, columns: Sequence[Column]) -> Terms:
+    """The terms with each hinge rounded, out to halfway to the next knot or the end of the data.
+
+    A knot's neighbours are the other knots on its input within the same ANOVA function.
+    """
+    result = list(terms)
+    for variables, members in group_by_inputs(terms).items():
+        knots = {j: {columns[j].low, columns[j].high} for j in variables if columns[j].quantiles}
+        for member in members:
+            for variable, knot, _ in terms[member].get_knot_info():
+                knots[variable].add(knot)
+        for member in members:
+            result[member] = BasisFunction(_rounded(f, knots) for f in terms[member].hinges)
+    return tuple(result)
+
+
+def _rounded(factor: Factor, knots: dict[int, set[float]]) -> Factor:
+    if not isinstance(factor, HingeFunction):
+        return factor
+    knot, others = factor.knot, knots[factor.variable]
+    below, above = max(t for t in others if t < knot), min(t for t in others if t > knot)
+    return CubicHinge(
+        factor.variable, knot, factor.direction, (below + knot) / 2, (knot + above) / 2
+    )

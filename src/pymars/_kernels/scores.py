@@ -1,0 +1,206 @@
+"""From histograms to the gain of every candidate, with no further look at the rows.
+
+For one parent p and one input x with K knots, the K + 2 cells stand for candidate columns:
+
+    cell k < K    b = p (x - t[k]) on one side of the knot, else 0
+    cell K        l = p (x - centre)
+    cell K + 1    m = p where x is missing, else 0
+
+With p in the model, the mirrored hinges at t[k] and the missing flag span the same space as b, l
+and m. Each knot takes its shorter side, left below the pivot and right from it on, so that a long
+tail cannot make b look like l. Writing ~ for the part orthogonal to the model, the *state* of a
+parent has a column for each cell c, and these rows:
+
+    FLOOR     the <c~, c~> below which c counts as dependent on the model
+    NORM      <c~, c~>
+    LINEAR    <c~, l~>
+    GAP       <c~, m~>
+    RESIDUAL  <c, r>, and one more row for each further response
+
+When a unit column q joins the model, <c~, d~> falls by <c, q> <d, q>. That is all the upkeep.
+"""
+
+import numpy as np
+
+from pymars._core.arrays import Flags, Floats, Integers
+from pymars._kernels.jit import kernel, summing_kernel
+from pymars._kernels.simd import LANES
+from pymars._kernels.sums import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
+
+FLOOR, NORM, LINEAR, GAP, RESIDUAL = range(5)
+
+DEPENDENT = 1e-12  # share of a column's squared norm that must lie outside the model
+TIE = 1e-9  # gains within this share of the best are tied, and the earliest candidate wins
+
+
+@summing_kernel
+def integrate(histograms: Floats, cells: Cells, out: Floats) -> None:
+    """Overwrite `out[lane, cell]` with the inner product of the cell's column and the lane.
+
+    Running sums move from one anchor to the next, so no raw power of x is ever formed.
+    """
+    anchors = cells.anchors
+    for tile in range(len(histograms)):
+        for j in range(len(cells.inputs)):
+            start, stop = cells.starts[j], cells.starts[j + 1]
+            sums, edges = histograms[tile, start:stop], anchors[start:stop]
+            n_knots, pivot, centre = stop - start - 2, cells.pivots[j], cells.centres[j]
+            for lane in range(LANES):
+                row = out[tile * LANES + lane, start:stop]
+                if pivot < 0:
+                    for k in range(stop - start):
+                        row[k] = sums[k, lane]
+                    continue
+                linear = sums[pivot, LANES + lane] + (edges[pivot] - centre) * sums[pivot, lane]
+                for side in range(2):
+                    weight = moment = 0.0
+                    previous = edges[n_knots * side]
+                    for step in range(n_knots - pivot if side else pivot):
+                        k = np.uint64(n_knots - step if side else step)
+                        moment += weight * (previous - edges[k]) + sums[k, LANES + lane]
+                        weight += sums[k, lane]
+                        linear += sums[k, LANES + lane] + (edges[k] - centre) * sums[k, lane]
+                        previous = edges[k]
+                        row[k - np.uint64(side)] = moment
+                row[n_knots] = linear
+                row[n_knots + 1] = sums[n_knots + 1, lane]
+
+
+@kernel
+def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> None:
+    """Overwrite a new parent's state, from cell `origin` on, as if the model were empty."""
+    floor, norm = state[FLOOR, origin:], state[NORM, origin:]
+    linear, gap = state[LINEAR, origin:], state[GAP, origin:]
+    for j in range(len(cells.inputs)):
+        start, stop = cells.starts[j], cells.starts[j + 1]
+        for c in range(start, stop):
+            norm[c], linear[c], gap[c] = support[c, WEIGHT], 0.0, 0.0
+        if cells.pivots[j] >= 0:
+            pivot, last, centre = start + cells.pivots[j], stop - 2, cells.centres[j]
+            for side in range(2):
+                weight = first = second = 0.0
+                previous = cells.anchors[last if side else start]
+                for step in range(last - pivot if side else pivot - start):
+                    c = last - step if side else start + step
+                    shift, previous = previous - cells.anchors[c], cells.anchors[c]
+                    second += shift * (2 * first + shift * weight) + support[c, SECOND]
+                    first += shift * weight + support[c, FIRST]
+                    weight += support[c, WEIGHT]
+                    norm[c - side], linear[c - side] = second, second + (previous - centre) * first
+            total = 0.0
+            for c in range(start, last + 1):
+                shift = cells.anchors[c] - centre
+                total += support[c, SECOND]
+                total += shift * (2 * support[c, FIRST] + shift * support[c, WEIGHT])
+            norm[last] = total
+        for c in range(start, stop):
+            floor[c] = DEPENDENT * norm[c]
+
+
+@kernel
+def apply_spans(support: Floats, cells: Cells, spans: Floats, allowed: Flags) -> None:
+    """Overwrite `allowed[cell]`, given each input's minspan and endspan in the rows of `spans`.
+
+    A knot needs `endspan` of the parent's rows strictly on each side, and lies at least `minspan`
+    of them above the last knot allowed.
+    """
+    for j in range(len(cells.inputs)):
+        start, stop = cells.starts[j], cells.starts[j + 1]
+        for c in range(start, stop):
+            allowed[c] = True
+        if cells.pivots[j] < 0:
+            continue
+        total, reached, previous = 0.0, 0.0, -np.inf
+        for c in range(start, stop - 1):
+            total += support[c, COUNT]
+        for c in range(start, stop - 2):
+            reached += support[c, COUNT]
+            inside = min(reached - support[c, TIED], total - reached) >= spans[j, 1]
+            allowed[c] = inside and reached - previous >= spans[j, 0]
+            if allowed[c]:
+                previous = reached
+
+
+@summing_kernel
+def downdate(
+    products: Floats, explained: Floats, cells: Cells, origin: int, states: Floats
+) -> None:
+    """Take new unit columns q out of the states of several parents.
+
+    `products`, (n_parents * n_q, n_cells), holds <c, q>; `explained`, (n_q, n_responses), <q, r>.
+    """
+    for parent in range(len(states)):
+        state = states[parent]
+        for q in range(len(explained)):
+            row = products[parent * len(explained) + q]
+            for j in range(len(cells.inputs)):
+                start, stop = cells.starts[j], cells.starts[j + 1]
+                u = row[start:stop]
+                with_linear, with_gap = u[-2], u[-1]
+                norm, linear = state[NORM, origin + start :], state[LINEAR, origin + start :]
+                for k in range(len(u)):
+                    norm[k] -= u[k] * u[k]
+                    linear[k] -= u[k] * with_linear
+                if with_gap != 0.0:
+                    gap = state[GAP, origin + start :]
+                    for k in range(len(u)):
+                        gap[k] -= u[k] * with_gap
+            for response in range(explained.shape[1]):
+                residual, share = state[RESIDUAL + response, origin:], explained[q, response]
+                if share != 0.0:
+                    for k in range(len(row)):
+                        residual[k] -= row[k] * share
+
+
+@summing_kernel
+def score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Floats) -> float:
+    """Overwrite `gains[:stop - start]` with the fall in RSS for each cell; return the largest.
+
+    The flag m is eliminated first, then l, then each b: a 3 x 3 Cholesky solve.
+    """
+    floor, norm = state[FLOOR, start:stop], state[NORM, start:stop]
+    linear, gap = state[LINEAR, start:stop], state[GAP, start:stop]
+    n_knots = stop - start - 2
+    per_gap = 1.0 / norm[-1] if norm[-1] > floor[-1] else 0.0
+    overlap = gap[-2] * per_gap
+    rest = norm[-2] - gap[-2] * overlap
+    per_linear = 1.0 / rest if rest > floor[-2] else 0.0
+    gap_gain = linear_gain = 0.0
+    for k in range(n_knots):
+        gains[k] = 0.0
+    for row in range(RESIDUAL, len(state)):
+        residual = state[row, start:stop]
+        gap_slope = residual[-1] * per_gap
+        left = residual[-2] - overlap * residual[-1]
+        linear_slope = left * per_linear
+        gap_gain += gap_slope * residual[-1]
+        linear_gain += linear_slope * left
+        for k in range(n_knots):
+            shared = linear[k] - gap[k] * overlap
+            own = norm[k] - gap[k] * (gap[k] * per_gap) - shared * (shared * per_linear)
+            left = residual[k] - gap[k] * gap_slope - shared * linear_slope
+            gains[k] += left * (left / own) if own > floor[k] else 0.0
+    usable = allowed[start:stop]
+    for k in range(n_knots):
+        gains[k] = gains[k] + (gap_gain + linear_gain) if usable[k] and gains[k] > 0.0 else 0.0
+    gains[n_knots] = gap_gain + linear_gain if usable[-2] else 0.0
+    gains[n_knots + 1] = gap_gain if usable[-1] else 0.0
+    # Floats that are not negative sort as their bits do, and an integer maximum vectorises.
+    bits = gains.view(np.int64)
+    best = 0
+    for k in range(n_knots + 2):
+        best = max(best, bits[k])
+    return float(np.int64(best).view(np.float64))
+
+
+@kernel
+def score_inputs(
+    states: Floats, allowed: Flags, starts: Integers, first: int, last: int, best: Floats
+) -> None:
+    """Overwrite `best[parent, j]`, for j in first:last, with the greatest gain of that pair."""
+    gains = np.empty(starts[last] - starts[first])
+    for parent in range(len(states)):
+        for j in range(first, last):
+            best[parent, j] = score_input(
+                states[parent], allowed[parent], starts[j], starts[j + 1], gains
+            )

@@ -1,0 +1,78 @@
+"""Add and remove columns of a least-squares fit, using only its small triangular factor."""
+
+import numpy as np
+
+from pymars._core.arrays import Floats, Integers
+from pymars._kernels.jit import summing_kernel
+from pymars._kernels.scores import DEPENDENT, TIE
+
+
+@summing_kernel
+def orthonormalise(
+    gram: Floats, norms: Floats, order: Integers, directions: Floats, kept: Integers
+) -> tuple[int, float]:
+    """Gram-Schmidt on the columns in `order`, given only their inner products.
+
+    A column is passed over if too little of `norms[column]`, its original squared norm, is left.
+    Row k of `directions`, zero on entry, becomes the k-th unit vector as a mix of the columns, and
+    `kept[k]` its column. Returns how many were kept, and the least share that one of them had left.
+    """
+    size, n_kept, least = len(gram), 0, 1.0
+    for column in order:
+        new, left = directions[n_kept], gram[column, column]
+        new[column] = 1.0
+        for k in range(n_kept):
+            overlap = 0.0
+            for i in range(size):
+                overlap += directions[k, i] * gram[column, i]
+            for i in range(size):
+                new[i] -= overlap * directions[k, i]
+            left -= overlap * overlap
+        independent = left > DEPENDENT * norms[column] and norms[column] > 0.0
+        scale = 1.0 / np.sqrt(left) if independent else 0.0
+        for i in range(size):
+            new[i] *= scale
+        if independent:
+            kept[n_kept], least = column, min(least, left / norms[column])
+            n_kept += 1
+    return n_kept, least
+
+
+@summing_kernel
+def eliminate(
+    inverse: Floats, explained: Floats, floor: float, order: Integers, costs: Floats
+) -> None:
+    """Drop columns one at a time, always the one that adds least to the RSS.
+
+    With B = QR, `inverse` holds rows of R^-1 and is overwritten; `explained` is (Q'y)'. Dropping
+    column i costs |t Q'y|^2 / |t|^2 for its row t, and projects t out of the other rows. Costs below
+    `floor` count as 0, and of tied columns the latest goes. Fills `order` and `costs`.
+    """
+    n_columns, size = inverse.shape
+    gone = np.zeros(n_columns, np.bool_)
+    for step in range(n_columns):
+        worst, least, worst_length = 0, np.inf, 1.0
+        for column in range(n_columns):
+            if gone[column]:
+                continue
+            row, length, cost = inverse[column], 0.0, 0.0
+            for i in range(size):
+                length += row[i] * row[i]
+            for response in range(len(explained)):
+                coefficient = 0.0
+                for i in range(size):
+                    coefficient += row[i] * explained[response, i]
+                cost += coefficient * (coefficient / length)
+            cost = cost if cost > floor else 0.0
+            if cost <= least * (1 + TIE):
+                worst, least, worst_length = column, cost, length
+        order[step], costs[step], gone[worst] = worst, least, True
+        dropped = inverse[worst]
+        for column in range(n_columns):
+            if not gone[column]:
+                row, overlap = inverse[column], 0.0
+                for i in range(size):
+                    overlap += row[i] * dropped[i]
+                overlap /= worst_length
+                for i in range(size):
+                    row[i] -= overlap * dropped[i]

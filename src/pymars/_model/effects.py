@@ -1,0 +1,99 @@
+"""Measure the parts of a model from the moments of its terms, without the training rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._core.criterion import Criterion
+from pymars._core.solver import gram_factor, invert_triangle
+from pymars._kernels.triangles import eliminate
+from pymars._model.records import AnovaFunction, Effects, Moments, Quality
+from pymars._model.terms import Terms, size_of
+
+
+def restrict(moments: Moments, members: tuple[int, ...]) -> Moments:
+    """The moments of some of the terms."""
+    square = np.ix_(members, members)
+    return replace(
+        moments,
+        means=moments.means[list(members)],
+        covariance=moments.covariance[square],
+        information=moments.information[square],
+    )
+
+
+def group_by_inputs(terms: Terms) -> dict[tuple[int, ...], list[int]]:
+    """Positions of the terms in each ANOVA function: main effects first, no intercept."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for position, term in enumerate(terms):
+        if term.degree:
+            groups.setdefault(tuple(sorted(term.variables)), []).append(position)
+    return dict(sorted(groups.items(), key=lambda group: (len(group[0]), group[0])))
+
+
+def measure_effects(
+    terms: Terms,
+    coefficients: Floats,
+    moments: Moments,
+    quality: Quality,
+    criterion: Criterion,
+    n_inputs: int,
+) -> Effects:
+    """Spreads, costs of dropping and importances. The intercept is the first term.
+
+    Costs come from the loss's quadratic expansion, so they are exact for plain least squares.
+    """
+    importances = np.zeros((3, n_inputs))
+    if len(terms) == 1:
+        return Effects(moments.means, (), importances[0], importances[1], importances[2], 1.0)
+    criterion = replace(criterion, penalty=quality.penalty)
+    factor = gram_factor(moments.information[1:, 1:])
+    inverse = np.ascontiguousarray(invert_triangle(factor))
+    slopes = coefficients[1:] * np.sqrt(moments.stiffness)
+
+    def gcv_after(rise: float, remaining: list[int]) -> float:
+        loss = quality.loss + rise
+        least_squares = math.isclose(quality.dispersion * criterion.n_samples, quality.loss)
+        dispersion = loss / criterion.n_samples if least_squares else quality.dispersion
+        return criterion(loss, dispersion, size_of([terms[m] for m in remaining]))
+
+    functions = []
+    for variables, members in group_by_inputs(terms).items():
+        own, rows = coefficients[members], [m - 1 for m in members]
+        variance = np.sum(own * (moments.covariance[members][:, members] @ own)) / own.shape[1]
+        whitener = invert_triangle(gram_factor(inverse[rows] @ inverse[rows].T))
+        rise = float(np.sum((whitener.T @ slopes[rows]) ** 2))
+        others = [m for m in range(len(terms)) if m not in members]
+        functions.append(
+            AnovaFunction(variables, math.sqrt(max(variance, 0.0)), gcv_after(rise, others))
+        )
+
+    order, costs = np.empty(len(slopes), np.int64), np.empty(len(slopes))
+    eliminate(inverse, np.ascontiguousarray((factor @ slopes).T), 0.0, order, costs)
+    remaining, rise, before = list(range(len(terms))), 0.0, quality.gcv
+    for step, (position, cost) in enumerate(zip((order + 1).tolist(), costs.tolist(), strict=True)):
+        remaining.remove(position)
+        rise += cost
+        after, inputs = gcv_after(rise, remaining), terms[position].variables
+        for variable in inputs:
+            importances[0, variable] += cost / len(inputs)
+            importances[1, variable] += (after - before) / len(inputs) if before < math.inf else 0
+            importances[2, variable] = step + 1
+        before = after
+    return Effects(
+        moments.means,
+        tuple(functions),
+        importances[0],
+        np.maximum(importances[1], 0.0),
+        importances[2],
+        _condition_number(moments),
+    )
+
+
+def _condition_number(moments: Moments) -> float:
+    gram = moments.covariance + np.outer(moments.means, moments.means)
+    lengths = np.sqrt(np.diag(gram))
+    eigenvalues = np.linalg.eigvalsh(gram / lengths / lengths[:, None])
+    return float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 0 else math.inf

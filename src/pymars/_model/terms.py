@@ -1,0 +1,87 @@
+"""A term of the model: a product of factors."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._core.criterion import Size
+from pymars._model.factors import CubicHinge, Factor, HingeFunction, IsPresent, LevelSet
+
+
+class BasisFunction:
+    """The product of some factors, or the constant 1 when there are none.
+
+    Parameters
+    ----------
+    hinges : iterable of factors, optional
+
+    Attributes
+    ----------
+    id : hashable
+        Equal for equal terms, whichever fit they come from.
+    degree : int
+        The number of factors, not counting an "is present" that guards another factor.
+    """
+
+    def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
+        self._factors = () if hinges is None else tuple(hinges)
+        guarded = [f.variable for f in self._factors if not isinstance(f, IsPresent)]
+        self.degree = len(guarded) + len({f.variable for f in self._factors} - set(guarded))
+        self.id: Hashable = tuple(f.key for f in sorted(self._factors, key=lambda f: f.variable))
+        self._level_sets = tuple(f for f in self._factors if isinstance(f, LevelSet))
+
+    @property
+    def hinges(self) -> list[Factor]:
+        """Every factor: hinges, and linear, level-set and missing-value factors too."""
+        return list(self._factors)
+
+    @property
+    def variables(self) -> list[int]:
+        """Positions of the columns that the term reads, in the order they entered."""
+        return list(dict.fromkeys(factor.variable for factor in self._factors))
+
+    def evaluate(self, X: Any) -> Floats:
+        """The term's value on each row of an array or a data frame."""
+        product = np.ones(len(X))
+        absent = np.zeros(len(X), dtype=bool)
+        for factor in self._factors:
+            values = factor.evaluate(X)
+            product *= values
+            if isinstance(factor, IsPresent):
+                absent |= values == 0
+        product[absent] = 0.0
+        return product
+
+    def add_hinge(self, hinge: Factor) -> "BasisFunction":
+        """A new term: this one times another factor."""
+        return BasisFunction((*self._factors, hinge))
+
+    def get_knot_info(self) -> list[tuple[int, float, int]]:
+        """`(variable, knot, direction)` for each factor that has a knot."""
+        return [
+            (factor.variable, factor.knot, factor.direction)
+            for factor in self._factors
+            if isinstance(factor, HingeFunction | CubicHinge)
+        ]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BasisFunction) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"BasisFunction({self.hinges})"
+
+
+Terms = tuple[BasisFunction, ...]
+
+INTERCEPT = BasisFunction()
+
+
+def size_of(terms: Sequence[BasisFunction]) -> Size:
+    """What GCV charges these terms for. A level set that several terms share is charged once."""
+    level_sets = {factor: factor.freedom for term in terms for factor in term._level_sets}
+    return Size(len(terms), sum(term.degree > 1 for term in terms), sum(level_sets.values()))

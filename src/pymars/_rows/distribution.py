@@ -1,0 +1,61 @@
+"""The sorted values of one column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Distribution:
+    values: Floats  # sorted, without NaN, and perhaps with repeats
+    reached: Floats  # the rows up to and including each value
+    n_missing: float
+    exact: bool = True  # False once values have been thinned out
+
+    @classmethod
+    def of(cls, values: Floats, counts: Floats | None = None) -> "Distribution":
+        if counts is None:
+            values, reached = np.sort(values), np.arange(1.0, len(values) + 1)
+        else:
+            order = np.argsort(values)
+            values, reached = values[order], np.cumsum(counts[order])
+        n_present = int(values.searchsorted(np.nan))
+        present = reached[n_present - 1] if n_present else 0.0
+        n_missing = reached[-1] - present if len(values) else 0.0
+        return cls(values[:n_present], reached[:n_present], float(n_missing))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Distribution"]) -> "Distribution":
+        whole = cls.of(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        )
+        n_missing = sum(part.n_missing for part in parts)
+        return cls(whole.values, whole.reached, n_missing, all(part.exact for part in parts))
+
+    @property
+    def counts(self) -> Floats:
+        return np.diff(self.reached, prepend=0.0)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """For each share, the least value that at least that share of the rows does not exceed."""
+        return self.values[self.reached.searchsorted(shares * self.reached[-1])]
+
+    def median(self) -> float:
+        """The usual median: midway between the two middle rows."""
+        half = self.reached[-1] / 2
+        lower, upper = self.reached.searchsorted([half * (1 - 1e-12), half * (1 + 1e-12)])
+        return float(self.values[lower] + self.values[upper]) / 2
+
+    def thinned(self, size: int) -> "Distribution":
+        """Without repeats, and with about `size` values: even in rank, and denser in the tails."""
+        kept = np.flatnonzero(np.diff(self.values, append=np.inf))
+        exact = self.exact and len(kept) <= size
+        if len(kept) > size:
+            tail = np.geomspace(1, len(kept) / 2, size // 16).astype(int) - 1
+            even = self.reached[kept].searchsorted(np.linspace(0, self.reached[-1], size))
+            kept = kept[np.unique(np.concatenate([tail, even, len(kept) - 1 - tail]))]
+        return Distribution(self.values[kept], self.reached[kept], self.n_missing, exact)

@@ -1,0 +1,125 @@
+"""The seam between the algorithm and the place where the rows live."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._core.threads import Threads
+from pymars._rows.distribution import Distribution
+from pymars._rows.shard import Shard, cut_shard, shard_slices
+from pymars._table.encoding import Sample
+
+Sums = tuple[Floats, ...]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Rows(ABC):
+    """Training rows that can only be summed over. Each `function` takes a shard, then `args`."""
+
+    n_rows: int
+    n_samples: float  # with repeated rows counted
+    n_threads: int
+    n_idle_threads: int = 0  # those that summing over the shards leaves without work
+    batch_bytes: int  # how large a sum should be, when the caller can choose
+    is_local: bool
+
+    @abstractmethod
+    def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        """Add up, over the shards, the new arrays that `function` returns."""
+
+    @abstractmethod
+    def derive(self, function: Callable[..., Shard], *args: Any) -> "Rows":
+        """The same rows with each shard replaced by `function`'s result."""
+
+    @abstractmethod
+    def binned(self, function: Callable[..., Any], *args: Any) -> "Rows":
+        """The same rows, keeping `function`'s result as each shard's `bins`."""
+
+    @abstractmethod
+    def median(self, function: Callable[..., Floats], *args: Any) -> Floats:
+        """The weighted median of each row of `function`'s result, (k, n), over all the shards."""
+
+    @abstractmethod
+    def summarise(self, summary: Callable[[int, Distribution], Result]) -> list[Result]:
+        """`summary(position, distribution)` for each input."""
+
+    def for_each(self, task: Callable[["Rows", Item], None], items: Sequence[Item]) -> None:
+        """Run independent tasks, each of which sums over the rows that it is handed."""
+        for item in items:
+            task(self, item)
+
+
+def add_up(parts: Iterable[Sums]) -> Sums:
+    """Add tuples of arrays, in place in the first. Empty tuples count as zero."""
+    total: Sums = ()
+    for part in parts:
+        if not total:
+            total = part
+        elif part:
+            for running, addition in zip(total, part, strict=True):
+                running += addition
+    return total
+
+
+def input_distribution(shards: Sequence[Shard], position: int, counted: bool) -> Distribution:
+    values = np.concatenate([shard.x[position] for shard in shards])
+    counts = np.concatenate([shard.counts for shard in shards]) if counted else None
+    return Distribution.of(values, counts)
+
+
+class LocalRows(Rows):
+    """Rows in this process's memory, summed on threads."""
+
+    batch_bytes = 2**21
+    is_local = True
+
+    def __init__(self, shards: Sequence[Shard], n_samples: float, threads: Threads) -> None:
+        self.shards, self.n_samples, self._threads = shards, n_samples, threads
+        self.n_rows = sum(len(shard.weights) for shard in shards)
+        self.n_threads = threads.count
+        self.n_idle_threads = max(0, threads.count - len(shards))
+
+    @classmethod
+    def of(cls, sample: Sample, threads: Threads) -> "LocalRows":
+        slices = shard_slices(len(sample.y), threads.count)
+        return cls(threads.map(lambda rows: cut_shard(sample, rows), slices), sample.size, threads)
+
+    def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        def sum_hand(shards: Iterable[Shard]) -> Sums:
+            return add_up(function(shard, *args) for shard in shards)
+
+        return add_up(self._threads.deal(sum_hand, self.shards))
+
+    def derive(self, function: Callable[..., Shard], *args: Any) -> "LocalRows":
+        shards = self._threads.map(lambda shard: function(shard, *args), self.shards)
+        return LocalRows(shards, self.n_samples, self._threads)
+
+    def binned(self, function: Callable[..., Any], *args: Any) -> "LocalRows":
+        return self.derive(lambda shard: shard.with_bins(function(shard, *args)))
+
+    def median(self, function: Callable[..., Floats], *args: Any) -> Floats:
+        values = np.hstack(self._threads.map(lambda shard: function(shard, *args), self.shards))
+        weights = np.concatenate([shard.weights for shard in self.shards])
+        counts = None if (weights == weights[0]).all() else weights
+        return np.array([Distribution.of(row, counts).median() for row in values])
+
+    def summarise(self, summary: Callable[[int, Distribution], Result]) -> list[Result]:
+        counted = any((shard.counts != 1).any() for shard in self.shards)
+        # Short sorts would spend their time waiting for the GIL.
+        threads = self._threads if len(self.shards) > 1 else self._threads.serial()
+        return threads.map(
+            lambda j: summary(j, input_distribution(self.shards, j, counted)),
+            range(len(self.shards[0].x)),
+        )
+
+    def for_each(self, task: Callable[[Rows, Item], None], items: Sequence[Item]) -> None:
+        # Threads go to whichever offers more of them work: the tasks, or the shards within a task.
+        if len(self.shards) >= min(len(items), self.n_threads):
+            super().for_each(task, items)
+        else:
+            serial = LocalRows(self.shards, self.n_samples, self._threads.serial())
+            self._threads.map(lambda item: task(serial, item), items)

@@ -1,0 +1,58 @@
+"""A block of training rows, laid out for the kernels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pymars._core.arrays import Floats, Integers
+from pymars._table.encoding import Sample
+
+SHARD_ROWS = 2**16  # keeps each kernel call short, so that Ctrl-C is prompt
+_ONES = np.ones(SHARD_ROWS)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Immutable, so that any sum over it can be taken again by another thread or machine."""
+
+    x: Floats  # (n_inputs, n)
+    y: Floats  # (n_outputs, n)
+    weights: Floats
+    counts: Floats
+    offset: Floats | None  # (1 or n_outputs, n)
+    # The weighted least-squares problem that the search solves:
+    targets: Floats
+    metric: Floats
+    bins: Integers | None = None  # (n_inputs, n) each value's cell among the candidate knots
+
+    def with_problem(self, targets: Floats, metric: Floats) -> "Shard":
+        return replace(self, targets=targets, metric=metric)
+
+    def with_bins(self, bins: Integers) -> "Shard":
+        return replace(self, bins=bins)
+
+    def shifted(self, linear: Floats) -> Floats:
+        """A prediction on the link scale with the offset added."""
+        return linear if self.offset is None else linear + self.offset
+
+
+def cut_shard(sample: Sample, rows: slice) -> Shard:
+    """Copy some rows. This is the one place where layouts and read-only inputs are normalised."""
+
+    def copied(values: Floats) -> Floats:
+        return np.array(values[rows].T, dtype=np.float64, order="C")
+
+    y = copied(sample.y)
+    weights, counts = (
+        _ONES[: y.shape[1]] if values is None else copied(values)
+        for values in (sample.weights, sample.counts)
+    )
+    offset = None if sample.offset is None else copied(sample.offset)
+    return Shard(copied(sample.table), y, weights, counts, offset, y, weights)
+
+
+def shard_slices(n_rows: int, n_threads: int = 1) -> list[slice]:
+    """Equal blocks, as many for each thread, unless they would be too small to pay for a thread."""
+    n_threads = max(1, min(n_threads, n_rows // 4096))
+    n_shards = n_threads * -(-n_rows // (n_threads * SHARD_ROWS))
+    return [slice(k * n_rows // n_shards, (k + 1) * n_rows // n_shards) for k in range(n_shards)]

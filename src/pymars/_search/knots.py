@@ -1,0 +1,145 @@
+"""Which knots the search considers."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pymars._core.arrays import Floats
+from pymars._kernels.knots import spaced_values
+from pymars._rows.distribution import Distribution
+
+KnotRule = str | int | Callable[[Floats], ArrayLike] | Mapping[int, ArrayLike]
+
+_INTERACTION_ENDSPAN = 3  # products have thin corners, where a few rows could hold up a spike
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Friedman's (1991) guards against knots that chase a run of noise. None is automatic."""
+
+    minspan: int | None
+    endspan: int | None
+    alpha: float
+    n_inputs: int
+
+    def between(self, n_rows: float) -> int:
+        """The least rows between knots, for a parent that is not zero on `n_rows` (eq. 43)."""
+        if self.minspan is not None:
+            return self.minspan
+        trials = self.n_inputs * max(n_rows, 1.0)
+        return max(1, int(math.log2(trials / -math.log1p(-self.alpha)) / 2.5))
+
+    def at_ends(self, interaction: bool) -> int:
+        """The rows kept free of knots at each end (eq. 45)."""
+        if self.endspan is not None:
+            return max(1, self.endspan)
+        rows = int(3 - math.log2(self.alpha / self.n_inputs))
+        return rows * _INTERACTION_ENDSPAN if interaction else rows
+
+
+class Knots(NamedTuple):
+    """The candidates on one numeric input."""
+
+    searched: Floats  # scored at every step
+    finer: Floats | None = None  # a superset, tried only next to a winner
+    spaced: bool = True  # whether the spans apply
+
+
+def get_candidate_knots(x: ArrayLike, minspan: int, endspan: int) -> Floats:
+    """The values of one column that the spans allow as knots.
+
+    A knot has at least `endspan` rows strictly below it and as many strictly above. Going upwards,
+    each lies at least `minspan` rows above the one before. NaN is ignored.
+
+    Parameters
+    ----------
+    x : array of shape (n_samples,)
+    minspan, endspan : int
+
+    Returns
+    -------
+    ndarray
+        Sorted and distinct.
+    """
+    values = np.asarray(x, dtype=np.float64)
+    if values.ndim != 1:
+        raise ValueError(f"x must be one column; got shape {values.shape}.")
+    for name, span in (("minspan", minspan), ("endspan", endspan)):
+        if not isinstance(span, int | np.integer) or span < 0:
+            raise ValueError(f"{name} must be a whole number of at least 0; got {span!r}.")
+    return _allowed(Distribution.of(values), minspan, endspan)
+
+
+def choose_knots(
+    rule: KnotRule, position: int, name: str, seen: Distribution, spans: Spans
+) -> Knots:
+    """Apply the estimator's `knots` option to one input."""
+    if isinstance(rule, Mapping):
+        if position in rule:
+            return _supplied(rule[position], name, seen)
+        rule = "auto"
+    if not seen.exact and (rule == "all" or callable(rule)):
+        raise ValueError(
+            f"knots='all' or a function needs every value of column {name!r} in one place, and "
+            "there are too many to gather from Dask. Use 'auto', a count or a dict of knots."
+        )
+    if callable(rule):
+        column = np.repeat(seen.values, np.ceil(seen.counts).astype(int))
+        return _supplied(rule(column), name, seen)
+    if not len(seen.values):
+        return Knots(seen.values)
+    endspan = spans.at_ends(interaction=False)
+    n_rows = seen.reached[-1] + seen.n_missing
+    size = _auto_size(n_rows, spans.n_inputs) if isinstance(rule, str) else rule
+    allowed = _allowed(seen, spans.between(n_rows), endspan)
+    if rule == "all" or len(allowed) <= size:
+        distinct = _allowed(seen, 1, endspan)
+        # With every value on offer, each parent spaces its knots on its own rows.
+        return Knots(distinct if rule == "all" or len(distinct) <= size else allowed)
+    if rule != "auto":
+        return Knots(allowed[np.unique(_by_rank(allowed, seen, size))])
+    return Knots(allowed[_spread_out(allowed, seen, size)], finer=allowed)
+
+
+def _auto_size(n_rows: float, n_inputs: int) -> int:
+    """Scoring a knot costs about as much as sweeping eight rows, so keep the two in proportion."""
+    return int(min(128, max(32, n_rows / 32, 1024 / n_inputs)))
+
+
+def _by_rank(allowed: Floats, seen: Distribution, size: int) -> Any:
+    quantiles = seen.quantiles(np.arange(1, size + 1) / (size + 1))
+    return np.minimum(allowed.searchsorted(quantiles), len(allowed) - 1)
+
+
+def _spread_out(allowed: Floats, seen: Distribution, size: int) -> Any:
+    """A mask of about `size` knots. A long tail has few rows but much leverage, so some are spaced
+    by value, and some crowd towards the ends.
+    """
+    chosen = np.zeros(len(allowed), dtype=bool)
+    chosen[_by_rank(allowed, seen, size * 3 // 4)] = True
+    steps = np.arange(size // 8) / (size // 8)
+    chosen[allowed.searchsorted(allowed[0] + (allowed[-1] - allowed[0]) * steps)] = True
+    for rank in (4**power - 1 for power in range(int(math.log(len(allowed) / size, 4)) + 2)):
+        chosen[rank] = chosen[-1 - rank] = True
+    return chosen
+
+
+def _allowed(seen: Distribution, minspan: int, endspan: int) -> Floats:
+    return spaced_values(seen.values, seen.reached, float(minspan), float(endspan))
+
+
+def _supplied(values: ArrayLike, name: str, seen: Distribution) -> Knots:
+    try:
+        knots = np.unique(np.asarray(values, dtype=np.float64))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"knots for column {name!r} must be numbers: {error}.") from None
+    if not np.isfinite(knots).all():
+        raise ValueError(f"knots for column {name!r} must be finite.")
+    if not len(seen.values):
+        return Knots(seen.values)
+    # A knot at or beyond the data's ends gives only a straight line, which is always on offer.
+    return Knots(knots[(knots > seen.values[0]) & (knots < seen.values[-1])], spaced=False)

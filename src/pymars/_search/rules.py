@@ -1,0 +1,74 @@
+"""Which factors may multiply which terms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymars._core.arrays import Flags
+from pymars._model.columns import Column
+from pymars._model.factors import Factor, HingeFunction, IsMissing, IsPresent, Linear
+from pymars._model.terms import BasisFunction
+from pymars._search.grid import Grid
+from pymars._search.knots import Spans
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_degree: int
+    spans: Spans
+    groups: tuple[frozenset[int], ...] | None = None  # a term's inputs must all lie in one group
+    hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
+    hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
+
+    @property
+    def custom_types(self) -> list[type[HingeFunction]]:
+        return [kind for kind in self.hinge_types if kind is not HingeFunction]
+
+    def can_be_parent(self, term: BasisFunction) -> bool:
+        return term.degree < self.max_degree
+
+    def open_inputs(self, parent: BasisFunction, n_inputs: int) -> Flags:
+        """The inputs that may multiply `parent`."""
+        used = parent.variables
+        is_open = np.full(n_inputs, self.groups is None or not used)
+        for group in self.groups or ():
+            if group.issuperset(used):
+                is_open[list(group)] = True
+        is_open[used] = False
+        return is_open
+
+    def accepts(self, parent: BasisFunction, factor: Factor) -> bool:
+        """Ask the user's hook. It sees a linear factor as the hinge that equals it on the data."""
+        if self.hook is None:
+            return True
+        if isinstance(factor, Linear):
+            factor = HingeFunction(factor.variable, factor.origin, 1)
+        return bool(self.hook(parent, factor))
+
+    def accepts_knot(
+        self, parent: BasisFunction, kind: type[HingeFunction], variable: int, knot: float
+    ) -> bool:
+        return any(self.accepts(parent, kind(variable, knot, direction)) for direction in (1, -1))
+
+    def veto_cells(self, parent: BasisFunction, grid: Grid, inputs: range, allowed: Flags) -> None:
+        """Clear the standard candidates that `hinge_types` or the hook rule out, in place."""
+        if self.hook is None and HingeFunction in self.hinge_types:
+            return
+        for j in inputs:
+            own, knots, variable = allowed[grid.cells_of(j)], grid.knots[j].searched, grid.inputs[j]
+            if HingeFunction not in self.hinge_types and len(knots):
+                own[:-1] = False
+            column = grid.columns[variable]
+            for cell in np.flatnonzero(own[:-2]):
+                own[cell] = self.accepts_knot(parent, HingeFunction, variable, knots[cell])
+            own[-2] = own[-2] and self.accepts(parent, Linear(variable, column.low))
+            own[-1] = own[-1] and column.has_gaps and self.accepts(parent, IsMissing(variable))
+
+
+def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:
+    """`parent * factor`, guarded by "is present" if the factor needs a number that can be absent."""
+    column = columns[factor.variable]
+    if column.has_gaps and not column.is_categorical and not isinstance(factor, IsMissing):
+        return BasisFunction([*parent.hinges, IsPresent(factor.variable), factor])
+    return parent.add_hinge(factor)

@@ -1,0 +1,147 @@
+"""The least-squares fit of the targets on the terms so far.
+
+The orthonormal basis is never stored. Each of its columns is kept as a mix of the terms, which
+the kernels evaluate as they go.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._kernels.triangles import orthonormalise
+from pymars._model.program import Compiler, Program
+from pymars._model.terms import BasisFunction, Terms
+from pymars._rows import sums
+from pymars._rows.rows import Rows
+
+_CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    rows: Rows
+    compile: Compiler
+    terms: Terms  # linearly independent
+    directions: Floats  # (M, M) lower triangular; row k is the k-th unit column as a mix of terms
+    explained: Floats  # (M, n_targets) the targets' component along each unit column
+    rss: float
+
+    @classmethod
+    def of(cls, rows: Rows, compile: Compiler, terms: Terms, n_targets: int) -> "Span":
+        """The span of those terms that are independent of the ones before them."""
+        empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0)
+        return empty.probe(terms).extended(range(len(terms)))
+
+    @cached_property
+    def program(self) -> Program:
+        return self.compile(self.terms)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        return self.directions.T @ self.explained
+
+    def mixes(self, columns: Floats, n_terms: int) -> Floats:
+        """Kernel mixes for some columns and then the residuals, in a program of `n_terms` terms
+        that begins with the span's.
+        """
+        n_targets = self.explained.shape[1]
+        mixes = np.zeros((len(columns) + n_targets, n_terms + n_targets))
+        mixes[: len(columns), : columns.shape[1]] = columns
+        mixes[len(columns) :, : len(self.terms)] = -self.coefficients.T
+        mixes[len(columns) :, n_terms:] = np.eye(n_targets)
+        return mixes
+
+    def refitted(self, rows: Rows | None = None) -> "Span":
+        """Fit the residuals again from the rows, which may have new targets in the same metric."""
+        span = replace(self, rows=rows or self.rows)
+        for _ in range(3):
+            probe = span.probe(())
+            span = probe.span
+            if span.rss > _CANCELLED * probe.measured_rss:
+                break
+        return span
+
+    def probe(self, terms: Terms) -> "Probe":
+        """Measure some new terms against the span, from the rows."""
+        n_old, n_new = len(self.terms), len(terms)
+        program = self.compile(self.terms + terms)
+        columns = np.eye(n_new, n_old + n_new, n_old)
+        probe = self._measure(terms, program, columns, None)
+        if n_new and probe.select(range(n_new))[2] < _CANCELLED:
+            # Projecting twice is enough: the second time, the columns are nearly orthogonal.
+            probe = self._measure(terms, program, probe.columns, probe.norms)
+        return probe
+
+    def _measure(
+        self, terms: Terms, program: Program, columns: Floats, norms: Floats | None
+    ) -> "Probe":
+        n_old, n_new = len(self.terms), len(terms)
+        mixes = self.mixes(columns, n_old + n_new)
+        (products,) = self.rows.sum(sums.products, program, mixes, mixes.shape[1])
+        raw = sums.symmetrised(products[mixes.shape[1] :])
+        overlaps = self.directions @ products[:n_old]
+        left = raw - overlaps.T @ overlaps
+        columns = columns.copy()
+        columns[:, :n_old] -= overlaps[:, :n_new].T @ self.directions
+        rss = max(0.0, float(left[n_new:, n_new:].trace()))
+        return Probe(
+            replace(self, explained=self.explained + overlaps[:, n_new:], rss=rss),
+            terms,
+            columns,
+            raw.diagonal()[:n_new].copy() if norms is None else norms,
+            left[:n_new, :n_new].copy(),
+            left[:n_new, n_new:],
+            float(raw[n_new:, n_new:].trace()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """New terms with the span projected out. Any subset of them can then join it."""
+
+    span: Span
+    terms: Terms
+    columns: Floats  # each new term's part outside the span, as a mix of old and new terms
+    norms: Floats  # the terms' squared norms before projection
+    gram: Floats  # of `columns`
+    aligned: Floats  # their inner products with the residuals
+    measured_rss: float
+
+    def select(self, order: Sequence[int]) -> tuple[list[int], Floats, float]:
+        """Of the terms at these positions, those that raise the rank, with their unit columns and
+        the least share of a squared norm that survived.
+        """
+        units, kept = np.zeros((len(order), len(self.terms))), np.empty(len(order), np.int64)
+        n_kept, least = orthonormalise(
+            self.gram, self.norms, np.array(order, np.int64), units, kept
+        )
+        return kept[:n_kept].tolist(), units[:n_kept], least
+
+    def offer(self, order: Sequence[int]) -> tuple[list[int], float]:
+        """The positions that `select` keeps, and the fall in RSS that they bring."""
+        kept, units, _ = self.select(order)
+        explained = (units @ self.aligned).ravel()
+        return kept, float(explained @ explained)
+
+    def positions(self, terms: Sequence[BasisFunction]) -> list[int]:
+        return [self.terms.index(term) for term in terms]
+
+    def extended(self, order: Sequence[int]) -> Span:
+        """The span with the terms that `select` keeps."""
+        old, n_old = self.span, len(self.span.terms)
+        kept, units, _ = self.select(order)
+        directions = np.zeros((n_old + len(kept),) * 2)
+        directions[:n_old, :n_old] = old.directions
+        directions[n_old:] = (units @ self.columns)[:, [*range(n_old), *(n_old + k for k in kept)]]
+        explained = units @ self.aligned
+        span = replace(
+            old,
+            terms=old.terms + tuple(self.terms[k] for k in kept),
+            directions=directions,
+            explained=np.concatenate([old.explained, explained]),
+            rss=old.rss - float(np.vdot(explained, explained)),
+        )
+        return span if span.rss > _CANCELLED * self.measured_rss else span.refitted()

@@ -1,0 +1,154 @@
+"""Decide, from a survey of the whole, how every part of the training data becomes numbers."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pymars._core.arrays import Floats, Integers
+from pymars._model.columns import Column, Level
+from pymars._table.inputs import encode
+from pymars._table.survey import Chunk, ColumnSurvey, Survey
+from pymars._table.vectors import check_offset
+
+MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
+MIN_LEVEL_ROWS = 2
+_SURVEY_WEIGHT = 50  # a mean above this suggests that whole numbers are not counts of rows
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows as floats."""
+
+    table: Floats  # (n, n_inputs)
+    y: Floats  # (n, n_outputs); classes are indicators
+    weights: Floats | None  # they sum to the sample size N
+    counts: Floats | None  # how many rows each row stands for
+    offset: Floats | None
+
+    @property
+    def size(self) -> float:
+        return float(len(self.y) if self.counts is None else self.counts.sum())
+
+    def take(self, rows: Integers) -> "Sample":
+        """Some of the rows, as a sample of their own."""
+        weights, counts, offset = (
+            None if values is None else values[rows]
+            for values in (self.weights, self.counts, self.offset)
+        )
+        part = Sample(self.table[rows], self.y[rows], weights, counts, offset)
+        if weights is None:
+            return part
+        return replace(part, weights=weights * (part.size / weights.sum()))
+
+
+class Encoding:
+    """The columns, the classes and the meaning of the weights."""
+
+    def __init__(self, survey: Survey, weight_type: str, class_weight: Any = None) -> None:
+        if not survey.n_rows:
+            raise ValueError(
+                "Every sample_weight is zero; give at least one row some weight."
+                if survey.weighted
+                else "X has no rows."
+            )
+        self.named, self.response_names = survey.named, survey.response_names
+        self.y_is_matrix, self.has_offset = survey.y_is_matrix, survey.has_offset
+        self.weight_type = _resolve_weight_type(survey, weight_type)
+        frequency = self.weight_type == "frequency"
+        self.columns = tuple(
+            _describe(name, column, frequency)
+            for name, column in zip(survey.names, survey.columns, strict=True)
+        )
+        self.classes = np.array(sorted(survey.classes), dtype=survey.class_dtype)
+        if len(self.classes) == 1:
+            raise ValueError(f"y has only one class, {self.classes[0]}; a classifier needs two.")
+        self._class_weights, total = None, survey.total_weight
+        if class_weight is not None:
+            totals = np.array([survey.classes[label][1] for label in sorted(survey.classes)])
+            self._class_weights = _resolve_class_weight(class_weight, self.classes.tolist(), totals)
+            total = float(self._class_weights @ totals)
+        self._scale = (survey.total_weight if frequency else survey.n_rows) / total
+
+    def apply(self, chunk: Chunk) -> Sample:
+        weights = chunk.weights
+        if len(self.classes):
+            codes = np.searchsorted(self.classes, chunk.y)
+            outputs = [1] if len(self.classes) == 2 else np.arange(len(self.classes))
+            y = (codes[:, None] == outputs).astype(np.float64)
+            if self._class_weights is not None:
+                weights = self._class_weights[codes] * (1.0 if weights is None else weights)
+        else:
+            y = chunk.y if chunk.y.ndim == 2 else chunk.y[:, None]
+        if chunk.offset is not None:
+            check_offset(chunk.offset, y.shape[1], len(self.classes) > 2)
+        return Sample(
+            encode(chunk.inputs, self.columns),
+            y,
+            None if weights is None else weights * self._scale,
+            chunk.weights if self.weight_type == "frequency" else None,
+            chunk.offset,
+        )
+
+
+def _resolve_weight_type(survey: Survey, asked: str) -> Literal["none", "frequency", "relative"]:
+    if not survey.weighted:
+        return "none"
+    if asked == "relative" or (asked == "auto" and not survey.whole_weights):
+        return "relative"
+    if asked == "auto" and survey.total_weight > _SURVEY_WEIGHT * survey.n_rows:
+        warnings.warn(
+            f"sample_weight holds whole numbers, so it was read as counts of repeated rows: "
+            f"{survey.n_rows:,} rows stand for {survey.total_weight:,.0f}. For survey weights pass "
+            "weight_type='relative'; for counts, weight_type='frequency' silences this warning.",
+            stacklevel=2,
+        )
+    return "frequency"
+
+
+def _resolve_class_weight(class_weight: Any, classes: list[Any], totals: Floats) -> Floats:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return 1 / totals
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be 'balanced' or a dict; got {class_weight!r}.")
+    unknown = [label for label in class_weight if label not in classes]
+    if unknown and not all(label in class_weight for label in classes):
+        raise ValueError(f"class_weight names {unknown[0]!r}, which is not among {classes}.")
+    weights = np.array([class_weight.get(label, 1.0) for label in classes], dtype=np.float64)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError("class_weight must be positive; to leave a class out, drop its rows.")
+    return weights
+
+
+def _describe(name: str, survey: ColumnSurvey, frequency: bool) -> Column:
+    if survey.kind not in ("category", "ordered"):
+        return Column(name, survey.kind or "number")
+    counts: dict[Any, float] = {}
+    mixed = len({isinstance(level, str) for level in survey.tally if level is not None}) > 1
+    for level, sums in survey.tally.items():
+        key = str(level) if mixed and level is not None else level
+        counts[key] = counts.get(key, 0.0) + sums[int(frequency)]
+    has_gaps = counts.pop(None, 0) > 0
+    levels: list[Level]
+    if survey.kind == "ordered":
+        levels = list(survey.order)
+    else:
+        if not survey.marked:
+            _warn_of_stray_text(name, list(counts))
+        common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
+        levels = sorted(level for level in common if counts[level] >= MIN_LEVEL_ROWS)
+    return Column(name, survey.kind, (*levels, None), has_gaps=has_gaps)
+
+
+def _warn_of_stray_text(name: str, levels: list[str]) -> None:
+    stray = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna().to_numpy()
+    if 0 < stray.sum() <= 0.1 * len(levels):
+        warnings.warn(
+            f"Column {name!r} is text, so it was read as categories, but it holds numbers apart "
+            f"from cells such as {levels[int(stray.argmax())]!r}. Convert it to numbers, or list "
+            "it in categorical_features.",
+            stacklevel=2,
+        )

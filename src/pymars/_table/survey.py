@@ -1,0 +1,168 @@
+"""A first look at the training data. Surveys of parts merge, so Dask partitions can take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+
+from pymars._core.arrays import Flags, Floats
+from pymars._core.frames import Kind
+from pymars._model.columns import Level
+from pymars._table import vectors
+from pymars._table.inputs import (
+    Inputs,
+    column_at,
+    column_kind,
+    column_names,
+    factorize,
+    plain_level,
+    read_inputs,
+)
+from pymars._table.references import positions_of
+
+Tally = dict[Any, Floats]  # for each value, the number of rows and their total weight
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The arguments of `fit`, checked, without the rows of weight 0."""
+
+    inputs: Inputs
+    y: NDArray[Any]  # labels as a vector, or numbers as they were shaped
+    response_names: tuple[str, ...]
+    weights: Floats | None
+    offset: Floats | None
+    kept: Flags | None  # which of the user's rows these are, if not all
+
+
+def read_chunk(
+    X: Any, y: Any, sample_weight: Any, offset: Any, classify: bool, min_rows: int = 1
+) -> Chunk:
+    inputs = read_inputs(X, min_rows)
+    n_rows = len(inputs)
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if classify:
+        values = vectors.read_labels(y, n_rows)
+    else:
+        values = vectors.read_numbers(y, "y", n_rows, " For labels, use MARSClassifier.")
+    names = vectors.response_names(y, 1 if values.ndim == 1 else values.shape[1])
+    weights = None if sample_weight is None else vectors.read_weights(sample_weight, n_rows)
+    offsets = None if offset is None else vectors.read_offset(offset, n_rows)
+    kept = None
+    if weights is not None and not weights.all():
+        kept = weights > 0
+        inputs, values, weights = inputs[kept], values[kept], weights[kept]
+        offsets = None if offsets is None else offsets[kept]
+    if values.dtype.kind == "f":
+        vectors.require_finite(values, "y")
+    elif pd.isna(values).any():
+        raise ValueError("y has missing labels; remove those rows.")
+    if classify and len(values):
+        check_classification_targets(values[:1].repeat(2) if len(values) == 1 else values)
+    return Chunk(inputs, values, names, weights, offsets, kept)
+
+
+@dataclass
+class ColumnSurvey:
+    kind: Kind | None = None  # None while no value has been seen
+    tally: Tally = field(default_factory=dict)
+    order: tuple[Level, ...] = ()  # of an ordered category
+    marked: bool = False
+
+
+@dataclass
+class Survey:
+    names: tuple[str, ...]
+    named: bool
+    columns: list[ColumnSurvey]
+    response_names: tuple[str, ...]
+    y_is_matrix: bool
+    classes: Tally
+    class_dtype: str
+    has_offset: bool
+    weighted: bool
+    n_rows: int
+    total_weight: float
+    whole_weights: bool
+
+
+def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
+    names, named = column_names(chunk.inputs)
+    marked = positions_of(categorical_features, names, "categorical_features")
+    weights = chunk.weights
+    columns = [
+        _survey_column(column_at(chunk.inputs, j), name, j in marked, weights)
+        if j in marked or isinstance(chunk.inputs, pd.DataFrame)
+        else ColumnSurvey("number")
+        for j, name in enumerate(names)
+    ]
+    classes: Tally = {}
+    if classify:
+        labels, codes = np.unique(chunk.y, return_inverse=True)
+        classes = _tally(codes, labels.tolist(), weights)
+    return Survey(
+        names,
+        named,
+        columns,
+        chunk.response_names,
+        chunk.y.ndim == 2,
+        classes,
+        chunk.y.dtype.str,
+        chunk.offset is not None,
+        weights is not None,
+        len(chunk.y),
+        float(len(chunk.y) if weights is None else weights.sum()),
+        weights is None or bool((weights == np.round(weights)).all()),
+    )
+
+
+def merge_surveys(surveys: Sequence[Survey]) -> Survey:
+    """The survey of all the parts together. It reuses, and changes, the first that has rows."""
+    whole, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
+    for part in others:
+        whole.n_rows += part.n_rows
+        whole.total_weight += part.total_weight
+        whole.whole_weights &= part.whole_weights
+        whole.class_dtype = np.promote_types(whole.class_dtype, part.class_dtype).str
+        _add_tally(whole.classes, part.classes)
+        for name, column, addition in zip(whole.names, whole.columns, part.columns, strict=True):
+            if len({column.kind, addition.kind} - {None}) > 1:
+                raise ValueError(
+                    f"Column {name!r} is a {column.kind} in one partition and a {addition.kind} "
+                    "in another; give it one type."
+                )
+            column.kind = column.kind or addition.kind
+            column.order = max(column.order, addition.order, key=len)
+            _add_tally(column.tally, addition.tally)
+    return whole
+
+
+def _survey_column(
+    series: pd.Series, name: str, marked: bool, weights: Floats | None
+) -> ColumnSurvey:
+    kind = column_kind(series, name, marked)
+    empty = series.dtype == object and not marked and series.isna().all()
+    if kind not in ("category", "ordered") and not empty:
+        return ColumnSurvey(kind)
+    order = series.astype("category").cat.categories if kind == "ordered" else ()
+    return ColumnSurvey(
+        None if empty else kind,
+        _tally(*factorize(series), weights),
+        tuple(map(plain_level, order)),
+        marked or isinstance(series.dtype, pd.CategoricalDtype),
+    )
+
+
+def _tally(codes: NDArray[Any], values: list[Any], weights: Floats | None) -> Tally:
+    sums = np.column_stack([np.bincount(codes, w, len(values)) for w in (None, weights)])
+    return {value: row for value, row in zip(values, sums.astype(float), strict=True) if row[0]}
+
+
+def _add_tally(total: Tally, addition: Tally) -> None:
+    for value, sums in addition.items():
+        total[value] = total.get(value, 0.0) + sums

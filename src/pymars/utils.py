@@ -1,0 +1,6 @@
+"""The solver and the knot rule that the estimators use."""
+
+from pymars._core.solver import solve_least_squares
+from pymars._search.knots import get_candidate_knots
+
+__all__ = ["get_candidate_knots", "solve_least_squares"]
