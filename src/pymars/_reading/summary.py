@@ -1,0 +1,174 @@
+"""What a summary says about a model."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pymars._model.factors import CubicHinge
+from pymars._model.model import Model
+from pymars._model.naming import Names, quoted
+from pymars._reading import tables
+from pymars._reading.layout import Section, Summary
+
+_MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
+_MAX_ROWS = 20
+_WEIGHTS = {
+    "frequency": "frequency (each counts repeated rows)",
+    "relative": "relative (only their ratios matter)",
+}
+
+
+def summarise(model: Model, estimator: str) -> Summary:
+    """`estimator` is the name of the class that fitted the model."""
+    sections = [Section("", list(_facts(model)), "<<"), _equation(model)]
+    if model.used:
+        sections += [_importances(model), _anova(model)]
+    if model.tuning is not None and model.tuning.stability:
+        sections.append(_stability(model.tuning.stability))
+    return Summary(f"{estimator} model of {', '.join(model.response.names)}", tuple(sections))
+
+
+def link_scale(model: Model, output: int | None = None) -> str:
+    """What the terms add up to, such as `log(claims)`, for one output or for them all."""
+    response = model.response
+    if response.link == "logit":
+        return f"log-odds of {response.classes[1]}"
+    if response.link == "softmax":
+        return "class score" if output is None else f"score of {model.output_names[output]}"
+    names = response.names if output is None else response.names[output : output + 1]
+    name = names[0] if len(names) == 1 else "response"
+    return f"log({name})" if response.link == "log" else name
+
+
+def _facts(model: Model) -> Iterator[tuple[str, str]]:
+    response, training = model.response, model.training
+    yield "Loss", f"{response.loss}, {response.link} link"
+    if response.classes:
+        yield "Classes", ", ".join(map(str, response.classes))
+    if response.needs_offset:
+        yield "Offset", "added on the link scale, and needed to predict"
+    yield "Rows", f"{training.n_rows:,}"
+    if training.weight_type != "none":
+        size = f"{training.n_samples:,.10g}"
+        yield "Weights", f"{_WEIGHTS[training.weight_type]}, so the sample size is {size}"
+    yield "Inputs", f"{len(model.used)} used of {len(model.columns)}"
+    yield "Terms", _size(model)
+    yield "Stopped", training.stop_reason
+    if model.tuning is not None:
+        yield "Tuned", ", ".join(f"{k}={v:.4g}" for k, v in model.tuning.chosen.items())
+    if clipped := [quoted(model.columns[j].name) for j in model.used if model.columns[j].clipped]:
+        yield "Clipped", f"{', '.join(clipped)} (held to the training range)"
+    yield from _fit(model)
+
+
+def _size(model: Model) -> str:
+    degree = max(term.degree for term in model.terms)
+    detail = f"with the intercept; highest degree {degree}"
+    if model.stages:
+        return f"{len(model.terms)} from {len(model.stages) - 1} boosting rounds, {detail}"
+    grown = sum(len(step.terms) for step in model.training.steps)
+    return f"{len(model.terms)} kept of {grown}, {detail}"
+
+
+def _fit(model: Model) -> Iterator[tuple[str, str]]:
+    quality, null, loss = model.quality, model.training.null, model.response.loss
+    gcv = (
+        f"{quality.gcv:.6g}" if quality.gcv < math.inf else "infinite: too many terms for the rows"
+    )
+    yield "GCV", f"{gcv} (penalty {quality.penalty:g})"
+    if loss == "custom":
+        # Its zero is arbitrary, so a share of it would mean nothing. The engine doubles it.
+        mean, constant = (q.loss / (2 * model.training.n_samples) for q in (quality, null))
+        yield "Mean loss", f"{mean:.6g} (the best constant has {constant:.6g})"
+        return
+    if null.loss <= 0:
+        return
+    explained = f"{1 - quality.loss / null.loss:.4f} on the training rows"
+    if quality.gcv < math.inf and 0 < null.gcv < math.inf:
+        label = "generalised (GR2)" if loss == "squared_error" else "by GCV"
+        explained += f", {1 - quality.gcv / null.gcv:.4f} {label}"
+    if len(model.response.names) > 1:
+        explained += ", pooled over the responses"
+    if loss == "squared_error":
+        yield "R2", explained
+    elif model.response.link == "identity":
+        yield "Loss explained", f"{explained} (against a constant, at the same loss width)"
+    else:
+        yield "Deviance explained", explained
+
+
+def _equation(model: Model) -> Section:
+    names, shown, notes = Names(model.columns, model.terms), _shown_terms(model), []
+    if len(shown) < len(model.terms):
+        notes.append(
+            f"These are the {len(shown)} of {len(model.terms)} terms that add most on average; "
+            "terms() lists them all."
+        )
+    if any(isinstance(f, CubicHinge) for term in model.terms for f in term.hinges):
+        notes.append("smooth(z; a, b) is max(0, z), rounded by a cubic between a and b.")
+    if any(model.columns[j].kind == "date" for j in model.used):
+        notes.append("Differences of dates are in days.")
+
+    terms = [(model.coefficients[m], names.term(model.terms[m])) for m in shown]
+    offset = model.response.needs_offset
+    if len(model.output_names) > 1:
+        rows = [[*(f"{c:.6g}" for c in own), term] for own, term in terms]
+        heading = f"Coefficients for each {link_scale(model)}{', before the offset' * offset}"
+        align = ">" * len(model.output_names) + "<"
+        return Section(heading, rows, align, [*model.output_names, "term"], " ".join(notes))
+    rows = [[" ", f"{model.coefficients[0, 0]:.6g}", ""]]
+    rows += [["-" if c < 0 else "+", f"{abs(c):.6g}", f"* {term}"] for (c,), term in terms[1:]]
+    rows += [["+", "...", ""]] * (len(shown) < len(model.terms)) + [["+", "offset", ""]] * offset
+    return Section(f"{link_scale(model)} =", rows, "<><", note=" ".join(notes), is_code=True)
+
+
+def _shown_terms(model: Model) -> list[int]:
+    """Positions of the terms to print, with those of one ANOVA function together."""
+    members = list(range(1, len(model.terms)))
+    if len(model.terms) > _MAX_TERMS:
+        sizes = np.abs(model.effects.term_means) * np.abs(model.coefficients).max(axis=1)
+        members = sorted(members, key=lambda m: -sizes[m])[: _MAX_ROWS - 1]
+
+    def place(m: int) -> tuple[object, ...]:
+        term = model.terms[m]
+        return term.degree, sorted(term.variables), sorted(term.get_knot_info())
+
+    return [0, *sorted(members, key=place)]
+
+
+def _importances(model: Model) -> Section:
+    frame = tables.importances(model).query("subsets > 0")
+    has_gcv = frame["gcv"].any()
+    rows = [
+        [name, f"{rss:.1%}", f"{gcv:.1%}" if has_gcv else "-", str(subsets)]
+        for name, rss, gcv, subsets in frame.itertuples()
+    ]
+    loss = "RSS" if model.response.loss == "squared_error" else "loss"
+    note = f"Shares of the rise in {loss} and in GCV as terms are dropped, the cheapest first."
+    return _cut("Importance", ["input", loss, "GCV", "subsets"], rows, note, "importances() has")
+
+
+def _anova(model: Model) -> Section:
+    rows = [
+        [label, str(n_terms), f"{std:.4g}", f"{gcv:.6g}" if gcv < math.inf else "-"]
+        for label, _, n_terms, std, gcv in tables.anova(model).itertuples()
+    ]
+    note = "Each function's standard deviation on the link scale, and GCV if it is dropped."
+    header = ["function", "terms", "std", "GCV without"]
+    return _cut("ANOVA decomposition", header, rows, note, "anova() has")
+
+
+def _stability(table: dict[str, list[object]]) -> Section:
+    rows = [
+        [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in zip(*table.values(), strict=True)
+    ]
+    return _cut("Stability across the folds", list(table), rows, "", "There are")
+
+
+def _cut(heading: str, header: list[str], rows: list[list[str]], note: str, where: str) -> Section:
+    """A table of names and numbers, shortened if it is long."""
+    if len(rows) > _MAX_ROWS:
+        note = f"{note} {where} {len(rows) - _MAX_ROWS} more.".strip()
+    return Section(heading, rows[:_MAX_ROWS], "<".ljust(len(header), ">"), header, note)
