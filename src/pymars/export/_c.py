@@ -1,0 +1,135 @@
+"""A model as a C source file."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pymars._model.columns import Column, Level
+from pymars.export._expressions import Expression, Gap, Member, Read, Winner
+from pymars.export._formula import Formula, Offset, formula_of, holds_text
+from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul
+from pymars.export._printer import Printer, indented
+
+_LABEL_TYPES = {str: "const char *", bool: "int ", int: "long long ", float: "double "}
+_NOTES = {"date": ", in days since 1970-01-01 UTC", "boolean": ", as 0 or 1"}
+
+
+def to_c(model: Any, *, offset: Offset = None) -> str:
+    """Write a C99 source file that needs only the standard library.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    offset : str or list of str, optional
+        A name for the offset, or one for each output. Offsets follow the model's columns in `x`.
+
+    Returns
+    -------
+    str
+        Source that defines `double predict(const double x[])`, where `x` is a row in training
+        order. Columns of text come in a second array, `const char *const text[]`, at the same
+        positions. A classifier's `predict` returns the label. Several responses, and a
+        classifier's `predict_proba`, fill a last argument `double out[]`.
+    """
+    return _C(formula_of(model, offset)).source()
+
+
+class _C(Printer):
+    def __init__(self, formula: Formula) -> None:
+        super().__init__(formula)
+        self.functions = {
+            "max": "fmax({}, {})",
+            "min": "fmin({}, {})",
+            "exp": "exp({})",
+            "square": "{0} * {0}",
+        }
+        self._arrays = {"x": "const double x[]"}
+        if any(map(holds_text, self.columns)):
+            self._arrays["text"] = "const char *const text[]"
+
+    def source(self) -> str:
+        formula = self.formula
+        header = [
+            "// A MARS model, exported by PyMARS. Link with -lm, and do not use -ffast-math.",
+            "// A missing number is NAN" + ", and missing text is NULL" * ("text" in self._arrays),
+            "//",
+            *(_describe(j, column) for j, column in enumerate(self.columns)),
+            "",
+            "#include <math.h>",
+            *["#include <string.h>"] * ("text" in self._arrays),
+        ]
+        functions = [self._scores(), self._function("predict", formula.predictions)]
+        if formula.probabilities:
+            functions.append(self._function("predict_proba", formula.probabilities))
+        return "\n\n".join("\n".join(block) for block in (header, *functions)) + "\n"
+
+    def read(self, read: Read) -> str:
+        cell = f"x[{read.column}]"
+        return cell if read.fill is None else f"isnan({cell}) ? {self(read.fill)} : {cell}"
+
+    def gap(self, gap: Gap) -> str:
+        return f"isnan(x[{gap.column}]) ? {'0 : 1' if gap.negated else '1 : 0'}"
+
+    def member(self, member: Member) -> str:
+        j, column = member.column, self.columns[member.column]
+        if not holds_text(column):
+            require_exact(member.levels, DOUBLE_INTEGERS, column.name, "a double")
+            tests = [f"x[{j}] == {_literal(level)}" for level in member.levels]
+            return " || ".join([f"isnan(x[{j}])"] * member.gap + tests)
+        tests = [f"!strcmp(text[{j}], {_literal(level)})" for level in member.levels]
+        if member.gap:
+            return " || ".join([f"!text[{j}]", *tests])
+        return f"text[{j}] && ({' || '.join(tests)})"
+
+    def winner(self, winner: Winner) -> str:
+        cases = (
+            f"{self(score)} >= {self(rest)} ? {_literal(label)} : "
+            for score, rest, label in winner.contests()
+        )
+        return "".join(cases) + _literal(winner.labels[-1])
+
+    def _scores(self) -> list[str]:
+        # Compilers warn of an array that no term happens to read.
+        body = [" ".join(f"(void){name};" for name in self._arrays)]
+        for layer in self.formula.layers[:-1]:
+            body += [f"const double {step.name} = {self(step.value)};" for step in layer]
+        for k, step in enumerate(self.formula.scores):
+            *lines, last = self.lines(step.value)
+            body += [f"out[{k}] =", *indented([*lines, f"{last};"])]
+        return self._definition("static void scores", ["double out[]"], body)
+
+    def _function(self, name: str, outputs: dict[str, Expression]) -> list[str]:
+        scores, classes = self.formula.scores, self.formula.model.response.classes
+        body = [
+            f"double s[{len(scores)}];",
+            f"scores({', '.join(self._arrays)}, s);",
+            *(f"const double {step.name} = s[{k}];" for k, step in enumerate(scores)),
+        ]
+        if len(outputs) == 1:
+            result = _LABEL_TYPES[type(classes[0]) if classes else float]
+            body.append(f"return {self(outputs['prediction'])};")
+            return self._definition(result + name, [], body)
+        for k, (output, value) in enumerate(outputs.items()):
+            body.append(f"out[{k}] = {self(value)};  // {_string(output)}")
+        return self._definition(f"void {name}", ["double out[]"], body)
+
+    def _definition(self, head: str, more: Iterable[str], body: list[str]) -> list[str]:
+        return [f"{head}({', '.join([*self._arrays.values(), *more])})", "{", *indented(body), "}"]
+
+
+def _describe(j: int, column: Column) -> str:
+    cell = f"{'text' if holds_text(column) else 'x'}[{j}]"
+    return f"// {cell:<8} {_string(column.name)}{_NOTES.get(column.kind, '')}"
+
+
+def _literal(level: Level) -> str:
+    if isinstance(level, str):
+        require_no_nul(level, "C")
+        return _string(level)
+    return repr(int(level) if isinstance(level, bool) else level)
+
+
+def _string(text: str) -> str:
+    """Text as UTF-8, written in ASCII. Two question marks could begin a trigraph."""
+    plain = (chr(byte) if 32 <= byte < 127 else byte for byte in text.encode())
+    escaped = (f"\\{c:03o}" if isinstance(c, int) else "\\" * (c in '\\"?') + c for c in plain)
+    return f'"{"".join(escaped)}"'

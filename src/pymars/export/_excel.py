@@ -1,0 +1,137 @@
+"""A model as a spreadsheet formula."""
+
+import re
+from typing import Any, ClassVar
+
+from pymars._model.columns import Level
+from pymars.export._expressions import Expression, Gap, Member, Number, Point, Read, Step, Winner
+from pymars.export._formula import Formula, Offset, formula_of, holds_text
+from pymars.export._limits import blank_is_gap, require_exact, require_no_nul
+from pymars.export._printer import Printer
+
+_DIGITS = 15  # Excel drops the rest of a number that is typed
+_MAX_LENGTH = 8192
+_MAX_COLUMNS = 16384
+# A control character, or as much other text as is sure to fit Excel's 255 UTF-16 units.
+_TEXT_PIECE = re.compile(r"[\x00-\x1f]|[^\x00-\x1f]{1,127}")
+_TARGET = "a spreadsheet"
+
+
+def to_excel(model: Any, *, offset: Offset = None, output: str = "prediction") -> str:
+    """Write a formula for Excel or LibreOffice Calc.
+
+    The formula reads row 2 of a sheet that has the model's columns, in training order, from
+    column A on. Paste it beside them, and fill it down.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    offset : str or list of str, optional
+        A name for the offset, or one for each output. Offsets follow the model's columns.
+    output : str
+        `"prediction"`, a classifier's `"probability_<label>"`, or `"prediction_<name>"` for one of
+        several responses.
+
+    Returns
+    -------
+    str
+        A formula. For the `"prediction"` of several responses there is one for each, separated by
+        tabs, so that they paste into neighbouring cells.
+    """
+    formula = formula_of(model, offset)
+    if output == "prediction":
+        values = list(formula.predictions.values())
+    elif output in formula.outputs:
+        values = [formula.outputs[output]]
+    else:
+        raise ValueError(f"output must be one of {list(formula.outputs)}; got {output!r}.")
+    return "\t".join(map(_Excel(formula).cell_formula, values))
+
+
+class _Excel(Printer):
+    plus: ClassVar = {1: "+", -1: "-"}
+    times: ClassVar = "*"
+    quotient: ClassVar = "{}/{}"
+
+    def __init__(self, formula: Formula) -> None:
+        super().__init__(formula)
+        self.functions = {
+            "max": "MAX({},{})",
+            "min": "MIN({},{})",
+            "exp": "EXP({})",
+            "square": "{}^2",
+        }
+
+    def cell_formula(self, value: Expression) -> str:
+        text = "=" + self(value.value if isinstance(value, Step) else value)
+        length = len(text.encode("utf-16-le")) // 2
+        if length > _MAX_LENGTH:
+            raise ValueError(
+                f"The formula has {length:,} characters, and Excel allows {_MAX_LENGTH:,}. Export "
+                "a model with fewer terms (see prune and max_terms), or use another format."
+            )
+        return text
+
+    def number(self, number: Number) -> str:
+        text = f"{number.value:.{_DIGITS}G}"
+        if isinstance(number, Point):
+            # A column far from 0 spends its digits on that, so the rest comes as a second number.
+            column, rest = self.columns[number.column], number.value - float(text)
+            if abs(rest) > 1e-13 * (column.high - column.low):
+                return f"({text}{rest:+.{_DIGITS}G})"
+        return text
+
+    def step(self, step: Step) -> str:
+        return self.operand(step.value)  # LET, which could name it, is only in recent versions
+
+    def read(self, read: Read) -> str:
+        column, cell = self.columns[read.column], self._cell(read.column)
+        # MAX and MIN skip a cell that holds text or a boolean, unless arithmetic comes first.
+        conversion = "-DATE(1970,1,1)" if column.kind == "date" else "+0" * column.clipped
+        return (
+            f'IF({cell}="",{"NA()" if read.fill is None else self(read.fill)},{cell}{conversion})'
+        )
+
+    def gap(self, gap: Gap) -> str:
+        return f'({self._cell(gap.column)}{"<>" if gap.negated else "="}"")'
+
+    def member(self, member: Member) -> str:
+        column, cell = self.columns[member.column], self._cell(member.column)
+        require_exact(member.levels, 10**_DIGITS, column.name, _TARGET)
+        tests = [f'({cell}="")'] * member.gap
+        for level in blank_is_gap(member, column, _TARGET):
+            if holds_text(column):  # = ignores case, and the look-up functions expand wildcards
+                tests.append(f"EXACT({cell},{self._literal(level)})")
+            else:  # a blank cell equals 0 and FALSE
+                tests.append(f"({cell}={self._literal(level)})" + f'*({cell}<>"")' * (not level))
+        return tests[0] if len(tests) == 1 else f"({'+'.join(tests)})"
+
+    def winner(self, winner: Winner) -> str:
+        require_exact(winner.labels, 10**_DIGITS, self.formula.model.response.names[0], _TARGET)
+        cases = [
+            f"IF({self(score)}>={self(rest)},{self._literal(label)},"
+            for score, rest, label in winner.contests()
+        ]
+        return "".join(cases) + self._literal(winner.labels[-1]) + ")" * len(cases)
+
+    def _literal(self, level: Level) -> str:
+        if not isinstance(level, str):
+            return self(Number(level)) if isinstance(level, float) else str(level).upper()
+        require_no_nul(level, _TARGET)
+        pieces = (
+            f"CHAR({ord(piece)})" if piece < " " else '"' + piece.replace('"', '""') + '"'
+            for piece in _TEXT_PIECE.findall(level)
+        )
+        return "&".join(pieces) or '""'
+
+    def _cell(self, j: int) -> str:
+        if j >= _MAX_COLUMNS:
+            raise ValueError(
+                f"Column {self.columns[j].name!r} lies beyond a sheet's {_MAX_COLUMNS:,} columns; "
+                "refit on fewer."
+            )
+        letters, rest = "", j + 1
+        while rest:
+            rest, letter = divmod(rest - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return f"{letters}2"

@@ -1,0 +1,122 @@
+"""The expressions that every format prints.
+
+Only `Read`, `Gap` and `Member` look at a row, and each of them gives a number whatever the cell
+holds. The arithmetic above them never meets a gap, so it means the same in every language.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pymars._model.columns import Level
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Point(Number):
+    """A number on one column's scale, such as a knot."""
+
+    column: int
+
+
+@dataclass(frozen=True)
+class Read:
+    """A cell as a number, or `fill` for a gap. An offset has no fill."""
+
+    column: int
+    fill: Point | None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """1 where a numeric cell is missing, else 0; the other way round if `negated`."""
+
+    column: int
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Member:
+    """1 where a cell is one of `levels`, or is missing and `gap` is set, else 0."""
+
+    column: int
+    levels: tuple[Level, ...]
+    gap: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A value with a name, computed once. The name is safe as an identifier in every format."""
+
+    name: str
+    value: "Expression"
+
+
+@dataclass(frozen=True)
+class Sum:
+    parts: tuple[tuple[int, "Expression"], ...]  # each with its sign, +1 or -1
+
+
+@dataclass(frozen=True)
+class Product:
+    factors: tuple["Expression", ...]
+
+
+@dataclass(frozen=True)
+class Quotient:
+    numerator: "Expression"
+    denominator: "Expression"
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Literal["max", "min", "exp", "square"]
+    arguments: tuple["Expression", ...]
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The label of the first of the highest scores."""
+
+    scores: tuple["Expression", ...]
+    labels: tuple[Level, ...]
+
+    def contests(self) -> list[tuple["Expression", "Expression", Level]]:
+        """Each label but the last wins if none before it has, and `score >= best of the rest`."""
+        return [
+            (self.scores[k], maximum(*self.scores[k + 1 :]), label)
+            for k, label in enumerate(self.labels[:-1])
+        ]
+
+
+Expression = Number | Read | Gap | Member | Step | Sum | Product | Quotient | Call | Winner
+
+ZERO, ONE = Number(0.0), Number(1.0)
+
+
+def maximum(*values: Expression) -> Expression:
+    """The greatest, taken in pairs as C needs, and in halves to keep the nesting shallow."""
+    half = len(values) // 2
+    return Call("max", (maximum(*values[:half]), maximum(*values[half:]))) if half else values[0]
+
+
+def clip(value: Expression, low: Expression, high: Expression) -> Expression:
+    return Call("min", (maximum(value, low), high))
+
+
+def difference(left: Expression, right: Expression) -> Expression:
+    """`left - right`, as a person would write it: without `- 0`, `0 -` or `- -3`."""
+    if isinstance(right, Point) and right.value <= 0:
+        return Sum(((1, left), (1, Point(-right.value, right.column)))) if right.value else left
+    if right is ZERO:
+        return left
+    return Sum(((-1, right),) if left is ZERO else ((1, left), (-1, right)))
+
+
+def times(coefficient: float, *factors: Expression) -> tuple[int, Expression]:
+    """A part of a `Sum`, with the coefficient's sign moved to the front."""
+    size = Number(abs(coefficient))
+    return -1 if coefficient < 0 else 1, Product((size, *factors)) if factors else size

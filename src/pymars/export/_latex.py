@@ -1,0 +1,123 @@
+"""A model as an equation in LaTeX."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+from pymars._model.columns import Level
+from pymars._model.naming import Names
+from pymars.export._expressions import Gap, Member, Number, Point, Read, Step, Sum, Winner
+from pymars.export._formula import Formula, Offset, formula_of
+from pymars.export._printer import Printer
+
+_ESCAPES = (
+    {character: "\\" + character for character in "#$%&_{}"}
+    | {character: character + "{}" for character in "-'`,!?"}  # these would form ligatures
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r'\texttt{"}',  # the default roman font has only a closing quote
+    }
+)
+
+
+def to_latex(model: Any, *, offset: Offset = None, digits: int = 6) -> str:
+    """Write the model as an equation, a term to a line.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    offset : str or list of str, optional
+        What to call the offset, or one name for each output.
+    digits : int
+        Significant digits; 17 loses nothing. Knots get more if they need them to stay apart.
+
+    Returns
+    -------
+    str
+        An `align*` environment, which needs the package `amsmath`.
+    """
+    if isinstance(digits, bool) or not isinstance(digits, Integral) or not 1 <= int(digits) <= 17:
+        raise ValueError(f"digits must be a whole number from 1 to 17; got {digits!r}.")
+    return _Latex(formula_of(model, offset), digits).equation()
+
+
+class _Latex(Printer):
+    times: ClassVar = r" \cdot "
+
+    def __init__(self, formula: Formula, digits: int) -> None:
+        super().__init__(formula)
+        self.functions = {"max": r"\max({}, {})", "min": r"\min({}, {})", "square": "{}^2"}
+        self._digits = digits
+        self._names = Names(formula.columns, formula.model.terms)
+        self._symbols = {
+            step: f"{letter}_{{{k}}}"
+            for letter, layer in (("s", formula.bends), ("u", formula.ramps))
+            for k, step in enumerate(layer, 1)
+        }
+        self._notes: dict[str, None] = {}
+
+    def equation(self) -> str:
+        formula, rows = self.formula, []
+        for name, score in zip(formula.model.output_names, formula.scores, strict=True):
+            assert isinstance(score.value, Sum)
+            first, *rest = self._signed(score.value)
+            rows += [f"{self._left_side(name)} ={{}}& {first}", *(f"&{part}" for part in rest)]
+        if formula.model.response.link == "softmax":
+            rows.append(r"\Pr(k) ={}& e^{\eta_k} \big/ \textstyle\sum_j e^{\eta_j}")
+        rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
+        rows += [f"& {note}" for note in self._notes]
+        return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"
+
+    def number(self, number: Number) -> str:
+        text = repr(number.value) if self._digits == 17 else f"{number.value:.{self._digits}g}"
+        if isinstance(number, Point):
+            placed = self._names.value(number.column, number.value)
+            if self.columns[number.column].kind == "date":
+                self._notes[r"\text{Differences of dates are in days.}"] = None
+                return rf"\text{{{placed}}}"
+            text = min(text, placed, key=lambda written: abs(float(written) - number.value))
+        mantissa, _, exponent = text.partition("e")
+        return mantissa.removesuffix(".0") + (exponent and rf" \times 10^{{{int(exponent)}}}")
+
+    def step(self, step: Step) -> str:
+        return self._symbols.get(step) or self(step.value)
+
+    def read(self, read: Read) -> str:
+        return _text(self.columns[read.column].name)
+
+    def gap(self, gap: Gap) -> str:
+        state = "present" if gap.negated else "missing"
+        return self._indicator(rf"{_text(self.columns[gap.column].name)} \text{{ is {state}}}")
+
+    def member(self, member: Member) -> str:
+        if not member.levels:
+            return self.gap(Gap(member.column))
+        levels = ", ".join([*map(_text, member.levels), *[r"\textit{missing}"] * member.gap])
+        return self._indicator(rf"{_text(self.columns[member.column].name)} \in \{{{levels}\}}")
+
+    def winner(self, winner: Winner) -> str:
+        raise AssertionError("An equation names its link, and picks no label.")
+
+    def _indicator(self, condition: str) -> str:
+        self._notes[r"[\,\cdot\,] \text{ is 1 where it holds, and otherwise makes its term 0.}"] = (
+            None
+        )
+        return f"[{condition}]"
+
+    def _left_side(self, output: str) -> str:
+        response = self.formula.model.response
+        if response.link == "softmax":
+            return rf"\eta_{{{_text(output)}}}"
+        if response.link == "logit":
+            return rf"\operatorname{{logit}} \Pr({_text(response.names[0])} = {_text(output)})"
+        return r"\log " * (response.link == "log") + _text(output)
+
+
+def _text(level: Level) -> str:
+    """A name or a level, with unprintable characters spelt as Python spells them."""
+    visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(level))
+    return rf"\text{{{''.join(_ESCAPES.get(c, c) for c in visible)}}}"

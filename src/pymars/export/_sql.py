@@ -1,0 +1,221 @@
+"""A model as an SQL query."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pymars._model.columns import Level
+from pymars.export._expressions import Gap, Member, Number, Read, Step, Winner
+from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text, unique
+from pymars.export._limits import require_no_nul
+from pymars.export._printer import Printer, indented
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """Templates for what the databases spell differently. Cells become doubles, or NULL."""
+
+    number: str
+    boolean: str
+    date: str
+    double: str
+    identity: Callable[[bytes], bytes]  # what it sees of a name
+    max: str = "GREATEST({}, {})"
+    min: str = "LEAST({}, {})"
+    exp: str = "EXP({})"
+
+
+_DIALECTS = {
+    "duckdb": _Dialect(
+        number="NULLIF(CAST({} AS DOUBLE), 'NaN')",
+        boolean="CAST({} AS DOUBLE)",
+        date="EPOCH({}) / 86400",
+        double="CAST({} AS DOUBLE)",
+        identity=bytes.lower,
+    ),
+    "sqlite": _Dialect(
+        number="CAST(NULLIF({}, '') AS REAL)",  # a gap imported from CSV is '', which casts to 0
+        boolean="CAST(NULLIF({}, '') AS REAL)",
+        # SQLite counts milliseconds, and rounding to them undoes the Julian day's own rounding.
+        date="ROUND((JULIANDAY({}) - 2440587.5) * 86400000) / 86400000",
+        double="CAST({} AS REAL)",
+        identity=bytes.lower,
+        max="MAX({}, {})",
+        min="MIN({}, {})",
+    ),
+    "postgresql": _Dialect(
+        number="NULLIF(CAST({} AS FLOAT8), 'NaN')",
+        boolean="CAST(CAST({} AS INTEGER) AS FLOAT8)",
+        date="CAST(EXTRACT(EPOCH FROM {}) AS FLOAT8) / 86400",
+        double="CAST({} AS FLOAT8)",
+        identity=lambda name: name[:63],
+        exp=f"EXP(GREATEST({{}}, {-MAX_EXPONENT}))",  # underflow is an error there
+    ),
+}
+
+
+def to_sql(
+    model: Any,
+    table: str | Sequence[str],
+    dialect: str = "duckdb",
+    *,
+    offset: Offset = None,
+    keep: str | Sequence[str] = (),
+) -> str:
+    """Write a query that predicts each row of a table.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    table : str or sequence of str
+        A table or view with the model's columns. Dots separate a schema from a table; a sequence
+        gives the parts as they are.
+    dialect : {"duckdb", "sqlite", "postgresql"}
+    offset : str or list of str, optional
+        The column that holds the offset, or one for each output.
+    keep : str or sequence of str, optional
+        Columns of the table to return before the prediction, such as its key.
+
+    Returns
+    -------
+    str
+        A query with the column `prediction`, and `probability_<label>` for each class. Several
+        responses give `prediction_<name>` for each.
+    """
+    if dialect not in _DIALECTS:
+        raise ValueError(f"dialect must be one of {list(_DIALECTS)}; got {dialect!r}.")
+    parts = table.split(".") if isinstance(table, str) else list(table)
+    if not parts or not all(isinstance(part, str) and part for part in parts):
+        raise ValueError(f"table must be the name of a table or a view; got {table!r}.")
+    kept = [keep] if isinstance(keep, str) else list(keep)
+    return _Sql(formula_of(model, offset), dialect).query(parts, kept)
+
+
+class _Sql(Printer):
+    def __init__(self, formula: Formula, dialect: str) -> None:
+        super().__init__(formula)
+        self._name, self._dialect = dialect, _DIALECTS[dialect]
+        self.functions = {"square": "{0} * {0}"} | {
+            function: getattr(self._dialect, function) for function in ("max", "min", "exp")
+        }
+
+    def query(self, table: list[str], keep: list[str]) -> str:
+        formula = self.formula
+        for name in (*keep, *formula.outputs):
+            self._require_distinct(name, [*keep, *formula.outputs])
+        aliases = [f"kept_{k}" for k in range(1, len(keep) + 1)]
+        carried = [
+            [f"t.{self._identifier(name)} AS {alias}"]
+            for name, alias in zip(keep, aliases, strict=True)
+        ]
+        source = ".".join(map(self._identifier, table)) + " AS t"
+        lines: list[str] = []
+        for title in ("inputs", "ramps", "bends", "scores"):
+            if not getattr(formula, title):
+                continue
+            items = [self._definition(step) for step in getattr(formula, title)]
+            name = unique(title, [table[-1].lower()])
+            # These two would paste each score into every place that uses it, and compute it there.
+            once = title == "scores" and len(items) > 2 and formula.probabilities
+            hint = " MATERIALIZED" if once and self._name != "duckdb" else ""
+            lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
+            lines += indented(_select([*carried, *items], source))
+            carried, source = [["*"]], name
+        results = [
+            *(f"{a} AS {self._identifier(name)}" for name, a in zip(keep, aliases, strict=True)),
+            *(self._output(name) for name in formula.outputs),
+        ]
+        return "\n".join([*lines, ")", *_select([[result] for result in results], source), ""])
+
+    def number(self, number: Number) -> str:
+        text = super().number(number)
+        # DuckDB reads 0.1 as a DECIMAL, whose conversion to a double can round wrongly.
+        exact = self._name != "duckdb" or "e" in text or text.endswith(".0")
+        return text if exact else f"{text}e0"
+
+    def read(self, read: Read) -> str:
+        value = self._cell_as_number(read.column)
+        return value if read.fill is None else f"COALESCE({value}, {self(read.fill)})"
+
+    def gap(self, gap: Gap) -> str:
+        test = "IS NOT NULL" if gap.negated else "IS NULL"
+        return self._indicator(f"{self._cell_as_number(gap.column)} {test}")
+
+    def member(self, member: Member) -> str:
+        column, cell = self.columns[member.column], self._cell(member.column)
+        if holds_text(column):
+            value, nullable = f"CAST({cell} AS TEXT)", cell
+        elif isinstance(column.levels[0], bool):
+            value = nullable = cell
+        else:
+            nullable = self._dialect.number.format(cell)
+            value = nullable if any(isinstance(level, float) for level in member.levels) else cell
+        tests = [f"{value} IN ({', '.join(map(self._literal, member.levels))})"] * bool(
+            member.levels
+        )
+        return self._indicator(" OR ".join(tests + [f"{nullable} IS NULL"] * member.gap))
+
+    def winner(self, winner: Winner) -> str:
+        cases = " ".join(
+            f"WHEN {self(score)} >= {self(rest)} THEN {self._literal(label)}"
+            for score, rest, label in winner.contests()
+        )
+        return f"CASE {cases} ELSE {self._literal(winner.labels[-1])} END"
+
+    def _definition(self, step: Step) -> list[str]:
+        if step not in self.formula.scores:
+            return [f"{self(step.value)} AS {step.name}"]
+        lines = self.lines(step.value)
+        if len(lines) == 1:  # a constant on its own would be a decimal
+            return [f"{self._dialect.double.format(lines[0])} AS {step.name}"]
+        return [*lines, f"AS {step.name}"]
+
+    def _output(self, name: str) -> str:
+        value = self(self.formula.outputs[name])
+        if self.formula.offsets:  # LEAST, GREATEST and ELSE would all hide a NULL
+            known = " AND ".join(f"{step.name} IS NOT NULL" for step in self.formula.offsets)
+            value = f"CASE WHEN {known} THEN {value} END"
+        return f"{value} AS {self._identifier(name)}"
+
+    def _indicator(self, condition: str) -> str:
+        return self._dialect.double.format(f"CASE WHEN {condition} THEN 1 ELSE 0 END")
+
+    def _cell(self, j: int) -> str:
+        name = self.columns[j].name
+        self._require_distinct(name, [column.name for column in self.columns])
+        # Without the table's alias, SQLite reads a column that it cannot find as text.
+        return f"t.{self._identifier(name)}"
+
+    def _cell_as_number(self, j: int) -> str:
+        template: str = getattr(self._dialect, self.columns[j].kind)
+        return template.format(self._cell(j))
+
+    def _identifier(self, name: str) -> str:
+        require_no_nul(name, "SQL")
+        if not name:
+            raise ValueError("A column has an empty name, which SQL does not allow; rename it.")
+        return '"' + name.replace('"', '""') + '"'
+
+    def _literal(self, level: Level) -> str:
+        if not isinstance(level, str):
+            return self(Number(level)) if isinstance(level, float) else str(level).upper()
+        require_no_nul(level, "SQL")
+        text = "'" + level.replace("'", "''") + "'"
+        # What a backslash means in PostgreSQL's plain strings depends on a setting.
+        escaped = self._name == "postgresql" and "\\" in text
+        return "E" + text.replace("\\", "\\\\") if escaped else text
+
+    def _require_distinct(self, name: str, names: Iterable[str]) -> None:
+        identity = self._dialect.identity
+        alike = [other for other in names if identity(other.encode()) == identity(name.encode())]
+        if len(alike) > 1:
+            raise ValueError(
+                f"The columns {alike[0]!r} and {alike[1]!r} have the same name in {self._name}; "
+                "rename one."
+            )
+
+
+def _select(items: list[list[str]], source: str) -> list[str]:
+    """A SELECT of items that each take one or more lines."""
+    lines = [line for *head, last in items[:-1] for line in (*head, f"{last},")]
+    return ["SELECT", *indented([*lines, *items[-1]]), f"FROM {source}"]
