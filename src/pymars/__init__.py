@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from pymars import basis, gcv, losses, utils
+from pymars._estimators.loading import load
 from pymars._estimators.mars import MARS, MARSClassifier
 from pymars._estimators.variants import BoostedMARS, SparseMARS
 from pymars.basis import BasisFunction, HingeFunction
@@ -19,6 +20,7 @@ __all__ = [
     "SparseMARS",
     "basis",
     "gcv",
+    "load",
     "losses",
     "utils",
 ]
