@@ -76,7 +76,8 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     gcv = (
         f"{quality.gcv:.6g}" if quality.gcv < math.inf else "infinite: too many terms for the rows"
     )
-    yield "GCV", f"{gcv} (penalty {quality.penalty:g})"
+    caveat = "; pessimistic, as it charges shrunken terms in full" if model.stages else ""
+    yield "GCV", f"{gcv} (penalty {quality.penalty:g}{caveat})"
     if loss == "custom":
         # Its zero is arbitrary, so a share of it would mean nothing. The engine doubles it.
         mean, constant = (q.loss / (2 * model.training.n_samples) for q in (quality, null))
@@ -85,7 +86,7 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     if null.loss <= 0:
         return
     explained = f"{1 - quality.loss / null.loss:.4f} on the training rows"
-    if quality.gcv < math.inf and 0 < null.gcv < math.inf:
+    if quality.gcv < math.inf and 0 < null.gcv < math.inf and not model.stages:
         label = "generalised (GR2)" if loss == "squared_error" else "by GCV"
         explained += f", {1 - quality.gcv / null.gcv:.4f} {label}"
     if len(model.response.names) > 1:

@@ -1,0 +1,134 @@
+"""A model and its plots as one HTML page that needs no other file and no network."""
+
+import base64
+import io
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from html import escape
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn import metrics
+
+from pymars import plots
+from pymars._core.arrays import Floats
+from pymars._reading.layout import Section
+from pymars.plots._common import model_of
+from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
+
+_MAX_EFFECTS = 18
+_MAX_PAIRS = 6
+_SIZE, _WIDE = (4.4, 3.3), (6.4, 3.8)  # inches
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "pymars"}  # real text, the same every time
+
+_HEAD = """<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: white;
+       max-width: 76rem; margin: 2rem auto; padding: 0 1.5rem; }
+h2 { margin-top: 2.2rem; padding-bottom: .2rem; border-bottom: 1px solid #ddd; }
+h4 { margin: 1.2rem 0 .4rem; }
+p, small { color: #555; }
+table { display: block; overflow-x: auto; border-collapse: collapse;
+        font-variant-numeric: tabular-nums; }
+th, td { padding: .12rem .9rem .12rem 0; vertical-align: top; }
+th { border-bottom: 1px solid #999; }
+.grid { display: grid; gap: 1rem 2rem;
+        grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr)); }
+.grid.wide { grid-template-columns: repeat(auto-fit, minmax(min(30rem, 100%), 1fr)); }
+img { width: 100%; max-width: 36rem; break-inside: avoid; }
+</style>"""
+
+
+def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
+    """The page for a fitted estimator and some rows. With `y` it also judges the predictions."""
+    model, summary = model_of(estimator), estimator.summary()
+    facts, equation, *tables = (section.html() for section in summary.sections)
+    title, linear = escape(summary.title), estimator._linear(X, offset)
+    body = [f"<h1>{title}</h1>", facts, "<h2>Equation</h2>", equation]
+    with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
+        # The browser draws the text in its own fonts, and `_linear` has reported any gaps.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in")
+        mains = _drawn(effect_panels(estimator, X)[:_MAX_EFFECTS])
+        match_heights(mains)
+        pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])
+        body += [
+            _gallery("Main effects", "The largest first, on one scale. Circles are knots.", mains),
+            _gallery("Interactions", "The strongest pairs, with their main effects.", pairs),
+            _fit(estimator, X, y, offset),
+            _scores(estimator, X, y, offset).html(),
+            _extremes(estimator, X, offset, linear[:, 0]) if model.used else "",
+        ]
+    if tables:
+        cells = "".join(f"<div>{table}</div>" for table in tables)
+        body += ["<h2>Tables</h2>", f'<div class="grid wide">{cells}</div>']
+    head = ["<!doctype html>", '<html lang="en">', "<head>", _HEAD, f"<title>{title}</title>"]
+    return "\n".join([*head, "</head>", "<body>", *filter(None, body), "</body>", "</html>\n"])
+
+
+def _fit(estimator: Any, X: Any, y: Any, offset: Any) -> str:
+    response = model_of(estimator).response
+    panels: list[Panel] = [
+        partial(draw, estimator) for draw in (plots.importances, plots.selection)
+    ]
+    if y is not None and response.classes:
+        panels.append(partial(plots.calibration, estimator, X, y, offset))
+    elif y is not None:
+        panels += [
+            partial(plots.residuals, estimator, X, y, offset, output=n) for n in response.names
+        ]
+    return _gallery("Fit", "What matters, and how the size was chosen.", _drawn(panels))
+
+
+def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:
+    """The reasons for the rows on which the first output is highest and lowest."""
+    output = model_of(estimator).output_names[0]
+    rows = (int(linear.argmax()), int(linear.argmin()))
+    panels = [partial(plots.reasons, estimator, X, row, offset, output=output) for row in rows]
+    caption = (
+        f"Why row {rows[0] + 1:,} scores highest for {output}, and row {rows[1] + 1:,} lowest "
+        "(counting from 1)."
+    )
+    return _gallery("Reasons", caption, _drawn(panels, _WIDE), "grid wide")
+
+
+def _scores(estimator: Any, X: Any, y: Any, offset: Any) -> Section:
+    outside = estimator.out_of_range(X)
+    rows = [("Rows", f"{len(outside):,}"), ("Outside the training range", f"{outside.sum():,}")]
+    if y is not None and hasattr(estimator, "classes_"):
+        loss = metrics.log_loss(y, estimator.predict_proba(X, offset), labels=estimator.classes_)
+        rows += [("Accuracy", f"{estimator.score(X, y, offset=offset):.4f}")]
+        rows += [("Log loss", f"{loss:.4g}")]
+    elif y is not None:
+        predictions = estimator.predict(X, offset)
+        errors = metrics.root_mean_squared_error(y, predictions, multioutput="raw_values")
+        rows += [("Root mean squared error", ", ".join(f"{error:.4g}" for error in errors))]
+        if len(outside) > 1:
+            rows += [("R2", f"{metrics.r2_score(y, predictions):.4f}")]
+    note = "" if y is None else "Unweighted, and optimistic if the model was fitted on these rows."
+    return Section("On the rows of this report", rows, "<>", note=note)
+
+
+def _drawn(panels: Sequence[Panel], size: tuple[float, float] = _SIZE) -> list[Axes]:
+    return [draw(ax=Figure(size, layout="constrained").add_subplot()) for draw in panels]
+
+
+def _gallery(heading: str, caption: str, axes: list[Axes], style: str = "grid") -> str:
+    if not axes:
+        return ""
+    images = "\n".join(map(_image, axes))
+    return f'<h2>{heading}</h2>\n<p>{escape(caption)}</p>\n<div class="{style}">\n{images}\n</div>'
+
+
+def _image(ax: Axes) -> str:
+    assert isinstance(ax.figure, Figure)
+    drawing = io.BytesIO()
+    ax.figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
+    description = " against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()]))
+    return f'<img alt="{escape(description)}" src="{source}">'

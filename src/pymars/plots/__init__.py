@@ -1,0 +1,22 @@
+"""Draw a fitted model with Matplotlib.
+
+Each function takes a fitted estimator, draws on `ax` or on a new figure, and returns the axes.
+`overview` arranges several of them and returns the figure.
+"""
+
+from pymars.plots._diagnostics import calibration, residuals
+from pymars.plots._effects import effect, interaction
+from pymars.plots._overview import overview
+from pymars.plots._rankings import importances, reasons
+from pymars.plots._selection import selection
+
+__all__ = [
+    "calibration",
+    "effect",
+    "importances",
+    "interaction",
+    "overview",
+    "reasons",
+    "residuals",
+    "selection",
+]

@@ -1,0 +1,93 @@
+"""The main plots of a model, on one figure."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pymars._reading import tables
+from pymars.plots._common import model_of, new_figure
+from pymars.plots._diagnostics import calibration, residuals
+from pymars.plots._effects import effect, interaction
+from pymars.plots._rankings import importances
+from pymars.plots._selection import selection
+
+Panel = Callable[..., Axes]  # draws on the axes that it is given as `ax`
+
+_MAX_PANELS = 12
+_MAX_PAIRS = 3
+_CELL = (3.7, 2.9)  # inches
+
+
+def overview(
+    estimator: Any,
+    X: Any = None,
+    y: Any = None,
+    offset: Any = None,
+    *,
+    figure: Figure | None = None,
+) -> Figure:
+    """Up to twelve panels: the largest effects and interactions, importances and selection.
+
+    The main effects share one vertical scale, so their sizes can be compared.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+    X : array or data frame, optional
+        Rows for the rugs.
+    y : array, optional
+        With X, adds the residuals or the calibration.
+    offset : array, optional
+        Required with y, if `fit` had one.
+    figure : Figure, optional
+        An empty figure to draw on.
+    """
+    model = model_of(estimator)
+    if y is not None and X is None:
+        raise ValueError("y needs X, the rows that it belongs to.")
+    if offset is not None and y is None:
+        raise ValueError("offset is only used to compare predictions with y; pass X and y too.")
+    closing: list[Panel] = [partial(importances, estimator), partial(selection, estimator)]
+    if y is not None:
+        diagnose = calibration if model.response.classes else residuals
+        closing.append(partial(diagnose, estimator, X, y, offset))
+    pairs = interaction_panels(estimator, X)[:_MAX_PAIRS]
+    mains = effect_panels(estimator, X)[: _MAX_PANELS - len(pairs) - len(closing)]
+    panels = [*mains, *pairs, *closing]
+
+    n_rows = math.ceil(len(panels) / 4)
+    n_columns = math.ceil(len(panels) / n_rows)
+    if figure is None:
+        figure = new_figure((_CELL[0] * n_columns, _CELL[1] * n_rows))
+    grid = figure.add_gridspec(n_rows, n_columns)
+    axes = [draw(ax=figure.add_subplot(grid[at])) for at, draw in enumerate(panels)]
+    match_heights(axes[: len(mains)])
+    for at, ax in enumerate(axes[: len(mains)]):
+        if at % n_columns:
+            ax.set_ylabel("")
+        if at and (repeated := ax.get_legend()):
+            repeated.remove()
+    return figure
+
+
+def effect_panels(estimator: Any, X: Any) -> list[Panel]:
+    """A panel for each main effect, the largest first."""
+    names = tables.anova(model_of(estimator)).query("degree == 1").index
+    return [partial(effect, estimator, name, X) for name in names]
+
+
+def interaction_panels(estimator: Any, X: Any) -> list[Panel]:
+    """A panel for each pair that interacts, the strongest first."""
+    pairs = tables.interaction_strengths(model_of(estimator)).itertuples()
+    return [partial(interaction, estimator, pair.first, pair.second, X) for pair in pairs]
+
+
+def match_heights(axes: list[Axes]) -> None:
+    """Give the axes one vertical range that covers them all."""
+    limits = [limit for ax in axes for limit in ax.get_ylim()]
+    for ax in axes:
+        ax.set_ylim(min(limits), max(limits))
