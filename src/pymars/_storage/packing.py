@@ -58,9 +58,9 @@ def _terms(terms: Terms) -> schema.Terms:
 def _factor(factor: factors.Factor) -> schema.Factor:
     match factor:
         case factors.HingeFunction() if not factors.is_custom(factor):
-            return schema.Hinge(factor.variable, factor.knot, 1 if factor.direction > 0 else -1)
+            return schema.Hinge(factor.variable, factor.knot, factor.direction)
         case factors.CubicHinge(variable, knot, direction, lower, upper):
-            return schema.Cubic(variable, knot, 1 if direction > 0 else -1, lower, upper)
+            return schema.Cubic(variable, knot, direction, lower, upper)
         case factors.Linear(variable, origin):
             return schema.Linear(variable, origin)
         case factors.LevelSet(variable, levels, freedom):

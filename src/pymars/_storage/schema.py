@@ -14,7 +14,7 @@ VERSION = 1
 Estimator = Literal[
     "MARS", "MARSClassifier", "SparseMARS", "BoostedMARS", "MARSCV", "MARSClassifierCV"
 ]
-Hook = Literal["fit", "_find_best_split", "_is_valid_interaction"]
+Hook = Literal["fit", "_find_best_split", "_is_valid_interaction", "_settings"]
 
 # A `float` is finite, since JSON has no other numbers.
 NonFinite = Annotated[dict[Literal["float"], Literal["inf", "-inf", "nan"]], Meta(min_length=1)]
@@ -24,7 +24,6 @@ Value = Any  # see `values`
 Position = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1, le=2**53)]
 AtLeast0 = Annotated[float, Meta(ge=0)]
-Direction = Literal[1, -1]
 Matrix = list[list[float]]
 
 
@@ -55,12 +54,12 @@ class _Factor(Record, tag_field="kind"):
 
 class Hinge(_Factor, tag="hinge"):
     knot: float
-    direction: Direction
+    direction: int
 
 
 class Cubic(_Factor, tag="cubic"):
     knot: float
-    direction: Direction
+    direction: int
     lower: float
     upper: float
 

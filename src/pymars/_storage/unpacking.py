@@ -130,6 +130,8 @@ def _factor(stored: schema.Factor, columns: Sequence[Column]) -> factors.Factor:
         f"a factor does not suit the {column.kind} column {column.name!r}",
     )
     match stored:
+        case schema.Hinge(direction=sign) | schema.Cubic(direction=sign) if abs(sign) != 1:
+            raise ValueError(f"a hinge on {column.name!r} has direction {sign}")
         case schema.Hinge(_, knot, direction):
             return factors.HingeFunction(variable, knot, direction)
         case schema.Cubic(_, knot, direction, lower, upper):
@@ -152,7 +154,8 @@ def _factor(stored: schema.Factor, columns: Sequence[Column]) -> factors.Factor:
 def _response(stored: schema.Response) -> records.Response:
     loss, link, labels = stored.loss, stored.link, decode(stored.classes)
     require(link in _LINKS.get(loss, ()), f"the loss {loss!r} does not go with the {link} link")
-    classes, dtype = (), ""
+    classes: tuple[Any, ...] = ()
+    dtype = ""
     if loss == "log_loss":
         require(isinstance(labels, np.ndarray) and labels.ndim == 1, "classes should be a vector")
         classes, dtype = tuple(labels.tolist()), labels.dtype.str

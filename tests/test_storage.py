@@ -1,0 +1,421 @@
+"""Saving and loading."""
+
+import contextlib
+import dataclasses
+import datetime
+import json
+import math
+import os
+import pickle
+import stat
+from functools import reduce
+from operator import getitem
+
+import numpy as np
+import pandas as pd
+import pytest
+from fixtures.saved_models import FOLDER, PROBE, fit_all, results, training_data
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import pymars
+from pymars import MARS, BoostedMARS, HingeFunction, MARSClassifier
+from pymars._storage import document, values, write_atomically
+from pymars.losses import CustomLoss
+
+FIXTURES = sorted(FOLDER.glob("format_*/*.model.json"))
+NAMES = [path.name.removesuffix(".model.json") for path in FOLDER.glob("format_1/*.model.json")]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+
+rng = np.random.default_rng(0)
+X = rng.uniform(size=(80, 2))
+y = np.abs(X[:, 0] - 0.5) + X[:, 1] + rng.normal(0, 0.01, 80)
+
+
+class Wave(HingeFunction):
+    def __call__(self, X):
+        return np.sin(20 * self.direction * (X[:, self.variable] - self.knot))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return fit_all()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@pytest.fixture
+def reload(path):
+    def save_and_load(estimator):
+        estimator.save(path)
+        return pymars.load(path)
+
+    return save_and_load
+
+
+def stored(name):
+    return json.loads((FOLDER / "format_1" / f"{name}.model.json").read_text())
+
+
+def flattened(value):
+    """Every field of a model, at any depth, in a form that `==` compares exactly."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: flattened(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, pymars.BasisFunction):
+        return flattened(value.hinges)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return flattened(list(value.items()))
+    if isinstance(value, list | tuple):
+        return type(value), [*map(flattened, value)]
+    return "nan" if value != value else value
+
+
+@pytest.mark.parametrize("name", sorted(NAMES))
+def test_a_loaded_estimator_is_the_saved_one(name, fitted, reload, path):
+    original = fitted[name]
+    loaded = reload(original)
+    assert type(loaded) is type(original)
+    assert flattened(loaded._model) == flattened(original._model)
+    for table in (PROBE, training_data()[0]):
+        assert results(loaded, table) == results(original, table)
+    assert str(loaded.summary()) == str(original.summary())
+    assert loaded.feature_names_in_.tolist() == list(PROBE)
+    content = path.read_bytes()
+    json.loads(content, parse_constant=pytest.fail)
+    loaded.save(path)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_files_from_earlier_releases_open(file):
+    loaded = pymars.load(file)
+    expected = json.loads(file.with_name(file.name.replace("model", "results")).read_text())
+    found = results(loaded)
+    for name, listed in expected.items():
+        if np.asarray(listed).dtype.kind == "f":  # processors differ in the last bit
+            np.testing.assert_allclose(found[name], listed, rtol=1e-12)
+        else:
+            assert found[name] == listed
+    assert "dose" in str(loaded.summary())
+
+
+def test_the_fixtures_cover_every_factor_and_record(fitted):
+    assert set(NAMES) == set(fitted)
+    models = [stored(name)["model"] for name in NAMES]
+    kinds = {factor["kind"] for model in models for term in model["terms"] for factor in term}
+    assert kinds == {"hinge", "cubic", "linear", "levels", "missing", "present"}
+    for record in ("path", "stages", "tuning"):
+        assert any(model[record] for model in models), record
+
+
+def test_pruning_after_loading(fitted, reload):
+    original = fitted["additive"]
+    pruned = reload(reload(original).prune(penalty=25))
+    assert len(pruned.coefficients_) < len(original.coefficients_)
+    assert flattened(pruned._model) == flattened(original.prune(penalty=25)._model)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"knots": {0: np.array([0.5], dtype=np.float32), 1: (0.2, 0.4)}},
+        {"monotonic_cst": {1: 1}, "linear_features": np.array([False, True])},
+        {"interaction_cst": [{0}, range(1, 2)], "hinge_types": [HingeFunction]},
+        {"max_terms": np.int64(5), "penalty": np.float64(2.5), "smooth": np.True_},
+        {"loss": "quantile", "quantile": 0.8, "n_jobs": 1},
+    ],
+    ids=lambda options: "+".join(options),
+)
+def test_options_survive_and_refit_alike(options, reload):
+    original = MARS(**{"max_terms": 6, **options}).fit(X, y)
+    loaded = reload(original)
+    assert flattened(loaded.get_params()) == flattened(original.get_params())
+    assert not hasattr(loaded, "feature_names_in_")
+    np.testing.assert_array_equal(clone(loaded).fit(X, y).predict(X), original.predict(X))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [-math.inf, "inf", -0.0, 5e-324, 10**30, True, None],
+        {(1, 2): {"float": "inf"}, datetime.date(2024, 1, 2): datetime.datetime(2024, 1, 2, 3)},
+        np.array(["2024-01-02", "NaT"], dtype="M8[D]"),
+        np.array([[1.5, np.nan]]),
+    ],
+)
+def test_values_that_json_lacks(value):
+    text = json.dumps(values.encode(value), allow_nan=False)
+    assert repr(values.decode(json.loads(text))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([3, 7], dtype=np.int8),
+        np.array([2**63, 2**64 - 1], dtype=np.uint64),
+        np.array([0, 1], dtype=np.float32),
+        np.array([False, True]),
+        np.array(["1", "né"]),
+        np.array(["no", "yes"], dtype=object),
+        np.array(["2024-01-01", "2025-01-01"], dtype="M8[D]"),
+    ],
+    ids=lambda labels: labels.dtype.str,
+)
+def test_labels_keep_their_type(labels, reload):
+    original = MARSClassifier(3).fit(X, labels[(y > 0.7).astype(int)])
+    np.testing.assert_array_equal(reload(original).predict(X), original.predict(X), strict=True)
+
+
+def test_levels_keep_their_type(reload):
+    codes = np.resize([1, 2.5, math.inf, 1e30], len(X))
+    table = pd.DataFrame({"code": codes, "text": codes.astype(str), "flag": codes > 2})
+    original = MARS(categorical_features=table.columns).fit(table, y + 5 * np.isinf(codes))
+    loaded = reload(original)
+    assert repr(loaded._model.columns) == repr(original._model.columns)
+    assert loaded.categorical_features.tolist() == list(table)
+    np.testing.assert_array_equal(loaded.predict(table), original.predict(table))
+
+
+@pytest.mark.parametrize("n_rows", [1, 12])
+def test_infinite_gcv(n_rows, reload):
+    original = MARS(penalty=20, endspan=1, pruning="none").fit(X[:n_rows], y[:n_rows])
+    assert reload(original).gcv_score_ == math.inf
+
+
+def test_a_constant_model(reload):
+    assert reload(MARS().fit(X, np.full(len(X), 2.0))).predict(X[:1]) == pytest.approx(2)
+
+
+def test_an_unfitted_estimator_is_refused(path):
+    with pytest.raises(NotFittedError):
+        MARS().save(path)
+
+
+def test_custom_code_is_refused_and_nothing_is_written(path):
+    waves = MARS(3, hinge_types=[Wave]).fit(X[:30], y[:30])
+    loss = CustomLoss(lambda y, p: (p - y) ** 2, lambda y, p: 2 * (p - y))
+    for estimator, cause in [
+        (waves, "custom factor Wave"),
+        (waves.prune(n_terms=1), "pruned term"),
+        (MARS(3, loss=loss).fit(X, y), "CustomLoss"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            estimator.save(path)
+    assert not list(path.parent.iterdir())
+
+
+def steep(n_terms, n_interactions):
+    return 5.0
+
+
+@pytest.mark.parametrize(
+    ("estimator", "option", "name"),
+    [
+        (MARS(6, penalty=steep), "penalty", "steep"),
+        (MARS(6, knots=np.unique), "knots", "unique"),
+        (MARS(1, hinge_types=[HingeFunction, Wave]), "hinge_types", "Wave"),
+        (
+            BoostedMARS(2, early_stopping=True, random_state=np.random.RandomState(0)),
+            "random_state",
+            "RandomState",
+        ),
+    ],
+)
+def test_what_only_fitting_used_is_saved_by_name(estimator, option, name, reload):
+    loaded = pickle.loads(pickle.dumps(reload(reload(estimator.fit(X, y)))))
+    for copy in (loaded, clone(loaded)):
+        with pytest.raises(ValueError, match=f"name of {name}|{name}, saved by name only"):
+            copy.fit(X, y)
+    np.testing.assert_array_equal(loaded.predict(X), estimator.predict(X))
+    if isinstance(loaded, MARS):
+        assert loaded.prune().gcv_score_ == estimator.gcv_score_
+    loaded.set_params(**{option: getattr(estimator, option)}).fit(X, y)
+
+
+def test_a_very_long_option_is_saved_by_name(reload, monkeypatch):
+    monkeypatch.setattr(document, "MAX_OPTION_BYTES", 100)
+    assert "a long dict" in repr(reload(MARS(3, knots={0: X[:, 0]}).fit(X, y)).knots)
+
+
+def test_a_subclass_loads_as_its_base(reload):
+    class Small(MARS):
+        def __init__(self, size=4):
+            super().__init__(max_terms=size)
+            self.size = size
+
+    loaded = reload(Small().fit(X, y))
+    assert type(loaded) is MARS
+    assert len(loaded.fit(X, y).coefficients_) == 4
+
+
+def test_a_subclass_with_hooks_cannot_be_refitted(reload):
+    class FirstOnly(MARS):
+        def _is_valid_interaction(self, basis, new_hinge):
+            return new_hinge.variable == 0
+
+    loaded = reload(reload(FirstOnly(4).fit(X, y)))
+    for copy in (loaded, clone(loaded), loaded.prune(n_terms=2)):
+        with pytest.raises(ValueError, match=r"FirstOnly\._is_valid_interaction"):
+            copy.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"[]", b"{}", b"\xff\xfe", b"a,b\n1,2\n", pickle.dumps(MARS()), b'{"a":' * 10**5],
+    ids=lambda content: repr(content[:6]),
+)
+def test_other_files_are_refused(content, path):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=r"model\.json.*not a PyMARS model"):
+        pymars.load(path)
+
+
+def test_a_truncated_file_is_refused(path):
+    content = FIXTURES[0].read_bytes()
+    for length in range(1, len(content) - 1, 499):
+        path.write_bytes(content[:length])
+        with pytest.raises(ValueError, match="damaged"):
+            pymars.load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(path):
+    path.write_text('{"format": "pymars", "version": 2, "model": "anything"}')
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        pymars.load(path)
+
+
+def hinge(**fields):
+    return {"kind": "hinge", "variable": 0, "knot": 0.5, "direction": 1, **fields}
+
+
+def levels(variable, *listed):
+    return {"kind": "levels", "variable": variable, "levels": listed, "freedom": 0}
+
+
+def changed(name, keys, value):
+    data = stored(name)
+    reduce(getitem, keys[:-1], data)[keys[-1]] = value
+    return json.dumps(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "cause"),
+    [
+        ("additive", "estimator", "os.system", "Invalid enum"),
+        ("additive", "estimator", "BoostedMARS", "not that of a BoostedMARS"),
+        ("additive", "estimator", "MARSClassifier", "not that of a MARSClassifier"),
+        ("additive", "hooks.predict", "x", "Invalid enum"),
+        ("additive", "options.colour", 1, "no option 'colour'"),
+        ("additive", "options.n_jobs", "all", "n_jobs must be"),
+        ("additive", "options.knots", {"class": "os.system"}, "not a known kind"),
+        ("additive", "options.knots", {"array": [""], "dtype": "<U99999999"}, "not a known kind"),
+        ("additive", "options.knots", {"array": [300], "dtype": "|i1"}, "not a valid value"),
+        ("additive", "model.extra", 1, "unknown field"),
+        ("additive", "model.coefficients.0.0", math.nan, "malformed"),
+        ("additive", "model.coefficients.0.0", {"float": "inf"}, "Expected `float`"),
+        ("additive", "model.coefficients.0", [1.0, 2.0], "coefficients should have shape"),
+        ("additive", "model.terms.0", [hinge(knot=0.1)], "intercept first"),
+        ("additive", "model.terms.1", [hinge(variable=6)], "column 6 of only 6"),
+        ("additive", "model.terms.1", [hinge(variable=-1)], ">= 0"),
+        ("additive", "model.terms.1", [hinge(direction=0)], "direction 0"),
+        ("additive", "model.terms.1", [hinge(variable=2)], "category column 'region'"),
+        ("additive", "model.terms.1", [hinge(kind="cubic", lower=1, upper=0)], "side knots"),
+        ("additive", "model.terms.1", [levels(0, "east")], "number column 'dose'"),
+        ("additive", "model.terms.1", [levels(2, "up")], "levels do not match"),
+        ("additive", "model.columns.0.name", "age", "same name"),
+        ("additive", "model.columns.0.quantiles", [], "sorted quantiles"),
+        ("additive", "model.columns.2.levels.0", "north", "distinct levels"),
+        ("additive", "model.path.pool.1", [hinge(variable=9)], "column 9"),
+        ("additive", "model.path.subsets.1.members.1", 99, "positions below"),
+        ("additive", "model.path.moments.information", [[1.0]], "information should have"),
+        ("additive", "model.response.link", "log", "does not go with"),
+        ("binary", "model.response.classes.array", [True, True], "classes do not go with"),
+        ("boosted", "model.stages.1.members.1", 99, "positions below"),
+        ("sparse", "model.tuning.results.gcv", [], "ragged"),
+    ],
+)
+def test_damage_is_named(name, place, value, cause, path):
+    keys = [int(key) if key.isdigit() else key for key in place.split(".")]
+    path.write_text(changed(name, keys, value))
+    with pytest.raises(ValueError, match=f"Cannot load.*damaged.*{cause}"):
+        pymars.load(path)
+
+
+def places(data, keys=()):
+    """The keys that lead to each part of a document, with two items from each list."""
+    items = data.items() if isinstance(data, dict) else ()
+    for key, item in enumerate(data[:2]) if isinstance(data, list) else items:
+        yield (*keys, key)
+        yield from places(item, (*keys, key))
+
+
+@pytest.mark.filterwarnings("ignore:Missing values")
+@pytest.mark.parametrize("name", sorted(NAMES))
+def test_random_damage_is_refused_or_harmless(name, path):
+    rng, everywhere = np.random.default_rng(0), list(places(stored(name)))
+    junk = [None, -1, 0, 7, 0.5, "x", True, [], [[]], {}]
+    for _ in range(40):
+        keys, value = everywhere[rng.integers(len(everywhere))], junk[rng.integers(len(junk))]
+        path.write_text(changed(name, keys, value))
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            results(pymars.load(path))
+
+
+def test_an_oversized_file_is_refused_unread(path):
+    with path.open("wb") as file:
+        file.truncate(document.MAX_BYTES + 1)
+    with pytest.raises(ValueError, match="limit of 128 MiB"):
+        pymars.load(path)
+
+
+def test_save_does_not_write_what_load_would_refuse(path, monkeypatch):
+    estimator = MARS(4).fit(X, y)
+    with pytest.raises(ValueError, match="max_terms must be"):
+        estimator.set_params(max_terms=0).save(path)
+    monkeypatch.setattr(document, "MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match=r"Cannot save.*limit"):
+        estimator.set_params(max_terms=4).save(path)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_old_file(failure, path, monkeypatch):
+    def fail(descriptor):
+        raise failure
+
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        MARS(4).fit(X, y).save(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_text() == "old"
+
+
+def test_an_error_names_the_path_that_was_given(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"model\.json"):
+        write_atomically(tmp_path / "absent" / "model.json", b"")
+
+
+@posix_only
+def test_permissions_and_links_behave_as_with_open(path):
+    plain, link = path.with_name("plain"), path.with_name("link")
+    plain.touch()
+    write_atomically(path, b"first")
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    link.symlink_to(path)
+    write_atomically(link, b"second")
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"second", 0o640)
+
+
+@posix_only
+def test_a_pipe_is_written_to_and_not_replaced(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write_atomically(path, b"through")
+        assert reader.read() == b"through"
