@@ -1,0 +1,88 @@
+"""Terms as py-earth lists and writes them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pymars._model.factors import CubicHinge, Factor, HingeFunction, IsMissing, Linear
+from pymars._model.model import Model
+from pymars._model.terms import BasisFunction
+
+
+@dataclass(frozen=True, repr=False)
+class Term:
+    """One term of the forward pass, which may since have been pruned."""
+
+    function: BasisFunction
+    name: str
+    pruned: bool
+
+    def is_pruned(self) -> bool:
+        return self.pruned
+
+    def degree(self) -> int:
+        return self.function.degree
+
+    def variables(self) -> set[int]:
+        return set(self.function.variables)
+
+    def has_knot(self) -> bool:
+        """Whether the last factor is a hinge."""
+        return bool(self._last_factor().get_knot_info())
+
+    def get_knot(self) -> float:
+        """The last factor's knot."""
+        if not self.has_knot():
+            raise ValueError(f"{self.name} does not end in a hinge.")
+        return self._last_factor().get_knot_info()[0][1]
+
+    def get_variable(self) -> int | None:
+        """The position of the last factor's column; None for the intercept."""
+        return next(iter(self._last_factor().variables), None)
+
+    def _last_factor(self) -> BasisFunction:
+        return BasisFunction(self.function.hinges[-1:])
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Basis(list[Term]):
+    """Every term of the forward pass, in the order of entry."""
+
+    @classmethod
+    def of(cls, model: Model, labels: Sequence[str]) -> "Basis":
+        path = model.path
+        assert path is not None
+        pruned = path.dropped[: len(path.subsets) - len(model.terms)]
+        kept = iter(model.terms)  # not from the pool, since they may have been smoothed
+        basis = cls()
+        for position, grown in enumerate(path.pool[: len(path.subsets)]):
+            function = grown if position in pruned else next(kept)
+            basis.append(Term(function, _name(function, labels), position in pruned))
+        return basis
+
+    def piter(self) -> Iterator[Term]:
+        """The terms that were kept, in the order of `coef_`."""
+        return (term for term in self if not term.pruned)
+
+    def plen(self) -> int:
+        """How many terms were kept."""
+        return len(list(self.piter()))
+
+
+def _name(term: BasisFunction, labels: Sequence[str]) -> str:
+    names = [_factor_name(factor, labels[factor.variable]) for factor in reversed(term.hinges)]
+    return "*".join(names) or "(Intercept)"
+
+
+def _factor_name(factor: Factor, label: str) -> str:
+    match factor:
+        case HingeFunction() if factor.direction > 0:
+            return f"h({label}{-factor.knot:+g})"
+        case HingeFunction():
+            return f"h({factor.knot:g}-{label})"
+        case CubicHinge(_, knot, direction, lower, upper):
+            return f"C({label}|s={direction:+d},{lower:g},{knot:g},{upper:g})"
+        case Linear(_, origin):
+            return f"({label}{-origin:+g})" if origin else label
+    return f"missing({label})" if isinstance(factor, IsMissing) else f"present({label})"

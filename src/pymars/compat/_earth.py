@@ -1,0 +1,327 @@
+"""The `Earth` estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pymars._core.arrays import Floats
+from pymars._estimators.base import with_options
+from pymars._estimators.mars import MARS
+from pymars._table import vectors
+from pymars._table.references import position_of, positions_of
+from pymars.compat._basis import Basis
+from pymars.compat._options import translate
+from pymars.compat._tables import ruled_table
+
+_IMPORTANCES = {"gcv": "gcv_importance", "rss": "rss_importance", "nb_subsets": "subset_counts"}
+
+
+@with_options
+class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
+    """py-earth's `Earth`, fitted by PyMARS. The knots are PyMARS's own, so they will differ.
+
+    None stands for py-earth's default throughout.
+
+    Parameters
+    ----------
+    max_terms : int, default=min(2 * n_features + n_samples // 10, 400)
+        The most terms that the forward pass builds.
+    max_degree : int, default=1
+    allow_missing : bool, default=False
+        Accept NaN in X, and `missing` masks.
+    penalty : float, default=3.0
+        GCV's charge for a pair of terms, so twice the `penalty` of `MARS`.
+    endspan_alpha, minspan_alpha : float, default=0.05
+        The levels of Friedman's formulas for the spans.
+    endspan, minspan : int, default=-1
+        The rows kept free of knots at each end, and between knots. -1 uses the formula.
+    thresh : float, default=0.001
+        Stop when a step would add less than this to R².
+    zero_tol : float, default=1e-12
+        Larger values are refused, since PyMARS has no absolute tolerance.
+    min_search_points, check_every, use_fast, fast_K, fast_h
+        These only tuned py-earth's speed, and have no effect.
+    allow_linear : bool, default=True
+        If False, only `linvars` and columns with two values enter without a knot.
+    smooth : bool, default=False
+        Round each hinge into a cubic.
+    enable_pruning : bool, default=True
+    feature_importance_type : {"gcv", "rss", "nb_subsets"} or a list of them, optional
+    verbose : int, default=0
+
+    Attributes
+    ----------
+    mars_ : MARS
+        The fitted estimator, for saving, exporting and everything else that PyMARS offers.
+    basis_ : list
+        The forward pass's terms, each with `is_pruned()`. `basis_.piter()` yields the kept ones.
+    coef_ : array of shape (n_responses, n_kept_terms)
+    mse_, rsq_, gcv_, grsq_ : float
+        Training mean squared error and GCV, and the share of each that the terms remove.
+    feature_importances_ : array, dict of arrays or None
+        For one `feature_importance_type`, several or none.
+    xlabels_ : list of str
+    """
+
+    max_terms: int | None = None
+    max_degree: int | None = None
+    allow_missing: bool = False
+    penalty: float | None = None
+    endspan_alpha: float | None = None
+    endspan: int | None = None
+    minspan_alpha: float | None = None
+    minspan: int | None = None
+    thresh: float | None = None
+    zero_tol: float | None = None
+    min_search_points: int | None = None
+    check_every: int | None = None
+    allow_linear: bool | None = None
+    use_fast: bool | None = None
+    fast_K: int | None = None
+    fast_h: int | None = None
+    smooth: bool | None = None
+    enable_pruning: bool = True
+    feature_importance_type: str | Sequence[str] | None = None
+    verbose: int = 0
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        output_weight: Any = None,
+        missing: Any = None,
+        xlabels: Sequence[str] | None = None,
+        linvars: Sequence[str | int] | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_responses)
+        sample_weight : array of shape (n_samples,), optional
+            Only the ratios matter.
+        output_weight : array of shape (n_responses,), optional
+            Multiplies each response's squared error, in the response's own units.
+        missing : boolean array shaped as X, optional
+            The cells to treat as missing, besides those that are NaN.
+        xlabels : list of str, optional
+            Names for the columns. The default is a data frame's own, or x0, x1, ...
+        linvars : list of names or positions, optional
+            Columns that get no knots.
+        """
+        criteria = self._criteria()
+        matrix = self._matrix(X, missing, reset=True)
+        labels = self._labels(xlabels, matrix.shape[1])
+        responses = _responses(y, len(matrix))
+        weights = _row_weights(sample_weight, len(matrix))
+        mars = translate(
+            self.get_params(),
+            matrix if weights is None else matrix[weights > 0],
+            positions_of(linvars, labels, "linvars"),
+            _output_weights(output_weight, responses.shape[1]),
+        )
+        mars.fit(pd.DataFrame(matrix, columns=labels), _squeezed(responses), weights)
+        self._adopt(mars, criteria)
+        return self
+
+    def predict(self, X: Any, missing: Any = None) -> Floats:
+        """The predictions, (n_samples,) for one response and otherwise (n_samples, n_responses)."""
+        frame = self._frame(X, missing)
+        return self.mars_.predict(frame)
+
+    def transform(self, X: Any, missing: Any = None) -> Floats:
+        """The value of each kept term on each row, in the order of `coef_`."""
+        frame = self._frame(X, missing)
+        return self.mars_.transform(frame)
+
+    def predict_deriv(self, X: Any, variables: Any = None, missing: Any = None) -> Floats:
+        """The slopes, (n_samples, n_variables, n_responses).
+
+        `variables` is a column's name or position, or a list of them. The default is every column.
+        """
+        frame = self._frame(X, missing)
+        slopes = np.atleast_3d(self.mars_.predict_deriv(frame))
+        if variables is None:
+            return slopes
+        listed = [variables] if np.isscalar(variables) else variables
+        return slopes[:, [position_of(variable, self.xlabels_, "variables") for variable in listed]]
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        output_weight: Any = None,
+        missing: Any = None,
+    ) -> float:
+        """R², with the squared errors of several responses pooled."""
+        predicted = np.column_stack([self.predict(X, missing)])
+        scale = np.sqrt(_output_weights(output_weight, predicted.shape[1]))
+        return float(
+            r2_score(
+                _responses(y, len(predicted)) * scale,
+                predicted * scale,
+                sample_weight=_row_weights(sample_weight, len(predicted)),
+                multioutput="variance_weighted",
+            )
+        )
+
+    def summary(self) -> str:
+        """A table of the terms and their coefficients, and the fit's scores."""
+        check_is_fitted(self)
+        n_responses, kept = len(self.coef_), iter(self.coef_.T)
+        headings = [f"Coefficient {k}" for k in range(n_responses)]
+        header = ["Basis Function", "Pruned", *(headings if n_responses > 1 else ["Coefficient"])]
+        rows = [
+            [term, "Yes", *[None] * n_responses] if term.is_pruned() else [term, "No", *next(kept)]
+            for term in self.basis_
+        ]
+        return (
+            f"Earth Model\n{ruled_table(header, rows)}\n"
+            f"MSE: {self.mse_:.4f}, GCV: {self.gcv_:.4f}, "
+            f"RSQ: {self.rsq_:.4f}, GRSQ: {self.grsq_:.4f}"
+        )
+
+    def trace(self) -> str:
+        """Tables of the steps of the forward pass and of the pruning pass."""
+        check_is_fitted(self)
+        mars = self.mars_
+        text = f"Forward Pass\n{self._steps(mars.forward_history_)}\n{mars.stop_reason_}"
+        if mars.pruning == "none":
+            return text
+        return (
+            f"{text}\n\nPruning Pass\n{self._steps(mars.pruning_history_)}\n"
+            f"Selected iteration: {len(self.basis_) - self.basis_.plen()}"
+        )
+
+    def summary_feature_importances(self, sort_by: str | None = None) -> str:
+        """A table of the importances, sorted by one of them; empty if none was asked for."""
+        check_is_fitted(self)
+        if sort_by is not None and sort_by not in self._importances:
+            raise ValueError(
+                f"sort_by must be among the fitted feature_importance_type, "
+                f"{list(self._importances)}; got {sort_by!r}."
+            )
+        table = pd.DataFrame(self._importances, index=self.xlabels_)
+        if sort_by is not None:
+            table = table.sort_values(sort_by, ascending=False, kind="stable")
+        return "" if table.empty else str(table.to_string(float_format="{:.2f}".format))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The name of each column of `transform`, with `input_features` in place of `xlabels_`."""
+        check_is_fitted(self)
+        labels = self.xlabels_ if input_features is None else input_features
+        basis = Basis.of(self.mars_._model, self._labels(labels, len(self.xlabels_)))
+        return np.array([*map(str, basis.piter())], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "mars_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.allow_missing)
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _adopt(self, mars: MARS, criteria: list[str]) -> None:
+        model = mars._model
+        quality, null = model.quality, model.training.null
+        self.mars_ = mars
+        self.xlabels_ = [column.name for column in model.columns]
+        self.basis_, self.coef_ = Basis.of(model, self.xlabels_), model.coefficients.T.copy()
+        self.mse_, self.gcv_ = quality.loss / model.training.n_samples, quality.gcv
+        self.rsq_, self.grsq_ = _gain(quality.loss, null.loss), _gain(quality.gcv, null.gcv)
+        raw = {name: getattr(model.effects, _IMPORTANCES[name]) for name in criteria}
+        self._importances = {name: values / (values.sum() or 1.0) for name, values in raw.items()}
+        self.feature_importances_ = (
+            self._importances[criteria[0]] if len(raw) == 1 else dict(self._importances) or None
+        )
+
+    def _criteria(self) -> list[str]:
+        asked = self.feature_importance_type
+        criteria = [asked] if isinstance(asked, str) else list(asked or ())
+        if not _IMPORTANCES.keys() >= set(criteria):
+            raise ValueError(
+                f"feature_importance_type must be among {list(_IMPORTANCES)}; got {asked!r}."
+            )
+        return criteria
+
+    def _labels(self, given: Any, n_inputs: int) -> list[str]:
+        if given is None:
+            given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(n_inputs)])
+        labels = [*map(str, given)]
+        if len(labels) != n_inputs:
+            raise ValueError(f"X has {n_inputs} columns, but {len(labels)} labels were given.")
+        return labels
+
+    def _matrix(self, X: Any, missing: Any, reset: bool) -> Floats:
+        """X as floats with NaN for its gaps. As in py-earth, a vector is one column."""
+        if np.asarray(X).ndim == 1 and (reset or len(self.xlabels_) == 1):
+            X = np.asarray(X)[:, None]
+        matrix = validate_data(
+            self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
+        )
+        if missing is not None:
+            mask = np.column_stack([np.asarray(missing, dtype=bool)])
+            if mask.shape != matrix.shape:
+                raise ValueError(f"missing must have X's shape, {matrix.shape}; got {mask.shape}.")
+            matrix = np.where(mask, np.nan, matrix)
+        if not self.allow_missing and np.isnan(matrix).any():
+            raise ValueError("X has missing values (NaN), which need allow_missing=True.")
+        return np.asarray(matrix)
+
+    def _frame(self, X: Any, missing: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return pd.DataFrame(self._matrix(X, missing, reset=False), columns=self.xlabels_)
+
+    def _steps(self, history: pd.DataFrame) -> str:
+        training = self.mars_._model.training
+        null, n = training.null, training.n_samples
+        rows = []
+        for step, term, size, rss, gcv in history.itertuples():
+            gains = f"{_gain(rss, null.loss):z.4f}", f"{_gain(gcv, null.gcv):z.4f}"
+            rows.append([step, term or "-", size, rss / n, gcv, *gains])
+        return ruled_table(["iter", "term", "terms", "mse", "gcv", "rsq", "grsq"], rows)
+
+
+def _responses(y: Any, n_rows: int) -> Floats:
+    if y is None:
+        raise ValueError("Earth requires y to be passed, but the target y is None.")
+    return np.column_stack([vectors.read_numbers(y, "y", n_rows)])
+
+
+def _row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    return vectors.read_weights(_squeezed(np.asarray(sample_weight)), n_rows)
+
+
+def _output_weights(output_weight: Any, n_responses: int) -> Floats:
+    if output_weight is None:
+        return np.ones(n_responses)
+    weights = np.asarray(output_weight, dtype=np.float64)
+    if weights.shape != (n_responses,) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(
+            f"output_weight must have a positive number for each of the {n_responses} response(s); "
+            f"got {output_weight!r}."
+        )
+    return weights
+
+
+def _squeezed(values: Floats) -> Floats:
+    """A matrix of one column as a vector."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _gain(error: float, null_error: float) -> float:
+    """The share of a constant model's error that is gone; 1 if it had none."""
+    return 1 - error / null_error if null_error else 1.0

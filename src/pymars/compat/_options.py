@@ -1,0 +1,94 @@
+"""Translate py-earth's arguments into a `MARS`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, replace
+from typing import Any
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._estimators.base import with_options
+from pymars._estimators.mars import MARS
+from pymars._estimators.options import check_options
+from pymars._fitting.settings import Settings
+from pymars._model.factors import Factor, HingeFunction
+from pymars._model.terms import BasisFunction
+from pymars._search.knots import Spans
+from pymars._table.encoding import Encoding
+
+_ALPHA, _PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
+
+
+@with_options
+class EarthMARS(MARS):
+    """`MARS` with the two settings that only py-earth's interface offers."""
+
+    _: KW_ONLY
+    output_weights: Sequence[float] | None = None
+    bent_features: Mapping[int, float] | None = None  # inputs that need a knot, and their minima
+
+    def _settings(self, encoding: Encoding) -> Settings:
+        settings = super()._settings(encoding)
+        rules = replace(settings.rules, hook=self._bends if self.bent_features else None)
+        return replace(settings, rules=rules, output_weights=self.output_weights)
+
+    def _bends(self, parent: BasisFunction, factor: Factor) -> bool:
+        # The search proposes a linear factor as the hinge at the input's minimum.
+        minimum = (self.bent_features or {}).get(factor.variable)
+        return not (isinstance(factor, HingeFunction) and factor.knot == minimum)
+
+
+def translate(
+    given: Mapping[str, Any], rows: Floats, linear: frozenset[int], output_weights: Floats
+) -> MARS:
+    """The unfitted estimator for py-earth's arguments, given the rows of X that have weight."""
+
+    def option(theirs: str, ours: str, default: Any) -> Any:
+        value = default if given[theirs] is None else given[theirs]
+        if ours in ("minspan", "endspan") and value == -1:
+            return "auto"
+        value = 1 if ours == "minspan" and value == 0 else value
+        try:
+            check_options({ours: value})
+        except ValueError as error:
+            raise ValueError(str(error).replace(ours, theirs, 1)) from None
+        return value
+
+    if given["zero_tol"] is not None and not 0 <= given["zero_tol"] <= _ZERO_TOL:
+        raise ValueError(
+            f"zero_tol={given['zero_tol']!r} is not supported: PyMARS judges rounding error "
+            "relative to the data's scale. Leave it out."
+        )
+    if callable(given["penalty"]):
+        raise ValueError("penalty must be a number; for a function, use pymars.MARS.")
+    n_rows, n_inputs = rows.shape
+    alpha = option("minspan_alpha", "alpha", _ALPHA)
+    endspan_alpha = option("endspan_alpha", "alpha", _ALPHA)
+    endspan = option("endspan", "endspan", "auto")
+    if endspan == "auto" and endspan_alpha != alpha:
+        endspan = Spans(None, None, endspan_alpha, n_inputs).at_ends(interaction=False)
+    options = {
+        "max_terms": option("max_terms", "max_terms", min(2 * n_inputs + n_rows // 10, 400)),
+        "max_degree": option("max_degree", "max_degree", 1),
+        "penalty": option("penalty", "penalty", _PENALTY) / 2,  # py-earth charges for a pair
+        "minspan": option("minspan", "minspan", "auto"),
+        "endspan": endspan,
+        "alpha": alpha,
+        "smooth": bool(given["smooth"]),
+        "verbose": option("verbose", "verbose", 0),
+        "threshold": option("thresh", "threshold", _THRESH),
+        "linear_features": sorted(linear) or None,
+        "weight_type": "relative",
+        "pruning": "backward" if given["enable_pruning"] else "none",
+    }
+    allow_linear = given["allow_linear"] is None or given["allow_linear"]
+    if allow_linear and len(output_weights) == 1:
+        return MARS(**options)
+    bent = None if allow_linear else _bendable(rows, linear)
+    return EarthMARS(**options, output_weights=output_weights.tolist(), bent_features=bent)
+
+
+def _bendable(rows: Floats, linear: frozenset[int]) -> dict[int, float]:
+    """The minimum of each input that can have a knot. The others can only enter linearly."""
+    distinct = (np.unique(column[~np.isnan(column)]) for column in rows.T)
+    return {j: float(v[0]) for j, v in enumerate(distinct) if len(v) > 2 and j not in linear}
