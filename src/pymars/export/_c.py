@@ -90,8 +90,7 @@ class _C(Printer):
     def _scores(self) -> list[str]:
         # Compilers warn of an array that no term happens to read.
         body = [" ".join(f"(void){name};" for name in self._arrays)]
-        for layer in self.formula.layers[:-1]:
-            body += [f"const double {step.name} = {self(step.value)};" for step in layer]
+        body += [f"const double {s.name} = {self(s.value)};" for s in self.formula.factors]
         for k, step in enumerate(self.formula.scores):
             *lines, last = self.lines(step.value)
             body += [f"out[{k}] =", *indented([*lines, f"{last};"])]

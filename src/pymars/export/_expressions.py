@@ -108,9 +108,7 @@ def clip(value: Expression, low: Expression, high: Expression) -> Expression:
 
 
 def difference(left: Expression, right: Expression) -> Expression:
-    """`left - right`, as a person would write it: without `- 0`, `0 -` or `- -3`."""
-    if isinstance(right, Point) and right.value <= 0:
-        return Sum(((1, left), (1, Point(-right.value, right.column)))) if right.value else left
+    """`left - right`, as a person would write it: without `- 0` or `0 -`."""
     if right is ZERO:
         return left
     return Sum(((-1, right),) if left is ZERO else ((1, left), (-1, right)))

@@ -61,8 +61,9 @@ class Formula:
     probabilities: dict[str, Expression]
 
     @property
-    def layers(self) -> list[tuple[Step, ...]]:
-        return [layer for layer in (self.inputs, self.ramps, self.bends, self.scores) if layer]
+    def factors(self) -> tuple[Step, ...]:
+        """Every step that comes before the scores."""
+        return (*self.inputs, *self.ramps, *self.bends)
 
     @property
     def outputs(self) -> dict[str, Expression]:
@@ -173,7 +174,8 @@ class _Builder:
         if column.clipped:
             value = clip(value, Point(column.low, j), Point(column.high, j))
         x = self._step(self._inputs, value, "x", column.name)
-        return difference(x, Point(knot, j)) if direction > 0 else difference(Point(knot, j), x)
+        point = Point(knot, j) if knot or column.kind == "date" else ZERO
+        return difference(x, point) if direction > 0 else difference(point, x)
 
     def _bend(self, factor: CubicHinge) -> Step:
         """The cubic, which stops rising at the far side knot, plus a hinge from there on."""

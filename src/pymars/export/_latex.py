@@ -5,10 +5,12 @@ from typing import Any, ClassVar
 
 from pymars._model.columns import Level
 from pymars._model.naming import Names
-from pymars.export._expressions import Gap, Member, Number, Point, Read, Step, Sum, Winner
+from pymars.export._expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
 from pymars.export._formula import Formula, Offset, formula_of
 from pymars.export._printer import Printer
 
+_BRACKETS_NOTE = r"[\,\cdot\,] \text{ is 1 where it holds, and otherwise makes its term 0.}"
+_DATES_NOTE = r"\text{Differences of dates are in days.}"
 _ESCAPES = (
     {character: "\\" + character for character in "#$%&_{}"}
     | {character: character + "{}" for character in "-'`,!?"}  # these would form ligatures
@@ -58,7 +60,7 @@ class _Latex(Printer):
             for letter, layer in (("s", formula.bends), ("u", formula.ramps))
             for k, step in enumerate(layer, 1)
         }
-        self._notes: dict[str, None] = {}
+        self._notes: set[str] = set()
 
     def equation(self) -> str:
         formula, rows = self.formula, []
@@ -69,7 +71,7 @@ class _Latex(Printer):
         if formula.model.response.link == "softmax":
             rows.append(r"\Pr(k) ={}& e^{\eta_k} \big/ \textstyle\sum_j e^{\eta_j}")
         rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
-        rows += [f"& {note}" for note in self._notes]
+        rows += [f"& {note}" for note in sorted(self._notes)]
         return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"
 
     def number(self, number: Number) -> str:
@@ -77,13 +79,17 @@ class _Latex(Printer):
         if isinstance(number, Point):
             placed = self._names.value(number.column, number.value)
             if self.columns[number.column].kind == "date":
-                self._notes[r"\text{Differences of dates are in days.}"] = None
+                self._notes.add(_DATES_NOTE)
                 return rf"\text{{{placed}}}"
             text = min(text, placed, key=lambda written: abs(float(written) - number.value))
         mantissa, _, exponent = text.partition("e")
         return mantissa.removesuffix(".0") + (exponent and rf" \times 10^{{{int(exponent)}}}")
 
     def step(self, step: Step) -> str:
+        match step.value:
+            case Call("min", (Call("max", (Read() as read, low)), high)):  # clipping
+                self._notes.add(rf"{self(read)} \text{{ is held to }} [{self(low)}, {self(high)}].")
+                return self(read)
         return self._symbols.get(step) or self(step.value)
 
     def read(self, read: Read) -> str:
@@ -103,9 +109,7 @@ class _Latex(Printer):
         raise AssertionError("An equation names its link, and picks no label.")
 
     def _indicator(self, condition: str) -> str:
-        self._notes[r"[\,\cdot\,] \text{ is 1 where it holds, and otherwise makes its term 0.}"] = (
-            None
-        )
+        self._notes.add(_BRACKETS_NOTE)
         return f"[{condition}]"
 
     def _left_side(self, output: str) -> str:

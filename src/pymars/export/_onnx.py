@@ -68,13 +68,15 @@ class _Graph:
         self._matrix = self._input("X", np.float64, width) if as_matrix else ""
         for j, column in enumerate(formula.columns[width:], width):
             self._cells[j] = self._input(column.name, object if holds_text(column) else np.float64)
+        self._n_rows = self._node("Shape", self._inputs[0].name, end=1)
 
     def model(self) -> "ModelProto":
         helper, outputs = self._onnx.helper, []
-        n_rows = self._node("Shape", self._inputs[0].name, end=1)
         for name, value in self._formula.outputs.items():
             # A constant model must still give a value for each row.
-            self._nodes.append(helper.make_node("Expand", [self._emit(value), n_rows], [name]))
+            self._nodes.append(
+                helper.make_node("Expand", [self._emit(value), self._n_rows], [name])
+            )
             dtype = _array(value.labels).dtype if isinstance(value, Winner) else np.float64
             outputs.append(self._describe(name, dtype))
         graph = helper.make_graph(self._nodes, "mars", self._inputs, outputs, self._constants)
@@ -94,7 +96,7 @@ class _Graph:
     def _translate(self, expression: Expression) -> str:
         match expression:
             case Number(value):
-                return self._constant(float(value))
+                return self._number(float(value))
             case Read(j, None):
                 return self._cell(j)
             case Read(j, Number() as fill):
@@ -121,6 +123,13 @@ class _Graph:
                 return self._node(function.title(), *map(self._emit, arguments))
         assert isinstance(expression, Winner)
         return self._winner(expression)
+
+    def _number(self, value: float) -> str:
+        # ONNX Runtime drops "+ 0" and "* 1", and judges those in single precision. It leaves a
+        # vector alone.
+        constant = self._constant(value)
+        mistakable = 0 < abs(value) < 1e-37 or 0 < abs(value - 1) < 1e-6
+        return self._node("Expand", constant, self._n_rows) if mistakable else constant
 
     def _member(self, member: Member) -> str:
         column, cell = self._formula.columns[member.column], self._cell(member.column)

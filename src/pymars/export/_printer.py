@@ -100,4 +100,10 @@ class Printer(ABC):
     def _signed(self, total: Sum) -> list[str]:
         (sign, first), *rest = total.parts
         head = ("-" if sign < 0 else "") + self.operand(first)
-        return [head, *(self.plus[sign] + self.operand(part) for sign, part in rest)]
+        return [head, *(self._added(sign, part) for sign, part in rest)]
+
+    def _added(self, sign: int, part: Expression) -> str:
+        text = self.operand(part)
+        if isinstance(part, Number) and text.startswith("-"):  # x + 3 reads better than x - -3
+            sign, text = -sign, text[1:]
+        return self.plus[sign] + text

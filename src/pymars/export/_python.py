@@ -106,8 +106,8 @@ class _Python(Printer):
         return f"{self._call(helper, member.column)} in {{{levels}}}"
 
     def winner(self, winner: Winner) -> str:
-        scores = f"[{', '.join(map(self, winner.scores))}]"
-        return f"CLASSES[{scores}.index(max({', '.join(map(self, winner.scores))}))]"
+        scores = ", ".join(map(self, winner.scores))
+        return f"CLASSES[[{scores}].index(max({scores}))]"
 
     def _call(self, helper: str, j: int, *arguments: str) -> str:
         self._helpers |= {helper, "_missing"}
@@ -124,8 +124,7 @@ class _Python(Printer):
 
     def _scores(self) -> str:
         body = ['if not hasattr(row, "keys"):', "    row = dict(zip(COLUMNS, row, strict=True))"]
-        for layer in self.formula.layers[:-1]:
-            body += [f"{step.name} = {self(step.value)}" for step in layer]
+        body += [f"{step.name} = {self(step.value)}" for step in self.formula.factors]
         for step in self.formula.scores:
             body += [f"{step.name} = (", *indented(self.lines(step.value)), ")"]
         return "\n".join(["def _scores(row):", *indented([*body, f"return {self._score_names()}"])])

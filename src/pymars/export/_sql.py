@@ -23,6 +23,7 @@ class _Dialect:
     max: str = "GREATEST({}, {})"
     min: str = "LEAST({}, {})"
     exp: str = "EXP({})"
+    once: str = " MATERIALIZED"  # keeps it from computing a step again wherever that is used
 
 
 _DIALECTS = {
@@ -32,6 +33,7 @@ _DIALECTS = {
         date="EPOCH({}) / 86400",
         double="CAST({} AS DOUBLE)",
         identity=bytes.lower,
+        once="",
     ),
     "sqlite": _Dialect(
         number="CAST(NULLIF({}, '') AS REAL)",  # a gap imported from CSV is '', which casts to 0
@@ -109,17 +111,21 @@ class _Sql(Printer):
             for name, alias in zip(keep, aliases, strict=True)
         ]
         source = ".".join(map(self._identifier, table)) + " AS t"
+        layers = {
+            "inputs": formula.inputs,
+            "ramps": formula.ramps,
+            "bends": formula.bends,
+            "scores": formula.scores,
+        }
         lines: list[str] = []
-        for title in ("inputs", "ramps", "bends", "scores"):
-            if not getattr(formula, title):
+        for title, steps in layers.items():
+            if not steps:
                 continue
-            items = [self._definition(step) for step in getattr(formula, title)]
             name = unique(title, [table[-1].lower()])
-            # These two would paste each score into every place that uses it, and compute it there.
-            once = title == "scores" and len(items) > 2 and formula.probabilities
-            hint = " MATERIALIZED" if once and self._name != "duckdb" else ""
+            shared = title == "scores" and formula.model.response.link == "softmax"
+            hint = self._dialect.once if shared else ""
             lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
-            lines += indented(_select([*carried, *items], source))
+            lines += indented(_select([*carried, *map(self._definition, steps)], source))
             carried, source = [["*"]], name
         results = [
             *(f"{a} AS {self._identifier(name)}" for name, a in zip(keep, aliases, strict=True)),
@@ -150,10 +156,9 @@ class _Sql(Printer):
         else:
             nullable = self._dialect.number.format(cell)
             value = nullable if any(isinstance(level, float) for level in member.levels) else cell
-        tests = [f"{value} IN ({', '.join(map(self._literal, member.levels))})"] * bool(
-            member.levels
-        )
-        return self._indicator(" OR ".join(tests + [f"{nullable} IS NULL"] * member.gap))
+        levels = ", ".join(map(self._literal, member.levels))
+        tests = [f"{value} IN ({levels})"] * bool(levels) + [f"{nullable} IS NULL"] * member.gap
+        return self._indicator(" OR ".join(tests))
 
     def winner(self, winner: Winner) -> str:
         cases = " ".join(
