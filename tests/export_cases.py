@@ -1,0 +1,236 @@
+"""Fitted models, each with new rows that try what an export could get wrong."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS
+from pymars._model.factors import LevelSet
+
+N_TRAIN, N_NEW = 400, 40
+
+AWKWARD = [
+    "it's",
+    'say "hi"',
+    "a; b",
+    "back\\slash\\",
+    "two\nlines",
+    "-- /* */ // #",
+    "<b>&amp;</b>",
+    "größe 日本 🙂",
+    "=1+1",
+    "{0} %s ??/ $x_^~|",
+    "wild*?",
+    "prediction",
+]
+
+
+@dataclass
+class Case:
+    model: object
+    rows: pd.DataFrame  # the model's columns, then any offsets
+    options: dict = field(default_factory=dict)
+
+    def expected(self) -> pd.DataFrame:
+        """What the estimator itself predicts, under the exports' names."""
+        X = self.rows.iloc[:, : self.model.n_features_in_]
+        X = X if hasattr(self.model, "feature_names_in_") else X.to_numpy()
+        offset = self.rows[self.options["offset"]] if "offset" in self.options else None
+        prediction = self.model.predict(X, offset)
+        if prediction.ndim == 2:
+            names = self.model._model.response.names
+            return pd.DataFrame(prediction, columns=[f"prediction_{name}" for name in names])
+        outputs = {"prediction": prediction}
+        if hasattr(self.model, "classes_"):
+            names = [f"probability_{label}" for label in self.model.classes_]
+            outputs |= dict(zip(names, self.model.predict_proba(X, offset).T, strict=True))
+        return pd.DataFrame(outputs)
+
+
+CASES: dict[str, Callable[[], Case]] = {}
+
+
+def case(build):
+    CASES[build.__name__] = cache(build)
+    return CASES[build.__name__]
+
+
+def with_terms(model, terms, coefficients):
+    """Swap in terms that no search could be relied on to find."""
+    terms = (BasisFunction(), *terms)
+    coefficients = np.reshape(coefficients, (len(terms), -1)).astype(float)
+    model._adopt(replace(model._model, terms=terms, coefficients=coefficients))
+    return model
+
+
+def numbers(seed, n=N_TRAIN):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.normal(size=n), "b": rng.uniform(-5, 5, n)})
+    return X, np.abs(X.a - 0.3) + np.maximum(X.b + 1, 0) / 3 + rng.normal(0, 0.1, n)
+
+
+def wider():
+    return numbers(1, N_NEW)[0] * 2
+
+
+def mixed(seed, n):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "count": rng.integers(0, 90, n),
+            "single": rng.normal(size=n).astype(np.float32),
+            "gappy": np.where(rng.random(n) < 0.25, np.nan, rng.uniform(2, 8, n)),
+            "flag": rng.random(n) < 0.5,
+            "region": rng.choice(np.array(["east", "East", "west", "north", None]), n),
+            "when": pd.Timestamp("1969-06-01") + pd.to_timedelta(rng.integers(0, 3e7, n), "s"),
+            "unused": 1.0,
+        }
+    )
+    days = (X.when - pd.Timestamp("1969-10-01")).dt.days
+    y = (
+        np.abs(X["count"] - 30) / 10
+        + np.abs(X.single) * (1 + X.flag)
+        + np.abs(X.gappy - 5).fillna(4)
+        + 2 * (X.region.isna() | (X.region == "east"))
+        + np.abs(days) / 50
+    )
+    return X, y + rng.normal(0, 0.05, n)
+
+
+def mixed_case(**options):
+    model = MARS(max_degree=2, **options).fit(*mixed(0, N_TRAIN))
+    assert model._model.used == tuple(range(6))
+    rows = mixed(1, N_NEW)[0]
+    rows.loc[:2, "region"] = ["EAST", "unseen", "east "]
+    rows.loc[3:4, "count"] = [2**31 - 1, -(2**31) + 1]
+    rows.loc[5, "single"] = np.nan
+    rows.loc[6:7, "when"] = [pd.NaT, pd.Timestamp("2031-03-04 05:06:07.250")]
+    rows["flag"] = rows.flag.astype("boolean").mask(rows.index == 8)
+    return Case(model, rows)
+
+
+@case
+def every_kind_of_column():
+    return mixed_case()
+
+
+@case
+def smooth_and_clipped():
+    return mixed_case(smooth=True, extrapolation="clip", max_terms=14)
+
+
+@case
+def coded_levels():
+    rng = np.random.default_rng(0)
+    choices = {"code": [0, 1, -7, None], "dose": [0.1, 1 / 3, 2, None], "on": [True, False, None]}
+    X = pd.DataFrame({name: rng.choice(values, N_NEW) for name, values in choices.items()})
+    X = X.astype({"code": "Int64", "dose": float, "on": "boolean"})
+    model = MARS(categorical_features=list(X)).fit(X, rng.normal(size=N_NEW))
+    sets = [(0, (0, -7)), (0, (1, None)), (1, (1 / 3, 2)), (1, (None,)), (2, (False,))]
+    sets += [(2, (True, None))]
+    terms = [BasisFunction([LevelSet(*levels)]) for levels in sets]
+    X.loc[0, ["code", "dose"]] = [99, 0.3]
+    return Case(with_terms(model, terms, 2.0 ** np.arange(7)), X)
+
+
+@case
+def awkward_text():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.normal(size=2 * len(AWKWARD)) for name in AWKWARD})
+    X["'; --"] = AWKWARD * 2
+    model = MARS().fit(X, X.prediction.rename(AWKWARD[-3]))
+    terms = [BasisFunction([HingeFunction(j, 0.0, (-1) ** j)]) for j in range(len(AWKWARD))]
+    terms += [BasisFunction([LevelSet(len(AWKWARD), (level,))]) for level in AWKWARD]
+    X.iloc[:2, -1] = ["wildcat", "2"]
+    return Case(with_terms(model, terms, rng.normal(size=len(terms) + 1)), X)
+
+
+@case
+def awkward_labels():
+    X = pd.DataFrame({"a": np.linspace(0, 3.99, 80)})
+    labels = np.array(["=1+1", 'it\'s "so"; \\', "two\n*/ lines", "größe"])[X.a.astype(int)]
+    return Case(MARSClassifier(max_terms=5).fit(X, labels), X[::4].reset_index(drop=True))
+
+
+@case
+def far_from_zero():
+    X, y = numbers(0)
+    moved = [X.assign(a=(X.a + 1e9).round(6), b=X.b * 1e-12) for X in (X, wider())]
+    return Case(MARS().fit(moved[0], y), moved[1])
+
+
+@case
+def unnamed_and_sparse():
+    X, y = numbers(0)
+    return Case(SparseMARS().fit(X.to_numpy(), y), wider().set_axis(["x0", "x1"], axis=1))
+
+
+@case
+def counts_with_offset():
+    X, y = numbers(0)
+    rng = np.random.default_rng(2)
+    offset = rng.normal(size=N_TRAIN)
+    model = MARS(loss="poisson").fit(X, rng.poisson(np.exp(y + offset)), offset=offset)
+    rows = wider().assign(**{"log exposure": [-900.0, *offset[1:N_NEW]]})
+    return Case(model, rows, {"offset": "log exposure"})
+
+
+@case
+def two_responses():
+    X, y = numbers(0)
+    model = MARS().fit(X, pd.DataFrame({"up": y, "Down!": X.a - y}), offset=X.b)
+    return Case(model, wider(), {"offset": "b"})
+
+
+@case
+def two_classes():
+    X, y = numbers(0)
+    rows = wider()
+    rows.loc[:1] = [[1e6, 0], [0.3, -1e6]]
+    return Case(MARSClassifier().fit(X, y > y.median()), rows)
+
+
+@case
+def three_classes_with_offsets():
+    X, y = numbers(0)
+    offsets = np.random.default_rng(2).normal(size=(N_TRAIN, 3))
+    model = MARSClassifier(max_terms=7).fit(X, 10 * np.digitize(y, [1, 2]) - 10, offset=offsets)
+    offsets[:2] = [[2000, 0, -2000], [1000, 1001, 999]]
+    rows = wider().join(pd.DataFrame(offsets[:N_NEW], columns=["o1", "o2", "o3"]))
+    return Case(model, rows, {"offset": ["o1", "o2", "o3"]})
+
+
+@case
+def boosted():
+    return Case(BoostedMARS(n_boosters=5).fit(*numbers(0)), wider())
+
+
+@case
+def more_terms_than_a_parser_nests():
+    rng = np.random.default_rng(0)
+    terms = [BasisFunction([HingeFunction(0, knot, 1)]) for knot in rng.normal(size=1100)]
+    return Case(with_terms(MARS().fit(*numbers(0)), terms, rng.normal(size=1101)), wider()[:5])
+
+
+@case
+def nearly_one_and_nearly_zero():
+    """Numbers that single precision would take for 1 and 0, so that an optimiser drops them."""
+    X, y = numbers(0)
+    terms = [BasisFunction([HingeFunction(j, 1e-50 * j, 1)]) for j in (0, 1)]
+    model = with_terms(MARS().fit(X * [1, 1e-50], y), terms, [0, 1 + 1e-8, 1e50])
+    return Case(model, wider() * [1, 1e-50])
+
+
+@case
+def constant():
+    return Case(MARS().fit(numbers(0)[0], np.full(N_TRAIN, -1 / 3)), wider())
+
+
+@case
+def constant_tie():
+    return Case(
+        with_terms(MARSClassifier().fit(wider(), np.arange(N_NEW) % 2.0), [], [0.0]), wider()
+    )

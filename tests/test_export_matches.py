@@ -1,0 +1,160 @@
+"""Every export, when it is run, predicts what the estimator does."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from export_cases import CASES
+from export_runners import (
+    load_python,
+    postgresql_server,
+    program,
+    query_duckdb,
+    query_sqlite,
+    run,
+    run_c,
+    run_calc,
+    run_onnx,
+    run_python,
+    table_script,
+)
+
+from pymars import MARS, export
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]()
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    with postgresql_server() as query:
+        yield query
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgresql"])
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def query(request, dialect):
+    in_process = {"duckdb": query_duckdb, "sqlite": query_sqlite}
+    return in_process.get(dialect) or request.getfixturevalue("postgresql")
+
+
+def expected(case):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing values in")
+        return case.expected()
+
+
+def assert_matches(result, case, label=""):
+    truth = expected(case)
+    assert list(result) == list(truth)
+    for name, values in truth.items():
+        if values.dtype.kind == "f":
+            found = result[name].to_numpy(dtype=float)
+            np.testing.assert_allclose(found, values, rtol=1e-10, atol=1e-10, err_msg=label)
+        else:
+            assert result[name].tolist() == values.tolist(), label
+
+
+def test_the_cases_are_not_trivial():
+    models = {name: build().model._model for name, build in CASES.items()}
+    assert {name for name in models if len(models[name].terms) == 1} == {"constant", "constant_tie"}
+    kinds = {type(f).__name__ for m in models.values() for term in m.terms for f in term.hinges}
+    assert kinds == {"HingeFunction", "CubicHinge", "Linear", "LevelSet", "IsMissing", "IsPresent"}
+
+
+def test_sql(case, dialect, query):
+    sql = export.to_sql(case.model, "data", dialect, **case.options)
+    assert_matches(query(table_script(case.rows), sql), case)
+
+
+def test_python(case):
+    assert_matches(run_python(case, list(expected(case))), case)
+
+
+def test_c(case, tmp_path):
+    assert_matches(run_c(case, list(expected(case)), tmp_path), case)
+
+
+def test_onnx(case):
+    assert_matches(run_onnx(case), case)
+
+
+def test_spreadsheet(tmp_path):
+    cases = {name: build() for name, build in CASES.items() if not name.startswith("more_terms")}
+    results = run_calc({name: (c, list(expected(c))) for name, c in cases.items()}, tmp_path)
+    for name, case in cases.items():
+        assert_matches(results[name], case, name)
+
+
+def test_latex_compiles(tmp_path):
+    cases = [build() for name, build in CASES.items() if not name.startswith("more_terms")]
+    body = "\n".join(export.to_latex(case.model, **case.options) for case in cases)
+    body = re.sub("[日本🙂]", "", body)  # pdfLaTeX has no font for these
+    start = r"\documentclass{article}\usepackage{amsmath}\allowdisplaybreaks\begin{document}"
+    (tmp_path / "model.tex").write_text(start + body + r"\end{document}", encoding="utf-8")
+    run(program("pdflatex"), "-halt-on-error", "-no-shell-escape", "model.tex", cwd=tmp_path)
+
+
+def test_sql_keeps_columns_and_reads_a_table_named_like_its_steps(dialect, query):
+    case = CASES["boosted"]()
+    script = table_script(case.rows.assign(score=case.rows.index, x_a="other", prediction=0.0))
+    sql = export.to_sql(case.model, "inputs", dialect, keep=["score", "x_a", "a"])
+    result = query(script + "ALTER TABLE data RENAME TO inputs;", sql)
+    assert result.pop("score").tolist() == list(case.rows.index)
+    assert set(result.pop("x_a")) == {"other"}
+    np.testing.assert_allclose(result.pop("a"), case.rows.a, rtol=1e-15)
+    assert_matches(result, case)
+
+
+@pytest.mark.parametrize("name", ["counts_with_offset", "three_classes_with_offsets"])
+def test_sql_gives_null_for_a_null_offset(name, dialect, query):
+    case = CASES[name]()
+    rows = case.rows.copy()
+    rows.iloc[3, -1] = np.nan
+    result = query(table_script(rows), export.to_sql(case.model, "data", dialect, **case.options))
+    assert result.isna().all(axis=1).tolist() == (rows.index == 3).tolist()
+
+
+def test_sql_reads_each_database_s_other_gap_as_missing(dialect, query):
+    case = CASES["every_kind_of_column"]()
+    gap = "''" if dialect == "sqlite" else "'NaN'"
+    script = table_script(case.rows) + (
+        f"CREATE TEMPORARY VIEW filled AS SELECT count, COALESCE(single, {gap}) AS single, "
+        f'COALESCE(gappy, {gap}) AS gappy, flag, region, "when" FROM data;'
+    )
+    assert_matches(query(script, export.to_sql(case.model, "filled", dialect)), case)
+
+
+@pytest.fixture(scope="module")
+def by_date():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60)})
+    return MARS(minspan=1).fit(X, np.abs(np.arange(60) - 20.0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"), [("DATE", "2024-02-10"), ("TIMESTAMPTZ", "2024-02-10 05:30:00+05:30")]
+)
+def test_dates_and_zoned_times_are_read_in_utc(by_date, kind, text, dialect, query):
+    script = "" if dialect == "sqlite" else "SET TimeZone = 'America/New_York';"
+    script += f"CREATE TEMPORARY TABLE data (day {kind}); INSERT INTO data VALUES ('{text}');"
+    result = query(script, export.to_sql(by_date, "data", dialect))
+    assert result.prediction[0] == pytest.approx(20, abs=1e-10)
+
+
+def test_python_reads_any_kind_of_date(by_date):
+    predict = load_python(export.to_python(by_date))["predict"]
+    day = pd.Timestamp("2024-02-10")
+    zoned = day.tz_localize("UTC").tz_convert("Asia/Tokyo")
+    for value in (day, day.date(), day.to_pydatetime(), day.to_datetime64(), zoned, "2024-02-10"):
+        assert predict({"day": value}) == predict([value]) == pytest.approx(20, abs=1e-10)
+    with pytest.warns(UserWarning, match="training median"):
+        (filled,) = by_date.predict(pd.DataFrame({"day": [pd.NaT]}))
+    assert predict([None]) == predict([pd.NaT]) == predict([pd.NA]) == pytest.approx(filled)
