@@ -59,7 +59,11 @@ def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
         pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])
         body += [
             _gallery("Main effects", "The largest first, on one scale. Circles are knots.", mains),
-            _gallery("Interactions", "The strongest pairs, with their main effects.", pairs),
+            _gallery(
+                "Interactions",
+                "The strongest pairs, with their main effects. Hatching marks extrapolation.",
+                pairs,
+            ),
             _fit(estimator, X, y, offset),
             _scores(estimator, X, y, offset).html(),
             _extremes(estimator, X, offset, linear[:, 0]) if model.used else "",

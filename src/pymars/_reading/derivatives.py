@@ -42,10 +42,8 @@ def _slope(factor: Factor, column: Column, prepared: Floats) -> Floats:
     match factor:
         case _ if is_custom(factor):
             return _central_difference(factor, column, prepared)
-        case HingeFunction(direction=1):
-            return np.where(x >= factor.knot, 1.0, 0.0)
         case HingeFunction():
-            return np.where(x < factor.knot, -1.0, 0.0)
+            return np.asarray((x >= factor.knot) - float(factor.direction < 0))
         case CubicHinge():
             foot, width, square, cube = factor.shape
             u = np.clip(factor.direction * (x - foot) / width, 0.0, 1.0)

@@ -26,7 +26,7 @@ def main_effect(model: Model, variable: int) -> Equation:
 
 
 def along(equation: Equation, variable: int, values: Floats) -> Floats:
-    """An equation that reads one input, at some encoded values of it: (n, n_outputs)."""
+    """The equation at some encoded values of one input, the rest being typical: (n, n_outputs)."""
     return equation.linear(table_with(equation, {variable: values}))
 
 

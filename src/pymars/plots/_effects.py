@@ -6,6 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from scipy.spatial import ConvexHull
 
 from pymars._core.arrays import Floats
 from pymars._model.model import Equation, Model
@@ -33,7 +36,8 @@ _MAX_KNOTS = 15  # more would hide the curve
 def effect(estimator: Any, column: str | int, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """One input's main effect on the link scale, centred as in `explain`, with its knots.
 
-    Several outputs get a line each. Interactions are left out, and the title names them.
+    If the input is in interactions, a dashed line adds them, with every other input at its median
+    or commonest level. Several outputs get a colour each.
 
     Parameters
     ----------
@@ -47,17 +51,16 @@ def effect(estimator: Any, column: str | int, X: Any = None, *, ax: Axes | None 
     model, variable = model_of(estimator), estimator._position(column, "column")
     table = None if X is None else estimator._encode(X)
     equation, ax = main_effect(model, variable), styled(ax)
-    knots = knots_of(equation, variable)
-    scale = Scale(model.columns[variable], knots)
-    handles = _draw_curves(ax, scale, along(equation, variable, scale.values).T, knots)
+    scale = Scale(model.columns[variable], knots_of(model, variable))
+    curves = along(equation, variable, scale.values).T
+    handles = _draw_curves(ax, scale, curves, knots_of(equation, variable))
     _draw_rug(ax, scale, None if table is None else table[:, variable])
     if len(handles) > 1:
         legend(ax, handles, model.output_names)
-    if others := partners(model, variable):
-        listed = others[0] if len(others) == 1 else f"{len(others)} other inputs"
-        _subtitle(ax, f"also interacts with {listed}")
-    if len(equation.terms) == 1:
-        remark(ax, "no main effect" if others else "not in the model")
+    if partners(model, variable):
+        _draw_slice(ax, model, equation, variable, scale)
+    elif variable not in model.used:
+        remark(ax, "not in the model")
     ax.set_ylabel(_effect_label(model, None))
     return ax
 
@@ -82,8 +85,8 @@ def interaction(
     first, second : str or int
         The inputs' names or positions.
     X : array or data frame, optional
-        Rows to mark. They also set the range of the colours, which otherwise covers the middle
-        90% of each input.
+        Rows to mark. The map is hatched beyond them, and its colours span their values.
+        Without them, the colours span the middle 90% of each input.
     output : optional
         The response or class to show, if there are several. The default is the first.
     ax : Axes, optional
@@ -104,8 +107,8 @@ def interaction(
         ax.set_ylabel(_effect_label(model, k))
     else:
         _draw_surface(ax, joint, pair, table, _effect_label(model, k))
-    if held := [model.columns[j].name for j in joint.used if j not in pair]:
-        _subtitle(ax, f"at a typical {', '.join(held)}")
+    if set(joint.used) - set(pair):
+        _subtitle(ax, "other inputs at typical values")
     return ax
 
 
@@ -116,7 +119,7 @@ def _draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> 
     corners = np.searchsorted(x, knots).tolist() if len(knots) <= _MAX_KNOTS else []
     for k, y in enumerate(curves):
         if scale.is_discrete:
-            dodged = x + 0.6 * (k - (len(curves) - 1) / 2) / len(curves)
+            dodged = _dodged(scale, k, len(curves))
             ax.vlines(dodged, 0, y, color=colour(k), linewidth=1.8)
             handles += ax.plot(dodged, y, "o", color=colour(k), markersize=6)
             ax.set_xlim(-0.6, len(x) - 0.4)
@@ -127,8 +130,31 @@ def _draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> 
             ax.plot(x[-1], y[-1], "D", color=colour(k), markersize=5)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
     ax.set_ymargin(0.12)  # room for the rug
+    if not curves.any():
+        ax.set_ylim(-1, 1)
     scale.decorate(ax.xaxis)
     return handles
+
+
+def _draw_slice(ax: Axes, model: Model, main: Equation, variable: int, scale: Scale) -> None:
+    """Draw the whole model along one input, shifted to the main effect's average height."""
+    excess = along(model, variable, _bulk(scale)) - along(main, variable, _bulk(scale))
+    curves = (along(model, variable, scale.values) - excess.mean(axis=0)).T
+    n_joined = 0 if scale.is_discrete else len(scale.values) - scale.has_gap_slot
+    if len(main.terms) > 1:
+        ax.set_ylim(ax.get_ylim())  # among correlated inputs a slice can run wild
+    elif np.ptp(curves, axis=1).any():
+        ax.autoscale(axis="y")
+    for k, y in enumerate(curves):
+        x, shade = _dodged(scale, k, len(curves)), colour(k) if len(curves) > 1 else GREY
+        ax.plot(x[:n_joined], y[:n_joined], "--", color=shade, linewidth=1.1, zorder=1.5)
+        ax.plot(x[n_joined:], y[n_joined:], "_", color=shade, markersize=14, zorder=1.5)
+    _subtitle(ax, "dashes: with its interactions, others typical")
+
+
+def _dodged(scale: Scale, k: int, n_curves: int) -> Floats:
+    """The scale's positions for curve k, moved aside so that marks on levels do not overlap."""
+    return scale.positions + scale.is_discrete * 0.6 * (k - (n_curves - 1) / 2) / n_curves
 
 
 def _draw_rug(ax: Axes, scale: Scale, values: Floats | None) -> None:
@@ -145,6 +171,7 @@ def _draw_rug(ax: Axes, scale: Scale, values: Floats | None) -> None:
             color="black",
             alpha=float(np.clip(6 / np.sqrt(len(marks) + 1), 0.1, 0.6)),
             markeredgewidth=0.6,
+            rasterized=len(marks) > 100,
         )
         return
     counts = (marks[:, None] == scale.positions).sum(axis=0)
@@ -200,9 +227,13 @@ def _draw_surface(
         if steps:
             grid = (xs[np.isfinite(xs)], ys[np.isfinite(ys)], known)
             ax.contour(*grid, steps, colors="white", linewidths=0.5, linestyles="solid")
-    if table is not None and not (across.is_discrete and up.is_discrete):
-        spots = (across.place(table[:, pair[0]]), up.place(table[:, pair[1]]))
-        ax.plot(*spots, ".", color="black", markersize=2.5, alpha=0.3, mew=0, rasterized=True)
+    if table is not None:
+        spots = np.column_stack([across.place(table[:, pair[0]]), up.place(table[:, pair[1]])])
+        spots = spots[np.isfinite(spots).all(axis=1)]
+        if len(spots) and not (across.is_discrete or up.is_discrete):
+            _veil(ax, spots, x_edges, y_edges)
+        if not (across.is_discrete and up.is_discrete):
+            ax.plot(*spots.T, ".", color="black", markersize=3, alpha=0.35, mew=0, rasterized=True)
     if across.has_gap_slot:
         ax.axvline(x_edges[-2], color="white", linewidth=4)
     if up.has_gap_slot:
@@ -212,7 +243,18 @@ def _draw_surface(
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend="both")
     bar.set_label(label, fontsize="small")
     bar.ax.tick_params(color=GREY, labelsize="small")
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
+
+
+def _veil(ax: Axes, spots: Floats, x_edges: Floats, y_edges: Floats) -> None:
+    """Hatch the map outside the rows' convex hull, where it shows only extrapolation."""
+    origin, size = np.array([x_edges[0], y_edges[0]]), np.array([np.ptp(x_edges), np.ptp(y_edges)])
+    square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])  # clockwise, so the hull is a hole
+    padded = (((spots - origin) / size)[:, None] + 0.03 * square).reshape(-1, 2)
+    rings = (2.0 * square, padded[ConvexHull(padded).vertices])
+    paths = (Path(np.vstack([ring, ring[:1]]) * size + origin, closed=True) for ring in rings)
+    outside = Path.make_compound_path(*paths)
+    ax.add_artist(PathPatch(outside, fc=(1, 1, 1, 0.65), ec="white", lw=0, hatch="///"))
 
 
 def _on_grid(joint: Equation, pair: tuple[int, ...], xs: Floats, ys: Floats) -> Floats:

@@ -18,7 +18,6 @@ from pymars.plots._selection import selection
 Panel = Callable[..., Axes]  # draws on the axes that it is given as `ax`
 
 _MAX_PANELS = 12
-_MAX_PAIRS = 3
 _CELL = (3.7, 2.9)  # inches
 
 
@@ -55,16 +54,21 @@ def overview(
     if y is not None:
         diagnose = calibration if model.response.classes else residuals
         closing.append(partial(diagnose, estimator, X, y, offset))
-    pairs = interaction_panels(estimator, X)[:_MAX_PAIRS]
-    mains = effect_panels(estimator, X)[: _MAX_PANELS - len(pairs) - len(closing)]
+    mains, room = effect_panels(estimator, X), _MAX_PANELS - len(closing)
+    pairs = interaction_panels(estimator, X)[: max(room // 3, room - len(mains))]
+    mains = mains[: room - len(pairs)]
     panels = [*mains, *pairs, *closing]
 
     n_rows = math.ceil(len(panels) / 4)
     n_columns = math.ceil(len(panels) / n_rows)
     if figure is None:
         figure = new_figure((_CELL[0] * n_columns, _CELL[1] * n_rows))
-    grid = figure.add_gridspec(n_rows, n_columns)
-    axes = [draw(ax=figure.add_subplot(grid[at])) for at, draw in enumerate(panels)]
+    # Each row is laid out alone, so that one panel's long labels do not narrow those above it.
+    strips = figure.subfigures(n_rows, squeeze=False)[:, 0]
+    slots = [slot for strip in strips for slot in strip.add_gridspec(1, n_columns)]
+    axes = [
+        draw(ax=strips[at // n_columns].add_subplot(slots[at])) for at, draw in enumerate(panels)
+    ]
     match_heights(axes[: len(mains)])
     for at, ax in enumerate(axes[: len(mains)]):
         if at % n_columns:

@@ -8,13 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from pymars._model.columns import Column
+from pymars._core.arrays import Floats
 from pymars._model.model import Model, inverse_link
-from pymars._model.naming import Names
 from pymars._reading import parts, tables
-from pymars._reading.segments import level_labels
 from pymars._reading.summary import link_scale
 from pymars.plots._common import BLUE, GREY, RED, literal, model_of, output_position, remark, styled
+from pymars.plots._scale import value_label
 
 _MAX_BARS = 12
 
@@ -62,7 +61,8 @@ def reasons(
 ) -> Axes:
     """A waterfall from the baseline to one row's prediction, on the link scale.
 
-    The bars are that row of `explain`, the largest first, with the smallest added together.
+    The bars are that row of `explain`, the largest first, with the smallest added together. A
+    dotted line marks the baseline, and a triangle the total.
 
     Parameters
     ----------
@@ -113,8 +113,8 @@ def _draw_waterfall(ax: Axes, baseline: float, steps: pd.Series) -> None:
     ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="x-small")
     ax.vlines(ends[1:-1], rows[:-1] + 0.35, rows[:-1] + 0.65, color=GREY, linewidth=0.8)
     ax.axvline(baseline, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
-    ax.axvline(ends[-1], color="black", linewidth=0.8, zorder=0)
-    margin = 0.2 * (np.ptp(ends) or abs(baseline) or 1.0)
+    ax.plot(ends[-1], 0, "^", color="black", transform=ax.get_xaxis_transform(), clip_on=False)
+    margin = 0.25 * (np.ptp(ends) or abs(baseline) or 1.0)
     ax.set_xlim(ends.min() - margin, ends.max() + margin)
     _label_rows(ax, [literal(label) for label in steps.index])
 
@@ -125,21 +125,9 @@ def _label_rows(ax: Axes, labels: list[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def _describe(model: Model, variables: tuple[int, ...], row: Any) -> str:
+def _describe(model: Model, variables: tuple[int, ...], row: Floats) -> str:
     """`age = 28` for a main effect. An interaction has only its name."""
     label = parts.function_label(model, variables)
     if len(variables) > 1:
         return label
-    return f"{label} = {_value(model.columns[variables[0]], row[variables[0]])}"
-
-
-def _value(column: Column, encoded: float) -> str:
-    if column.is_categorical:
-        return level_labels(column)[int(encoded)]
-    if np.isnan(encoded):
-        return "<missing>"
-    return (
-        str(bool(encoded))
-        if column.kind == "boolean"
-        else Names([column], ()).value(0, float(encoded))
-    )
+    return f"{label} = {value_label(model.columns[variables[0]], row[variables[0]])}"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pymars._model.model import Model
 from pymars._model.records import PruningPath, Tuning
@@ -33,6 +33,7 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
         assert model.tuning is not None
         draw = _draw_folds if "mean_loss" in model.tuning.results else _draw_strengths
         draw(ax, model.tuning)
+    _stretch_floor(ax)
     ax.legend(fontsize="x-small", edgecolor="none")
     return ax
 
@@ -40,12 +41,11 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
 def _draw_pruning(ax: Axes, model: Model, path: PruningPath) -> None:
     sizes = np.arange(1, len(path.subsets) + 1)
     losses, scores = np.array([(s.selection.loss, s.selection.gcv) for s in path.subsets]).T
-    ax.plot(sizes, scores, ".-", color=BLUE, label="GCV")
+    # GCV soars as the terms use up the rows, which would flatten the part that matters.
+    soars = (scores > 3 * abs(scores[0])) & (sizes > len(model.terms))
+    ax.plot(sizes[~soars], scores[~soars], ".-", color=BLUE, label="GCV")
     ax.plot(sizes, losses / model.training.n_samples, "--", color=GREY, label="training")
     _mark(ax, len(model.terms), f"kept: {len(model.terms)}")
-    # GCV soars as the terms use up the rows, which would flatten the part that matters.
-    if np.any(scores[np.isfinite(scores)] > 2 * scores[0]) and scores[0] > 0:
-        ax.set_ylim(0, 2 * scores[0])
     ax.set(xlabel="terms", ylabel=_loss_label(model))
 
 
@@ -87,6 +87,16 @@ def _draw_folds(ax: Axes, tuning: Tuning) -> None:
     chosen = chosen.nsmallest(1, "mean_loss")
     ax.plot(chosen["n_terms"], chosen["mean_loss"], "*", color="black", ms=11, label="chosen")
     ax.set(xlabel="terms", ylabel="cross-validated loss, ± 1 standard error")
+
+
+def _stretch_floor(ax: Axes) -> None:
+    """Use a log scale where the first steps would dwarf the differences near the minimum."""
+    low, high = ax.dataLim.intervaly
+    if 0 < 5 * low < high < 1e6 * low:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_locator(NullLocator())
 
 
 def _mark(ax: Axes, position: float, label: str) -> None:

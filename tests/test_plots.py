@@ -1,0 +1,149 @@
+"""The plots draw the model's own numbers, for every kind of model."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from reading_cases import PRICE, case, table
+from sklearn.pipeline import make_pipeline
+
+from pymars import MARS, SparseMARS, plots
+from pymars._model.records import Tuning
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["smooth", "custom", "poisson", "responses", "classes", "sparse", "boosted", "intercept"],
+)
+def test_every_kind_of_model_can_be_plotted(name):
+    model, X, y, offset = case(name)
+    axes = Figure().subplots(6)
+    plots.effect(model, "a", ax=axes[0])
+    plots.interaction(model, "a", PRICE, ax=axes[1])
+    plots.importances(model, "gcv", ax=axes[2])
+    plots.selection(model, ax=axes[3])
+    plots.reasons(model, X, -1, offset, ax=axes[4])
+    diagnose = plots.calibration if hasattr(model, "classes_") else plots.residuals
+    assert diagnose(model, X, y, offset, ax=axes[5]) is axes[5]
+    assert all(ax.get_xlabel() for ax in axes)
+
+
+def test_overview_renders_awkward_text_on_one_scale():
+    model, X, y, _ = case("additive")
+    figure = plots.overview(model, X, y)
+    pyplot.close(figure)
+    figure.draw_without_rendering()  # raises if a name is parsed as mathtext
+    n_effects = len(model.anova())
+    assert len(figure.axes) == n_effects + 3
+    assert len({ax.get_ylim() for ax in figure.axes[:n_effects]}) == 1
+
+
+def test_effect_is_the_column_of_explain(ax):
+    model, X, _, _ = case("additive")
+    curve, gap = plots.effect(model, PRICE, X, ax=ax).lines[:2]
+    expected, present = model.explain(X)[PRICE], X[PRICE].notna()
+    assert_allclose(np.interp(X[PRICE][present], *curve.get_data()), expected[present])
+    assert_allclose(expected[~present], gap.get_ydata()[0])
+    assert_allclose(curve.get_xdata()[curve.get_markevery()], model.segments(PRICE)["upper"][:-2])
+    assert ax.get_xticklabels()[-1].get_text() == "missing"
+
+
+def test_dashes_follow_predict_with_other_inputs_typical(ax):
+    X, y = table(301)
+    model = MARS(max_degree=2).fit(X[["a", "b"]], y)
+    plots.effect(model, "a", ax=ax)
+    ((x, heights),) = (line.get_data() for line in ax.lines if line.get_linestyle() == "--")
+    assert np.ptp(model.predict(pd.DataFrame({"a": x, "b": X["b"].median()})) - heights) < 1e-9
+
+
+def test_surface_is_the_centred_prediction(ax):
+    X, y = table()
+    X = X[["a", "b"]]
+    model = MARS(max_degree=2).fit(X, y)
+    mesh = plots.interaction(model, "a", "b", X, ax=ax).collections[0]
+    corners = np.asarray(mesh.get_coordinates())
+    middles = pd.DataFrame(
+        (corners[1:, 1:] + corners[:-1, :-1]).reshape(-1, 2) / 2, columns=X.columns
+    )
+    assert_allclose(mesh.get_array().ravel(), model.predict(middles) - y.mean(), atol=1e-9)
+
+
+@pytest.mark.parametrize("pair", [("shop", "day"), ("flag", "shop"), ("day", PRICE)])
+def test_interactions_of_levels_dates_and_gaps(pair, ax):
+    model, X, _, _ = case("additive")
+    plots.interaction(model, *pair, X, ax=ax).figure.draw_without_rendering()
+    if pair == ("shop", "day"):
+        assert "_x" in [text.get_text().strip() for text in ax.get_legend().get_texts()]
+        assert ax.get_xticklabels()[0].get_text().startswith("2023")
+
+
+def test_waterfall_ends_at_the_likeliest_class_score(ax):
+    model, X, _, _ = case("classes")
+    last = plots.reasons(model, X, 7, ax=ax).patches[-1]
+    assert last.get_x() + last.get_width() == pytest.approx(model.decision_function(X)[7].max())
+    assert f"probability {model.predict_proba(X)[7].max():.4g}" in ax.get_title()
+
+
+def test_rankings_paths_and_diagnostics_show_the_records():
+    axes = Figure().subplots(4)
+    model = case("additive").model
+    bars = plots.importances(model, ax=axes[0]).patches
+    assert_allclose([bar.get_width() for bar in bars], model.importances()["rss"][: len(bars)])
+    path = plots.selection(model, ax=axes[1]).lines[0]
+    assert_allclose(path.get_ydata(), model.pruning_history_["gcv"][::-1])
+
+    model, X, y, _ = case("responses")
+    dots = plots.residuals(model, X, y, output=1, ax=axes[2]).lines[0]
+    assert_allclose(dots.get_ydata(), (y - model.predict(X)).iloc[:, 1])
+    model, X, y, _ = case("binary")
+    curve = plots.calibration(model, X[:40], y[:40], ax=axes[3]).lines[1]
+    expected = [model.predict_proba(X[:40])[:, 1].mean(), np.mean(y[:40] == "yes")]
+    assert_allclose(curve.get_xydata(), [expected])
+
+
+def test_selection_marks_the_cross_validated_choice(ax):
+    model = copy.copy(case("additive").model)
+    results = {
+        "max_degree": [1, 1, 2, 2],
+        "n_terms": [3, 5, 3, 5],
+        "mean_loss": [4.0, 2.1, 3.0, 2.0],
+        "std_error": [0.2] * 4,
+    }
+    model._adopt(replace(model._model, path=None, tuning=Tuning({"max_degree": 1}, results, {})))
+    assert plots.selection(model, ax=ax).lines[-1].get_xydata().tolist() == [[5, 2.1]]
+
+
+def test_selection_with_no_regularization(ax):
+    model = SparseMARS(regularization=0, max_terms=5).fit(*table())
+    assert min(plots.selection(model, ax=ax).get_xlim()) <= 0
+
+
+def test_errors_name_the_argument():
+    model, X, y, _ = case("additive")
+    classifier = case("binary").model
+    for message, call in {
+        "column names 'c'": lambda: plots.effect(model, "c"),
+        "different inputs": lambda: plots.interaction(model, "a", 0),
+        "output must be": lambda: plots.reasons(model, X, output="z"),
+        "row must be": lambda: plots.reasons(model, X, len(X)),
+        "by must be": lambda: plots.importances(model, "size"),
+        "use plots.residuals": lambda: plots.calibration(model, X, y),
+        "use plots.calibration": lambda: plots.residuals(classifier, X, y),
+        "not among the classes": lambda: plots.calibration(classifier, X, y),
+        "y needs X": lambda: plots.overview(model, y=y),
+        "offset is only": lambda: plots.overview(model, X, offset=0),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+    with pytest.raises(TypeError, match="last step"):
+        plots.overview(make_pipeline(model))
