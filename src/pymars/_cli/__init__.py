@@ -1,0 +1,5 @@
+"""The `pymars` command."""
+
+from pymars._cli.running import main
+
+__all__ = ["main"]

@@ -1,0 +1,169 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+import pymars
+from pymars._cli import fit, predict, publish
+from pymars._cli.tables.files import DECIMAL_MARKS
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE, LOSSES
+
+_EXAMPLES = """\
+examples:
+  pymars fit houses.csv --target price --max-degree 2 --output model.json
+  pymars predict model.json new.csv --id address > prices.csv
+  pymars export model.json --to sql --table houses
+
+Each command has its own --help."""
+
+_FORMATS = "a CSV, TSV, Parquet or Excel file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pymars: error: {message}. See {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """A parser whose result has `run`, the function that carries the command out."""
+    parser = _Parser(
+        prog="pymars",
+        description="Find the bends and interactions in a table, and get an equation.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"pymars {pymars.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[argparse.Namespace], None], usage: str) -> argparse.ArgumentParser:
+        name, summary = run.__name__, _PURPOSES[run.__name__]
+        # No abbreviations, since a later option could make one that works today ambiguous.
+        own = commands.add_parser(
+            name,
+            prog=f"pymars {name}",
+            usage=f"%(prog)s {usage}",
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=None if run is publish.summary else "Defaults are in brackets.",
+            allow_abbrev=False,
+        )
+        own.set_defaults(run=run)
+        if usage.startswith("MODEL"):
+            own.add_argument("model", metavar="MODEL", type=Path, help="a saved model")
+        return own
+
+    _add_fit(command(fit.fit, "DATA --target COL [options]"))
+    _add_predict(command(predict.predict, "MODEL DATA [options]"))
+    command(publish.summary, "MODEL")
+    _add_export(command(publish.export, "MODEL --to FORMAT [options]"))
+    _add_report(command(publish.report, "MODEL DATA [options]"))
+    return parser
+
+
+_PURPOSES = {
+    "fit": "fit a model, print its equation and score it on held-out rows",
+    "predict": "write a prediction for each row, as CSV",
+    "summary": "print a saved model's equation and importances",
+    "export": "write a saved model as SQL, code or a formula",
+    "report": "write one HTML page that explains a saved model on some rows",
+}
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", metavar="COL", required=True, help="the column to predict")
+    add("-o", "--output", metavar="MODEL", type=Path, help="save the model, as JSON")
+    add("--seed", metavar="N", type=_seed, default=0, help="for held-out rows and folds (0)")
+    add("--scheduler", metavar="ADDRESS", help="fit a folder on this Dask cluster")
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--auto", action="store_true", help="choose degree, size and shrinkage by cross-validation")
+    add("--max-degree", metavar="N", type=int, help="most inputs in a term (1; a limit for --auto)")
+    add("--max-terms", metavar="N", type=int, help="most terms to try (30; a limit for --auto)")
+    add("--penalty", metavar="D", type=float, help="larger gives fewer terms (3)")
+    add("--task", metavar="TASK", choices=fit.TASKS, help="regression or classification (inferred)")
+    add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
+    add("--quantile", metavar="Q", type=float, help=f"for --loss quantile ({DEFAULT_QUANTILE})")
+    add("--power", metavar="P", type=float, help=f"for --loss tweedie ({DEFAULT_POWER})")
+
+    add = parser.add_argument_group(
+        "columns", "Every other column is an input. COLS is a name, or names joined by commas."
+    ).add_argument
+    for option, meaning in (
+        ("--drop", "leave these out"),
+        ("--categorical", "read these as categories, exactly as written"),
+        ("--increasing", "the prediction never falls as these rise"),
+        ("--decreasing", "the prediction never rises as these rise"),
+    ):
+        add(option, metavar="COLS", action="append", default=[], help=meaning)
+    add("--weights", metavar="COL", help="each row's weight")
+    add(
+        "--weight-type",
+        metavar="TYPE",
+        choices=("frequency", "relative"),
+        help="frequency or relative (frequency if all are whole numbers)",
+    )
+    add("--offset", metavar="COL", help="a known part of the prediction, such as log exposure")
+    _add_data(parser, f"{_FORMATS}, or a folder of Parquet files")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--id", metavar="COLS", action="append", default=[], help="copy these columns through")
+    add(
+        "--interval",
+        metavar="COVERAGE",
+        type=float,
+        nargs="?",
+        const=0.9,
+        help="add lower and upper bounds (0.9); needs a model fitted with --auto",
+    )
+    _add_offset_and_output(parser)
+    _add_data(parser, f"{_FORMATS}, or a folder of Parquet files")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--to", metavar="FORMAT", choices=publish.FORMATS, required=True, help="%(choices)s")
+    add("--table", metavar="NAME", help=f"for SQL: the table to query ({publish.DEFAULT_TABLE})")
+    add("--dialect", metavar="NAME", help="for SQL: duckdb, sqlite or postgresql (duckdb)")
+    _add_offset_and_output(parser)
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    _add_offset_and_output(parser)
+    _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
+
+
+def _add_offset_and_output(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--offset", metavar="COL", help="the offset's column, if the model was fitted with one")
+    add("-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output")
+
+
+def _add_data(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("data", metavar="DATA", type=Path, help=meaning)
+    add = parser.add_argument_group(
+        "reading DATA", "Needed only where the file is ambiguous; a message then says which."
+    ).add_argument
+    add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, which settles 1,234 and 1.234")
+    add("--date-order", choices=("dmy", "mdy"), help="settles 01/02/2024")
+    add("--encoding", metavar="NAME", type=_encoding, help="of a text file (utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (the first with the needed columns)")
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**32):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding") from None
+    return name

@@ -1,0 +1,44 @@
+"""Say how each column was read."""
+
+from pymars._cli.problem import Roles
+from pymars._cli.tables.names import counted
+from pymars._model.columns import Column
+from pymars._model.model import Model
+from pymars._model.naming import as_datetime
+from pymars._reading.layout import Section
+
+_LEVELS_SHOWN = 5
+
+
+def columns_read(model: Model, roles: Roles) -> Section:
+    rows = [(_printable(column.name), column.kind, _contents(column)) for column in model.columns]
+    others = [(roles.target, "target"), (roles.weights, "weights"), (roles.offset, "offset")]
+    others += [(name, "left out") for name in roles.dropped]
+    rows += [(_printable(name), role, "") for name, role in others if name is not None]
+    return Section("Columns", rows, "<<<")
+
+
+def _contents(column: Column) -> str:
+    return _values(column) + ("; has gaps" if column.has_gaps else "")
+
+
+def _values(column: Column) -> str:
+    if column.is_categorical:
+        levels = [_printable(str(level)) for level in column.levels if level is not None]
+        shown = ", ".join(levels[:_LEVELS_SHOWN]) + ", ..." * (len(levels) > _LEVELS_SHOWN)
+        return f"{counted(len(levels), 'level')}: {shown}" if levels else "no level occurs twice"
+    ends = column.quantiles and (column.low, column.high)
+    if column.kind == "date":
+        texts = [str(as_datetime(end).date()) for end in ends]
+    elif column.kind == "boolean":
+        texts = [str(bool(end)).lower() for end in ends]
+    else:
+        texts = [f"{end:.10g}" for end in ends]
+    if len(set(texts)) == 2:
+        return (" or " if column.kind == "boolean" else " to ").join(texts)
+    return f"only {texts[0]}" if texts else "empty"
+
+
+def _printable(text: str) -> str:
+    """Line breaks and colour codes in the user's text would wreck the layout."""
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,76 @@
+"""`pymars fit`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import pymars
+from pymars._cli import parts, streams
+from pymars._cli.describe import columns_read
+from pymars._cli.holdout import held_out_scores
+from pymars._cli.problem import Roles, assign_roles, pose
+from pymars._cli.tables.names import counted
+from pymars._estimators.options import check_options
+
+TASKS = ("regression", "classification")
+
+_SECTIONS = 3  # the facts, the equation and the importances; `pymars summary` has the rest
+_PASSED_ON = ("max_degree", "max_terms", "penalty", "weight_type", "loss", "quantile", "power")
+
+
+def fit(arguments: Namespace) -> None:
+    options = {name: value for name in _PASSED_ON if (value := vars(arguments)[name]) is not None}
+    check_options(options)
+    _check_combinations(arguments)
+    streams.check_output(arguments.output, arguments.data)
+    with parts.cluster(arguments.scheduler):
+        table = streams.open_data(arguments, [arguments.target])
+        roles = assign_roles(table, arguments)
+        problem = pose(table, roles, "regression" if arguments.loss else arguments.task)
+        estimator = _estimator(arguments, roles, problem.classify, options)
+        estimator.fit(*roles.arguments(problem.rows))
+        scores = held_out_scores(estimator, problem.rows, roles, arguments.seed)
+
+    # Saving comes first, so that a reader who closes the pipe early still gets the model.
+    if arguments.output is None:
+        ending = "To keep this model, add --output model.json."
+    else:
+        estimator.set_params(verbose=False).save(arguments.output)
+        ending = f"Saved the model to {arguments.output}."
+    model = estimator._model
+    opening = (
+        f"Fitted {counted(model.training.n_rows, 'row')} from {table.source}.\n"
+        f"Task: {TASKS[problem.classify]}, {problem.reason}."
+    )
+    columns, summary = columns_read(model, roles), estimator.summary()
+    brief = replace(summary, sections=summary.sections[:_SECTIONS])
+    print(opening, columns.text(), brief, scores.text(), ending, sep="\n\n")
+
+
+def _check_combinations(arguments: Namespace) -> None:
+    given = {name for name, value in vars(arguments).items() if value is not None}
+    is_folder = arguments.data.is_dir()
+    for conflict, message in (
+        ("quantile" in given and arguments.loss != "quantile", "--quantile needs --loss quantile"),
+        ("power" in given and arguments.loss != "tweedie", "--power needs --loss tweedie"),
+        ("weight_type" in given and "weights" not in given, "--weight-type needs --weights"),
+        ("loss" in given and arguments.task == "classification", "--loss is for regression"),
+        ("penalty" in given and arguments.auto, "--auto chooses the size, so takes no --penalty"),
+        ("scheduler" in given and not is_folder, "--scheduler needs a folder of Parquet files"),
+        (arguments.auto and is_folder, "--auto needs the rows in memory: give one file"),
+    ):
+        if conflict:
+            raise ValueError(f"{message}.")
+
+
+def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict[str, Any]) -> Any:
+    options = options | {
+        "categorical_features": roles.categorical or None,
+        "monotonic_cst": roles.monotone or None,
+        "verbose": sys.stderr.isatty(),
+    }
+    if arguments.auto:
+        tuned = pymars.MARSClassifierCV if classify else pymars.MARSCV
+        return tuned(**options, random_state=arguments.seed)
+    return (pymars.MARSClassifier if classify else pymars.MARS)(**options)

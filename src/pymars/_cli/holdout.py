@@ -1,0 +1,124 @@
+"""Score a model's recipe on rows that took no part in fitting it."""
+
+import warnings
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+
+from pymars._cli import parts
+from pymars._cli.problem import Roles
+from pymars._cli.tables.names import counted
+from pymars._core.arrays import Floats
+from pymars._estimators.options import regression_loss
+from pymars._reading.layout import Section
+
+_ONE_IN = 5
+_MIN_ROWS = 10
+
+
+class _Tally(NamedTuple):
+    """What the scores need from one part of the held-out rows."""
+
+    n_rows: int
+    weight: float
+    means: dict[str, float]  # of each measure of a row
+    mean: Floats  # of the response, or of each class's indicator
+    variance: Floats
+
+
+def held_out_scores(fitted: Any, rows: Any, roles: Roles, seed: int) -> Section:
+    """Fit again without a fifth of the rows, and score on that fifth."""
+    heading, training = "Held-out score", fitted._model.training
+    if training.n_rows < _MIN_ROWS:
+        return Section(heading, [], "", note=f"None, since it needs {_MIN_ROWS} rows or more.")
+    trial = clone(fitted)
+    if training.weight_type != "none":
+        trial.weight_type = training.weight_type  # which a part of the weights might not suggest
+    side = partial(_side, roles=roles, by_class=is_classifier(fitted), seed=seed)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they would be about a model that nobody keeps
+            trial.fit(*roles.arguments(parts.subset(rows, partial(side, held_out=False))))
+            held_out = parts.subset(rows, partial(side, held_out=True))
+            tallies = [t for t in parts.results(held_out, partial(_tally, trial, roles)) if t]
+    except ValueError as error:
+        return Section(heading, [], "", note=f"None, since the rest cannot be fitted: {error}")
+    if not tallies:
+        return Section(heading, [], "", note="None, since there are too few rows to hold any out.")
+    tested = counted(sum(tally.n_rows for tally in tallies), "random row")
+    return Section(f"Tested on {tested}, by a second fit without them", _scores(tallies), "<<")
+
+
+def _side(
+    part: pd.DataFrame, roles: Roles, by_class: bool, seed: int, held_out: bool
+) -> pd.DataFrame:
+    """The held-out rows of a part, or the others. Each class is split in the same proportion."""
+    if roles.weights is not None:
+        part = part[part[roles.weights] > 0]
+    order = np.random.default_rng(seed).permutation(len(part))
+    classes = pd.factorize(part[roles.target])[0] if by_class else np.zeros(len(part))
+    order = order[np.argsort(classes[order], kind="stable")]
+    chosen = np.zeros(len(part), dtype=bool)
+    chosen[order[_ONE_IN - 1 :: _ONE_IN]] = True
+    chosen[order[np.unique(classes[order], return_index=True)[1]]] = False  # no class goes unseen
+    return part[chosen == held_out]
+
+
+def _tally(estimator: Any, roles: Roles, part: pd.DataFrame) -> _Tally | None:
+    if not len(part):
+        return None
+    X, y, weights, offset = roles.arguments(part)
+    weights = np.ones(len(part)) if weights is None else weights.to_numpy(float)
+    measure = _class_measures if is_classifier(estimator) else _error_measures
+    truth, measures = measure(estimator, X, y, offset)
+    average = partial(np.average, axis=0, weights=weights)
+    means = {name: float(average(values)) for name, values in measures.items()}
+    mean = average(truth)
+    return _Tally(len(part), weights.sum(), means, mean, average((truth - mean) ** 2))
+
+
+def _class_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, dict[str, Any]]:
+    truth = np.asarray(y)[:, None] == estimator.classes_
+    chances = estimator.predict_proba(X, offset)
+    return truth, {
+        "accuracy": truth[np.arange(len(truth)), chances.argmax(axis=1)],
+        "log loss": -np.log(np.maximum(chances[truth], np.finfo(float).eps)),
+    }
+
+
+def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, dict[str, Any]]:
+    truth, prediction = y.to_numpy(float), estimator.predict(X, offset)
+    errors = truth - prediction
+    measures = {"MSE": errors**2}
+    loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)
+    if loss.link == "log":
+        measures["mean deviance"] = loss.derivatives(truth, np.log(prediction)).deviance
+    elif loss.name == "quantile":
+        measures["pinball loss"] = errors * (estimator.quantile - (errors < 0))
+        measures["share below"] = errors <= 0
+    elif loss.name != "squared_error":
+        measures["mean absolute error"] = np.abs(errors)
+    return truth, measures
+
+
+def _scores(tallies: list[_Tally]) -> list[tuple[str, str]]:
+    average = partial(np.average, axis=0, weights=[tally.weight for tally in tallies])
+    means = {name: average([t.means[name] for t in tallies]) for name in tallies[0].means}
+    mean = average([tally.mean for tally in tallies])
+    if "accuracy" in means:
+        baseline = f"the commonest class alone gives {mean.max():.4f}"
+        scores = {"accuracy": f"{means.pop('accuracy'):.4f} ({baseline})"}
+    else:
+        variance = average([t.variance + (t.mean - mean) ** 2 for t in tallies])
+        error = means.pop("MSE")
+        r2 = f"{1 - error / variance:.4f}" if variance else "undefined: the rows are all alike"
+        scores = {"R²": r2, "RMSE": _figure(np.sqrt(error))}
+    scores |= {name: _figure(value) for name, value in means.items()}
+    return [(f"Held-out {name}", score) for name, score in scores.items()]
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"

@@ -1,0 +1,54 @@
+"""Read from a table what a saved model needs."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymars._cli.tables.names import listed
+from pymars._cli.tables.table import Table
+from pymars._model.columns import Column
+from pymars._model.model import Model
+
+
+def needed_names(model: Model) -> list[str]:
+    """The inputs that the equation or its intervals read. A table may lack the others."""
+    spreads = model.intervals.spreads if model.intervals else ()
+    used = {j for equation in (model, *spreads) for j in equation.used}
+    return [column.name for j, column in enumerate(model.columns) if j in used]
+
+
+def check_offset(model: Model, name: str | None) -> None:
+    if model.response.needs_offset and name is None:
+        raise ValueError("This model was fitted with an offset; name its column with --offset.")
+    if name is not None and not model.response.needs_offset:
+        raise ValueError("This model was fitted without an offset, so it takes no --offset.")
+
+
+def read_offset(table: Table, name: str | None) -> Any:
+    return None if name is None else table.complete(name, "offset")
+
+
+def read_inputs(table: Table, model: Model) -> pd.DataFrame:
+    """The model's columns in its own order, matched by name."""
+    needed, unused = set(needed_names(model)), pd.Series(np.nan, table.frame.index)
+    columns = [_read(table, own) if own.name in needed else unused for own in model.columns]
+    names = [column.name for column in model.columns] if model.named else range(len(columns))
+    return pd.concat(columns, axis=1, keys=names)
+
+
+def _read(table: Table, column: Column) -> pd.Series:
+    values = table.like(column)
+    if not column.is_categorical:
+        return values
+    unknown = ~values.isin(column.levels) & values.notna()
+    if unknown.any():
+        warnings.warn(
+            f"Column {column.name!r} has levels that were rare or absent in training, which fall "
+            f"outside every level set: {listed(values[unknown].unique().tolist(), 3)}.",
+            stacklevel=2,
+        )
+    # A model whose levels are numbers refuses text, so a number that it lacks stands in.
+    numbers = [level for level in column.levels if isinstance(level, int | float)]
+    return values.mask(unknown, max(numbers) + 1) if numbers else values

@@ -1,0 +1,72 @@
+"""Run a command, and turn whatever goes wrong into one line and an exit status."""
+
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+from pymars._cli.arguments import build_parser
+
+_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141  # the last two as a shell reports the signals
+
+# The library's advice names its parameters, but the user here has typed options.
+_OPTIONS = {
+    "sample_weight": "--weights",
+    "categorical_features": "--categorical",
+    "monotonic_cst": "--increasing or --decreasing",
+    "weight_type": "--weight-type",
+    "max_terms": "--max-terms",
+    "max_degree": "--max-degree",
+    "loss=": "--loss",
+    "quantile=": "--quantile",
+    "power=": "--power",
+}
+_PARAMETER = re.compile(rf"(?<![\w'/])({'|'.join(_OPTIONS)})(?:=?'(\w+)'|=?([\d.]*\d)|(?![\w']))")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `pymars` with these arguments, or the process's own, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, as we expect of input
+    try:
+        arguments = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    shown: set[str] = set()
+
+    def show_once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            _say("warning", str(message))
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = show_once
+            arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        _say("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        return _FAILED
+    except (ValueError, TypeError, ImportError, MemoryError) as error:
+        _say("error", str(error) or "Out of memory.")
+        return _FAILED
+    return 0
+
+
+def _say(severity: str, message: str) -> None:
+    def as_option(match: re.Match[str]) -> str:
+        return f"{_OPTIONS[match[1]]} {match[2] or match[3] or ''}".rstrip()
+
+    line = _PARAMETER.sub(as_option, " ".join(map(str.strip, message.splitlines())))
+    tqdm.write(f"pymars: {severity}: {line}", file=sys.stderr)  # above any progress bar

@@ -1,0 +1,40 @@
+"""Where a command's data come from, and where its result goes."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from pymars._cli.tables.files import Hints, open_table
+from pymars._cli.tables.table import Table
+from pymars._storage import write_atomically
+
+
+def open_data(arguments: Namespace, wanted: Collection[str]) -> Table:
+    hints = Hints(arguments.decimal, arguments.date_order, arguments.encoding, arguments.sheet)
+    return open_table(arguments.data, wanted, hints)
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work is done, a destination that cannot work or would destroy an input."""
+    if output is None:
+        return
+    if output.is_dir():
+        raise ValueError(f"--output {output} is a folder; name a file.")
+    if not output.resolve().parent.is_dir():
+        raise ValueError(f"--output {output} is in a folder that does not exist.")
+    for path in inputs:
+        if output.exists() and path.exists() and output.samefile(path):
+            raise ValueError(f"--output would overwrite {path}, which is an input.")
+        if path.resolve() in output.resolve().parents:
+            raise ValueError(f"--output must lie outside {path}, which holds the data.")
+
+
+def write(pieces: Iterable[bytes], output: Path | None) -> None:
+    """A file is written whole or not at all; standard output gets each piece as it comes."""
+    if output is not None:
+        write_atomically(output, b"".join(pieces))
+        return
+    sys.stdout.flush()
+    for piece in pieces:
+        sys.stdout.buffer.write(piece)
