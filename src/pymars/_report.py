@@ -61,7 +61,7 @@ def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
             _gallery("Main effects", "The largest first, on one scale. Circles are knots.", mains),
             _gallery(
                 "Interactions",
-                "The strongest pairs, with their main effects. Hatching marks extrapolation.",
+                "The strongest pairs, with their main effects. Veiled corners are extrapolation.",
                 pairs,
             ),
             _fit(estimator, X, y, offset),
