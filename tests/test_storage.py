@@ -17,9 +17,12 @@ import pytest
 from fixtures.saved_models import FOLDER, PROBE, fit_all, results, training_data
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold, check_cv
 
 import pymars
 from pymars import MARS, BoostedMARS, HingeFunction, MARSClassifier
+from pymars._model.model import Equation, Intervals
+from pymars._model.records import Tuning
 from pymars._storage import document, values, write_atomically
 from pymars.losses import CustomLoss
 
@@ -111,6 +114,32 @@ def test_the_fixtures_cover_every_factor_and_record(fitted):
     assert kinds == {"hinge", "cubic", "linear", "levels", "missing", "present"}
     for record in ("path", "stages", "tuning"):
         assert any(model[record] for model in models), record
+
+
+def test_intervals_and_tuning_tables_survive(fitted, path):
+    model = fitted["additive"]._model
+    columns = (*model.columns, model.columns[0].renamed(model.columns[1].name))
+    spread = Equation(columns, model.terms[:2], np.array([[0.1], [0.2]]))
+    model = dataclasses.replace(
+        model,
+        path=None,
+        tuning=Tuning({"degree": 2, "penalty": 2.0}, {"loss": [1.0, math.inf]}, {"of": [(0, 1)]}),
+        intervals=Intervals((spread,), np.array([[-1.0], [2.0]]), 240.0, None),
+    )
+    folds = [(np.arange(3), np.arange(3, 5))]
+    document.write(path, document.Saved("MARSCV", {"cv": folds}, {}, model))
+    saved = document.read(path)
+    assert flattened([saved.model, saved.options]) == flattened([model, {"cv": folds}])
+
+    narrow = dataclasses.replace(spread, columns=model.columns)
+    model = dataclasses.replace(model, intervals=Intervals((narrow,), np.ones((1, 1)), 1.0, 0.0))
+    with pytest.raises(ValueError, match="a spread should read"):
+        document.write(path, saved._replace(model=model))
+
+
+def test_a_splitter_saved_by_name_refuses_to_split():
+    with pytest.raises(ValueError, match="only the name of KFold"):
+        check_cv(values.Unsaved.of(KFold())).split(X)
 
 
 def test_pruning_after_loading(fitted, reload):

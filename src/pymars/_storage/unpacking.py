@@ -32,6 +32,7 @@ def unpack(stored: schema.Model) -> Model:
     n_outputs = len(response.classes if response.link == "softmax" else response.names)
     require(response.is_matrix or n_outputs == 1, "several outputs need is_matrix")
     equation = _equation(stored, n_outputs)
+    require(_distinct([column.name for column in stored.columns]), "two columns have the same name")
     return Model(
         equation.columns,
         equation.terms,
@@ -77,7 +78,6 @@ def _positions(positions: list[int], count: int, name: str) -> tuple[int, ...]:
 def _equation(stored: schema.Equation, n_outputs: int) -> Equation:
     columns = tuple(map(_column, stored.columns))
     require(columns, "there are no columns")
-    require(_distinct([column.name for column in columns]), "two columns have the same name")
     terms = _basis(stored.terms, columns, "terms")
     coefficients = _matrix(stored.coefficients, len(terms), n_outputs, "coefficients")
     return Equation(columns, terms, coefficients)
