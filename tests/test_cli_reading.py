@@ -224,6 +224,14 @@ def test_a_parquet_name_is_not_a_pattern(tmp_path):
     assert contents(open_table(tmp_path / "a[1].parquet", [], Hints())) == EXPECTED
 
 
+def test_leading_zeros_are_codes_only_where_stored_as_text(tmp_path, column):
+    with pytest.warns(UserWarning, match="leading zeros"):
+        assert column("01", "12") == [1, 12]
+    pd.DataFrame({"code": ["01", "12"]}).to_parquet(tmp_path / "a.parquet")
+    table = open_table(tmp_path / "a.parquet", [], Hints())
+    assert values(table.inferred("code", "--categorical")) == ["01", "12"]
+
+
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
 def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)

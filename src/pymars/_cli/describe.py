@@ -11,10 +11,10 @@ _LEVELS_SHOWN = 5
 
 
 def columns_read(model: Model, roles: Roles) -> Section:
-    rows = [(_printable(column.name), column.kind, _contents(column)) for column in model.columns]
+    rows = [[_printable(column.name), column.kind, _contents(column)] for column in model.columns]
     others = [(roles.target, "target"), (roles.weights, "weights"), (roles.offset, "offset")]
     others += [(name, "left out") for name in roles.dropped]
-    rows += [(_printable(name), role, "") for name, role in others if name is not None]
+    rows += [[_printable(name), role, ""] for name, role in others if name is not None]
     return Section("Columns", rows, "<<<")
 
 
@@ -27,7 +27,7 @@ def _values(column: Column) -> str:
         levels = [_printable(str(level)) for level in column.levels if level is not None]
         shown = ", ".join(levels[:_LEVELS_SHOWN]) + ", ..." * (len(levels) > _LEVELS_SHOWN)
         return f"{counted(len(levels), 'level')}: {shown}" if levels else "no level occurs twice"
-    ends = column.quantiles and (column.low, column.high)
+    ends = column.low, column.high
     if column.kind == "date":
         texts = [str(as_datetime(end).date()) for end in ends]
     elif column.kind == "boolean":
@@ -36,7 +36,8 @@ def _values(column: Column) -> str:
         texts = [f"{end:.10g}" for end in ends]
     if len(set(texts)) == 2:
         return (" or " if column.kind == "boolean" else " to ").join(texts)
-    return f"only {texts[0]}" if texts else "empty"
+    # A model describes a column of nothing but gaps as a constant.
+    return "one value at most" if column.has_gaps else f"only {texts[0]}"
 
 
 def _printable(text: str) -> str:

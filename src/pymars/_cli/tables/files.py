@@ -59,7 +59,8 @@ def open_table(path: Path, wanted: Collection[str], hints: Hints) -> Table:
         frame = layout.as_frame(_split(lines, separator, source), wanted, source, "line")
     if not len(frame):
         raise ValueError(f"{source} has a header but no rows below it.")
-    return Table(source, frame, Notation(frame, stated, semicolons=separator == ";"))
+    notation = Notation(frame, stated, semicolons=separator == ";")
+    return Table(source, frame, notation, typed=suffix in _PARQUET)
 
 
 def _refuse(hints: Hints, what: str, *options: str) -> None:

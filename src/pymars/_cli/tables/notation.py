@@ -49,8 +49,8 @@ class Notation:
     ) -> dict[str, _Value]:
         """One value for each text of a column, given all the ways to read each."""
         doubtful = [text for text, ways in readings.items() if len(set(ways.values())) > 1]
-        answer = self.stated.get(question)
-        if doubtful and answer is None:
+        answer = self.stated.get(question) or ""
+        if doubtful and not answer:
             answers = _proven(readings.values()) or _proven(self._evidence(question))
             if not answers and not self.semicolons and all("." in text for text in doubtful):
                 answers = {"."} if question is DECIMAL else set()

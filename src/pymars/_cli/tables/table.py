@@ -21,6 +21,7 @@ class Table:
     source: str  # how messages refer to the file
     frame: pd.DataFrame  # the index holds line or row numbers, and its name says which
     notation: Notation
+    typed: bool = False  # the format has types, so digits stored as text were meant as text
 
     @property
     def names(self) -> list[str]:
@@ -45,6 +46,8 @@ class Table:
         def read(cells: Cells) -> pd.Series:
             column = cells.inferred(override)
             if column.dtype == float and cells.has_leading_zeros():
+                if self.typed:
+                    return cells.levels()
                 warnings.warn(
                     f"Read {name!r} as numbers despite its leading zeros. If they are codes, use "
                     f"{override}.",
@@ -66,7 +69,7 @@ class Table:
 
     def like(self, column: Column) -> pd.Series:
         """A model's input, read as it was in training whatever these few rows look like."""
-        name = self.find(column.name)
+        name = column.name
         if column.is_categorical:
             return self._read(name, lambda cells: cells.known_levels(column.levels))
         if column.kind == "boolean":
@@ -92,7 +95,7 @@ class Table:
         return self._read(name, read) if is_text else column
 
     def _read(self, name: str, read: Callable[[Cells], pd.Series]) -> pd.Series:
-        cells = Cells(self.frame[name], self.notation)
+        cells = Cells(self.frame[self.find(name)], self.notation)
         try:
             return read(cells)
         except CellError as error:
