@@ -13,9 +13,9 @@ import pandas as pd
 from pymars._cli.tables.dates import read_date
 from pymars._cli.tables.names import listed, loose, tidy
 from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation
-from pymars._cli.tables.numbers import PLAIN, Number, read_number
+from pymars._cli.tables.numbers import Number, are_plain, read_number
 from pymars._model.columns import Level
-from pymars._table.inputs import factorize
+from pymars._table.inputs import plain_level
 
 _GAPS = {"", "na", "n/a", "nan", "null", "<na>", "#n/a"}
 # Among categories these may well be levels, but among numbers or dates they mean "no value".
@@ -32,8 +32,9 @@ class Cells:
 
     def __init__(self, column: pd.Series, notation: Notation) -> None:
         self._name, self._index, self._notation = column.name, column.index, notation
-        self._codes, found = factorize(column)
-        self._texts = ["" if value is None else tidy(str(value)) for value in found]
+        codes, found = pd.factorize(column)
+        texts = (v if isinstance(v, str) else str(plain_level(v)) for v in found.tolist())
+        self._codes, self._texts = codes + 1, ["", *map(tidy, texts)]  # a gap's code was -1
 
     def inferred(self, override: str) -> pd.Series:
         """Numbers, dates or booleans if most of the cells are; otherwise categories.
@@ -116,12 +117,12 @@ class Cells:
     def _values(self) -> list[str]:
         """The distinct texts that claim to be a value."""
         nothing = _GAPS | _BLANKS
-        return [text for text in self._counts if text.casefold() not in nothing]
+        return [text for text in dict.fromkeys(self._texts) if text.casefold() not in nothing]
 
     @cached_property
     def _all_plain(self) -> bool:
         """The usual case, which is several times faster than weighing each cell's readings."""
-        return all(map(PLAIN.fullmatch, self._values))
+        return self._notation.stated[DECIMAL] != "," and are_plain(self._values)
 
     @cached_property
     def _numbers(self) -> dict[str, Number]:
