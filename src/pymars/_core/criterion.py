@@ -20,7 +20,7 @@ class Size(NamedTuple):
 def charge_per_knot(penalty: Penalty, size: Size) -> float:
     """The penalty's value d for a model of this size."""
     d = penalty(size.n_terms - 1, size.n_interactions) if callable(penalty) else penalty
-    if not (isinstance(d, float | Real) and 0 <= d < math.inf):
+    if not (isinstance(d, (float, Real)) and 0 <= d < math.inf):
         raise ValueError(f"penalty must be, or return, a finite number of at least 0; got {d!r}.")
     return float(d)
 

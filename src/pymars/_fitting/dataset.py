@@ -60,7 +60,7 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         )
 
     columns, knots = zip(*rows.summarise(summary), strict=True)
-    grid = Grid(columns, range(len(columns)), knots, prebinned=True)
+    grid = Grid(columns, range(len(columns)), knots)
     classes = encoding.classes
     response = Response(
         encoding.response_names,

@@ -1,19 +1,21 @@
 """Which values of one column the spans allow as knots."""
 
-import numpy as np
+import math
 
 from pymars._core.arrays import Floats
 from pymars._kernels.jit import kernel
 
 
-@kernel
-def spaced_values(values: Floats, reached: Floats, minspan: float, endspan: float) -> Floats:
-    """The distinct `values` with `endspan` rows strictly on each side, `minspan` rows apart.
+@kernel()
+def spaced_values(
+    values: Floats, reached: Floats, minspan: float, endspan: float, kept: Floats
+) -> int:
+    """Put in `kept`, and count, the distinct `values` with `endspan` rows strictly on each side
+    and `minspan` rows apart.
 
     `values` is sorted and may repeat; `reached[i]` counts the rows up to and including value i.
     """
-    kept = np.empty(len(values))
-    n_kept, below, previous = 0, 0.0, -np.inf
+    n_kept, below, previous = 0, 0.0, -math.inf
     for i in range(len(values)):
         if i + 1 < len(values) and values[i + 1] == values[i]:
             continue
@@ -21,4 +23,4 @@ def spaced_values(values: Floats, reached: Floats, minspan: float, endspan: floa
             kept[n_kept], previous = values[i], reached[i]
             n_kept += 1
         below = reached[i]
-    return kept[:n_kept].copy()
+    return n_kept

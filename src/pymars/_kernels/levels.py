@@ -2,15 +2,13 @@
 
 import math
 
-import numpy as np
-
 from pymars._core.arrays import Flags, Floats, Integers
 from pymars._kernels.jit import kernel
 from pymars._kernels.scores import DEPENDENT, TIE
 from pymars._kernels.sums import COUNT, WEIGHT
 
 
-@kernel
+@kernel(inner=True)
 def set_freedom(n_levels: int, n_chosen: int) -> float:
     """Degrees of freedom spent on choosing a set: the log of how many there are of its size.
 
@@ -21,19 +19,19 @@ def set_freedom(n_levels: int, n_chosen: int) -> float:
     return max(0.0, ways - math.lgamma(n_levels - n_chosen + 1) - math.log(2.0))
 
 
-@kernel
+@kernel(inner=True)
 def _rank_by_mean(residual: Floats, support: Floats, order: Integers) -> None:
-    """Sort `order` by falling mean residual. Insertion sort: short, stable, quick to compile."""
-    means = residual / support[:, WEIGHT]
+    """Sort `order` by falling mean residual. Insertion sort: stable, and quick on a few levels."""
     for i in range(1, len(order)):
         level, k = order[i], i
-        while k > 0 and means[order[k - 1]] < means[level]:
+        mean = residual[level] / support[level, WEIGHT]
+        while k > 0 and residual[order[k - 1]] < mean * support[order[k - 1], WEIGHT]:
             order[k] = order[k - 1]
             k -= 1
         order[k] = level
 
 
-@kernel
+@kernel(inner=True)
 def best_level_set(
     support: Floats,
     projections: Floats,
@@ -41,6 +39,7 @@ def best_level_set(
     n_ordered: int,
     endspan: float,
     price: float,
+    scratch: tuple[Integers, Floats, Floats],
     chosen: Flags,
 ) -> tuple[float, float]:
     """Overwrite `chosen` with the best set; return its gain less its charge, and its freedom.
@@ -52,31 +51,29 @@ def best_level_set(
     never the last cell, where rare levels are pooled. A degree of freedom costs `price`.
     """
     n_cells, rank = projections.shape
-    seen = np.empty(n_cells, np.int64)
-    n_seen, total = 0, support[-1, COUNT]
+    order, inside, aligned = scratch
+    n_listed, total = 0, support[-1, COUNT]
     for level in range(n_cells - 1):
         total += support[level, COUNT]
-        if support[level, WEIGHT] > 0.0:
-            seen[n_seen] = level
-            n_seen += 1
-    order = np.arange(n_ordered) if n_ordered else seen[:n_seen].copy()
-    n_runs = 2 if n_ordered else 2 * len(residuals)
-    inside, aligned = np.empty(rank), np.empty(len(residuals))
+        if level < n_ordered or support[level, WEIGHT] > 0.0:
+            order[n_listed] = level
+            n_listed += 1
+    n_runs, n_ranked = (2, n_ordered) if n_ordered else (2 * len(residuals), n_listed)
     best = best_freedom = 0.0
-    for run in range(n_runs + n_seen):
+    for run in range(n_runs + n_listed - n_ordered):
         if run >= n_runs:
-            levels = seen[run - n_runs : run - n_runs + 1].copy()
-            if levels[0] < n_ordered:
-                continue
+            first, stride, length = n_ordered + run - n_runs, 1, 1
+        elif run % 2:
+            first, stride, length = n_ranked - 1, -1, n_ranked
         else:
-            if run % 2 == 0 and not n_ordered:
-                _rank_by_mean(residuals[run // 2], support, order)
-            levels = order[::-1].copy() if run % 2 else order
+            first, stride, length = 0, 1, n_ranked
+            if not n_ordered:
+                _rank_by_mean(residuals[run // 2], support, order[:n_ranked])
         inside.fill(0.0)
         aligned.fill(0.0)
         weight = count = 0.0
-        for size in range(1, len(levels) + 1):
-            level = levels[size - 1]
+        for size in range(1, length + 1):
+            level = order[first + stride * (size - 1)]
             weight += support[level, WEIGHT]
             count += support[level, COUNT]
             if 2 * count > total:
@@ -90,17 +87,17 @@ def best_level_set(
                 explained += aligned[response] ** 2
             if count < endspan or own <= DEPENDENT * weight:
                 continue
-            freedom = 0.0 if n_ordered else set_freedom(n_seen, size)
+            freedom = 0.0 if n_ordered else set_freedom(n_listed, size)
             gain = explained / own - price * freedom
             if gain > best * (1 + TIE):
                 best, best_freedom = gain, freedom
                 chosen.fill(False)
                 for k in range(size):
-                    chosen[levels[k]] = True
+                    chosen[order[first + stride * k]] = True
     return best, best_freedom
 
 
-@kernel
+@kernel()
 def score_level_sets(
     support: Floats,
     projections: Floats,
@@ -108,12 +105,20 @@ def score_level_sets(
     n_ordered: int,
     endspans: Floats,
     price: float,
+    scratch: tuple[Integers, Floats, Floats],
     chosen: Flags,
     out: Floats,
 ) -> None:
     """`best_level_set` for each parent p whose endspan is finite, into `chosen[p]` and `out[p]`."""
     for p in range(len(out)):
-        if np.isfinite(endspans[p]):
+        if endspans[p] < math.inf:
             out[p, 0], out[p, 1] = best_level_set(
-                support[p], projections[p], residuals[p], n_ordered, endspans[p], price, chosen[p]
+                support[p],
+                projections[p],
+                residuals[p],
+                n_ordered,
+                endspans[p],
+                price,
+                scratch,
+                chosen[p],
             )

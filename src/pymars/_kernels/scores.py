@@ -20,11 +20,13 @@ parent has a column for each cell c, and these rows:
 When a unit column q joins the model, <c~, d~> falls by <c, q> <d, q>. That is all the upkeep.
 """
 
+import math
+
 import numpy as np
 
 from pymars._core.arrays import Flags, Floats, Integers
-from pymars._kernels.jit import kernel, summing_kernel
-from pymars._kernels.simd import LANES
+from pymars._kernels.jit import kernel
+from pymars._kernels.simd import LANES, load_four, plus, store_four
 from pymars._kernels.sums import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
 
 FLOOR, NORM, LINEAR, GAP, RESIDUAL = range(5)
@@ -33,40 +35,51 @@ DEPENDENT = 1e-12  # share of a column's squared norm that must lie outside the 
 TIE = 1e-9  # gains within this share of the best are tied, and the earliest candidate wins
 
 
-@summing_kernel
+@kernel(reorder=True, inner=True)
+def _accumulate(
+    sums: Floats, anchors: Floats, start: int, pivot: int, last: int, centre: float
+) -> None:
+    """Turn one input's moments into inner products, in place in the first half of each cell."""
+    linear = weight = moment = (0.0, 0.0, 0.0, 0.0)
+    previous = anchors[start]
+    for cell in range(start, pivot):
+        own, first, anchor = load_four(sums, 2 * cell), load_four(sums, 2 * cell + 1), anchors[cell]
+        linear = plus(linear, 1.0, plus(first, anchor - centre, own))
+        moment = plus(moment, 1.0, plus(first, previous - anchor, weight))
+        weight, previous = plus(weight, 1.0, own), anchor
+        store_four(sums, 2 * cell, moment)
+    weight = moment = (0.0, 0.0, 0.0, 0.0)
+    # The hinge at a knot starts with the cell above it, so each result lands one cell lower.
+    for cell in range(last, pivot - 1, -1):
+        own, first, anchor = load_four(sums, 2 * cell), load_four(sums, 2 * cell + 1), anchors[cell]
+        store_four(sums, 2 * cell, moment)
+        linear = plus(linear, 1.0, plus(first, anchor - centre, own))
+        moment = plus(moment, 1.0, plus(first, previous - anchor, weight))
+        weight, previous = plus(weight, 1.0, own), anchor
+    store_four(sums, 2 * last, linear)
+
+
+@kernel()
 def integrate(histograms: Floats, cells: Cells, out: Floats) -> None:
     """Overwrite `out[lane, cell]` with the inner product of the cell's column and the lane.
 
-    Running sums move from one anchor to the next, so no raw power of x is ever formed.
+    Running sums move from one anchor to the next, so no raw power of x is ever formed. The
+    histograms are used up.
     """
-    anchors = cells.anchors
     for tile in range(len(histograms)):
+        sums, lanes = histograms[tile], out[tile * LANES :]
+        a, b, c, d = lanes[0], lanes[1], lanes[2], lanes[3]
         for j in range(len(cells.inputs)):
-            start, stop = cells.starts[j], cells.starts[j + 1]
-            sums, edges = histograms[tile, start:stop], anchors[start:stop]
-            n_knots, pivot, centre = stop - start - 2, cells.pivots[j], cells.centres[j]
-            for lane in range(LANES):
-                row = out[tile * LANES + lane, start:stop]
-                if pivot < 0:
-                    for k in range(stop - start):
-                        row[k] = sums[k, lane]
-                    continue
-                linear = sums[pivot, LANES + lane] + (edges[pivot] - centre) * sums[pivot, lane]
-                for side in range(2):
-                    weight = moment = 0.0
-                    previous = edges[n_knots * side]
-                    for step in range(n_knots - pivot if side else pivot):
-                        k = np.uint64(n_knots - step if side else step)
-                        moment += weight * (previous - edges[k]) + sums[k, LANES + lane]
-                        weight += sums[k, lane]
-                        linear += sums[k, LANES + lane] + (edges[k] - centre) * sums[k, lane]
-                        previous = edges[k]
-                        row[k - np.uint64(side)] = moment
-                row[n_knots] = linear
-                row[n_knots + 1] = sums[n_knots + 1, lane]
+            start, gap = cells.starts[j], cells.starts[j + 1] - 1
+            if cells.pivots[j] >= 0:
+                _accumulate(
+                    sums, cells.anchors, start, start + cells.pivots[j], gap - 1, cells.centres[j]
+                )
+            for cell in range(np.uint64(start), np.uint64(gap + 1)):
+                a[cell], b[cell], c[cell], d[cell] = load_four(sums, cell + cell)
 
 
-@kernel
+@kernel()
 def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> None:
     """Overwrite a new parent's state, from cell `origin` on, as if the model were empty."""
     floor, norm = state[FLOOR, origin:], state[NORM, origin:]
@@ -97,12 +110,12 @@ def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> No
             floor[c] = DEPENDENT * norm[c]
 
 
-@kernel
+@kernel()
 def apply_spans(support: Floats, cells: Cells, spans: Floats, allowed: Flags) -> None:
     """Overwrite `allowed[cell]`, given each input's minspan and endspan in the rows of `spans`.
 
     A knot needs `endspan` of the parent's rows strictly on each side, and lies at least `minspan`
-    of them above the last knot allowed.
+    of them above the last knot allowed, in a cell that holds some. A minspan of 0 lifts both.
     """
     for j in range(len(cells.inputs)):
         start, stop = cells.starts[j], cells.starts[j + 1]
@@ -110,18 +123,22 @@ def apply_spans(support: Floats, cells: Cells, spans: Floats, allowed: Flags) ->
             allowed[c] = True
         if cells.pivots[j] < 0:
             continue
-        total, reached, previous = 0.0, 0.0, -np.inf
+        total, reached, previous = 0.0, 0.0, -math.inf
         for c in range(start, stop - 1):
             total += support[c, COUNT]
         for c in range(start, stop - 2):
             reached += support[c, COUNT]
             inside = min(reached - support[c, TIED], total - reached) >= spans[j, 1]
-            allowed[c] = inside and reached - previous >= spans[j, 0]
+            allowed[c] = (
+                inside
+                and reached - previous >= spans[j, 0]
+                and (support[c, COUNT] > 0 or spans[j, 0] == 0)
+            )
             if allowed[c]:
                 previous = reached
 
 
-@summing_kernel
+@kernel(reorder=True)
 def downdate(
     products: Floats, explained: Floats, cells: Cells, origin: int, states: Floats
 ) -> None:
@@ -152,8 +169,8 @@ def downdate(
                         residual[k] -= row[k] * share
 
 
-@summing_kernel
-def score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Floats) -> float:
+@kernel(reorder=True, inner=True)
+def _score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Floats) -> float:
     """Overwrite `gains[:stop - start]` with the fall in RSS for each cell; return the largest.
 
     The flag m is eliminated first, then l, then each b: a 3 x 3 Cholesky solve.
@@ -186,21 +203,28 @@ def score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Flo
     gains[n_knots] = gap_gain + linear_gain if usable[-2] else 0.0
     gains[n_knots + 1] = gap_gain if usable[-1] else 0.0
     # Floats that are not negative sort as their bits do, and an integer maximum vectorises.
-    bits = gains.view(np.int64)
     best = 0
     for k in range(n_knots + 2):
-        best = max(best, bits[k])
+        best = max(best, np.float64(gains[k]).view(np.int64))
     return float(np.int64(best).view(np.float64))
 
 
-@kernel
+@kernel()
 def score_inputs(
-    states: Floats, allowed: Flags, starts: Integers, first: int, last: int, best: Floats
+    states: Floats,
+    allowed: Flags,
+    starts: Integers,
+    first: int,
+    last: int,
+    gains: Floats,
+    best: Floats,
 ) -> None:
-    """Overwrite `best[parent, j]`, for j in first:last, with the greatest gain of that pair."""
-    gains = np.empty(starts[last] - starts[first])
+    """Overwrite `best[parent, j]`, for j in first:last, with the greatest gain of that pair.
+
+    `gains` is scratch, and is left holding the gain of each cell of the last pair.
+    """
     for parent in range(len(states)):
         for j in range(first, last):
-            best[parent, j] = score_input(
+            best[parent, j] = _score_input(
                 states[parent], allowed[parent], starts[j], starts[j + 1], gains
             )

@@ -3,11 +3,11 @@
 import numpy as np
 
 from pymars._core.arrays import Floats, Integers
-from pymars._kernels.jit import summing_kernel
+from pymars._kernels.jit import kernel
 from pymars._kernels.scores import DEPENDENT, TIE
 
 
-@summing_kernel
+@kernel(reorder=True)
 def orthonormalise(
     gram: Floats, norms: Floats, order: Integers, directions: Floats, kept: Integers
 ) -> tuple[int, float]:
@@ -18,7 +18,8 @@ def orthonormalise(
     `kept[k]` its column. Returns how many were kept, and the least share that one of them had left.
     """
     size, n_kept, least = len(gram), 0, 1.0
-    for column in order:
+    for position in range(len(order)):
+        column = order[position]
         new, left = directions[n_kept], gram[column, column]
         new[column] = 1.0
         for k in range(n_kept):
@@ -38,23 +39,23 @@ def orthonormalise(
     return n_kept, least
 
 
-@summing_kernel
+@kernel(reorder=True)
 def eliminate(
     inverse: Floats, explained: Floats, floor: float, order: Integers, costs: Floats
 ) -> None:
     """Drop columns one at a time, always the one that adds least to the RSS.
 
     With B = QR, `inverse` holds rows of R^-1 and is overwritten; `explained` is (Q'y)'. Dropping
-    column i costs |t Q'y|^2 / |t|^2 for its row t, and projects t out of the other rows. Costs below
-    `floor` count as 0, and of tied columns the latest goes. Fills `order` and `costs`.
+    column i costs |t Q'y|^2 / |t|^2 for its row t, and projects t out of the other rows. Costs
+    below `floor` count as 0, and of tied columns the latest goes. Fills `order` and `costs`.
     """
     n_columns, size = inverse.shape
-    gone = np.zeros(n_columns, np.bool_)
+    for column in range(n_columns):
+        order[column] = column
     for step in range(n_columns):
         worst, least, worst_length = 0, np.inf, 1.0
-        for column in range(n_columns):
-            if gone[column]:
-                continue
+        for position in range(step, n_columns):
+            column = order[position]
             row, length, cost = inverse[column], 0.0, 0.0
             for i in range(size):
                 length += row[i] * row[i]
@@ -65,14 +66,15 @@ def eliminate(
                 cost += coefficient * (coefficient / length)
             cost = cost if cost > floor else 0.0
             if cost <= least * (1 + TIE):
-                worst, least, worst_length = column, cost, length
-        order[step], costs[step], gone[worst] = worst, least, True
-        dropped = inverse[worst]
-        for column in range(n_columns):
-            if not gone[column]:
-                row, overlap = inverse[column], 0.0
-                for i in range(size):
-                    overlap += row[i] * dropped[i]
-                overlap /= worst_length
-                for i in range(size):
-                    row[i] -= overlap * dropped[i]
+                worst, least, worst_length = position, cost, length
+        loser, costs[step] = order[worst], least
+        for position in range(worst, step, -1):
+            order[position] = order[position - 1]
+        order[step], dropped = loser, inverse[loser]
+        for position in range(step + 1, n_columns):
+            row, overlap = inverse[order[position]], 0.0
+            for i in range(size):
+                overlap += row[i] * dropped[i]
+            overlap /= worst_length
+            for i in range(size):
+                row[i] -= overlap * dropped[i]

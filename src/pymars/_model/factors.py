@@ -1,9 +1,7 @@
 """The kinds of factor that a term multiplies together."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,14 @@ from pymars._core.frames import numeric_matrix, to_pandas
 from pymars._model.columns import Level
 
 
-class Factor(ABC):
+class Factor:
     """A function of one input, the column numbered `variable`."""
 
     variable: int
 
-    @abstractmethod
     def evaluate(self, X: Any) -> Floats:
         """The factor's value on each row of an array or a data frame."""
+        raise NotImplementedError
 
     @property
     def key(self) -> Hashable:
@@ -43,7 +41,7 @@ class HingeFunction(Factor):
     """
 
     def __init__(self, variable: int, knot: float, direction: int) -> None:
-        if not isinstance(variable, Integral) or variable < 0:
+        if not isinstance(variable, (int, np.integer)) or variable < 0:
             raise ValueError(f"variable must be a column's position; got {variable!r}.")
         if direction not in (1, -1):
             raise ValueError(f"direction must be +1 or -1; got {direction!r}.")

@@ -1,5 +1,6 @@
 """Translate terms into the arrays that the kernels run."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from pymars._model.factors import (
     is_custom,
 )
 from pymars._model.terms import BasisFunction
+
+_NOTHING = np.empty((0, 0))
+_PREDICTED_ROWS = 4096
 
 
 class Program(NamedTuple):
@@ -40,13 +44,18 @@ class Program(NamedTuple):
     def design(self, x: Floats) -> Floats:
         """The terms' values, (n_terms, n_rows)."""
         values = np.empty((self.n_terms, x.shape[1]))
-        kernels.evaluate_block(self.inputs(x), 0, x.shape[1], self.code, values)
+        kernels.stack_values(self.inputs(x), _NOTHING, 0, x.shape[1], self.code, _NOTHING, values)
         return values
 
     def predict(self, x: Floats, coefficients: Floats) -> Floats:
         """The weighted sums of the terms, (n_outputs, n_rows), given (n_terms, n_outputs)."""
-        out = np.empty((coefficients.shape[1], x.shape[1]))
-        kernels.predict(self.inputs(x), self.code, np.array(coefficients.T, order="C"), out)
+        x, n_rows, mixes = self.inputs(x), x.shape[1], np.array(coefficients.T, order="C")
+        values = kernels.scratch(self.n_terms + len(mixes), min(n_rows, _PREDICTED_ROWS))
+        out = np.empty((len(mixes), n_rows))
+        for low in range(0, n_rows, _PREDICTED_ROWS):
+            high = min(low + _PREDICTED_ROWS, n_rows)
+            kernels.stack_values(x, _NOTHING, low, high, self.code, mixes, values)
+            out[:, low:high] = values[-len(mixes) :, : high - low]
         return out
 
 
@@ -65,50 +74,50 @@ class Compiler:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
-        self._operations: dict[BasisFunction, list[tuple[int, int, int]]] = {}
-        self._parameters: list[float] = [0.0, 0.0]
+        self._known: dict[BasisFunction, tuple[int, ...]] = {}  # each term's operations, flat
+        self._custom: dict[Factor, int] = {}
+        self._parameters = np.empty(0)
 
     def __call__(self, terms: Sequence[BasisFunction]) -> Program:
-        operations: list[tuple[int, int, int]] = []
-        starts, custom = [0], []
+        flat: list[int] = []
+        starts = [0]
         for term in terms:
-            known = self._operations.get(term)
-            if known is None:
-                known = self._operations[term] = [self._translate(f) for f in _effective(term)]
-            for position, operation in enumerate(known):
-                if operation[1] < 0:
-                    operation = (kernels.LINEAR, len(self._columns) + len(custom), 0)
-                    custom.append(_effective(term)[position])
-                operations.append(operation)
-            starts.append(len(operations))
-        code = kernels.Code(
-            np.array(starts, dtype=np.int64),
-            np.array(operations, dtype=np.int64).reshape(-1, 3),
-            np.array(self._parameters),
-        )
-        return Program(code, tuple(custom))
+            operations = self._known.get(term)
+            if operations is None:
+                operations = self._known[term] = sum(map(self._translate, _effective(term)), ())
+            flat += operations
+            starts.append(len(flat) // 3)
+        table = np.array(flat, dtype=np.int64).reshape(-1, 3)
+        custom: tuple[Factor, ...] = ()
+        if self._custom:  # renumber their inputs, to evaluate only those that these terms use
+            own = table[:, 1] < 0
+            used, table[own, 1] = np.unique(table[own, 1], return_inverse=True)
+            table[own, 1] += len(self._columns)
+            factors = list(self._custom)
+            custom = tuple(factors[~number] for number in used)
+        return Program(kernels.Code(np.array(starts, np.int64), table, self._parameters), custom)
 
     def _translate(self, factor: Factor) -> tuple[int, int, int]:
+        operation, source = kernels.RAMP, factor.variable
+        parameters: Sequence[float]
         if is_custom(factor):
-            return (kernels.LINEAR, -1, 0)
-        parameters: Sequence[float] = ()
-        match factor:
-            case HingeFunction():
-                operation, parameters = kernels.HINGE, (factor.knot, factor.direction)
-            case Linear():
-                operation, parameters = kernels.LINEAR, (factor.origin, 1.0)
-            case CubicHinge():
-                operation = kernels.CUBIC
-                parameters = (factor.knot, factor.direction, *factor.shape)
-            case LevelSet():
-                inside, levels = set(factor.levels), self._columns[factor.variable].levels
-                operation = kernels.LEVELS
-                parameters = [*(float(level in inside) for level in levels), 0.0, 0.0]
-            case _:
-                operation = kernels.MISSING if isinstance(factor, IsMissing) else kernels.PRESENT
-        at = len(self._parameters) if parameters else 0
-        self._parameters.extend(parameters)
-        return (operation, factor.variable, at)
+            source = ~self._custom.setdefault(factor, len(self._custom))
+            parameters = (0.0, 1.0, -math.inf)
+        elif isinstance(factor, HingeFunction):
+            parameters = (factor.knot, factor.direction, 0.0)
+        elif isinstance(factor, Linear):
+            parameters = (factor.origin, 1.0, -math.inf)
+        elif isinstance(factor, CubicHinge):
+            operation, parameters = kernels.CUBIC, (factor.knot, factor.direction, *factor.shape)
+        elif isinstance(factor, LevelSet):
+            inside, levels = set(factor.levels), self._columns[source].levels
+            operation, parameters = kernels.LEVELS, [*(level in inside for level in levels), 0, 0]
+        else:
+            missing = isinstance(factor, IsMissing)
+            operation, parameters = kernels.FLAG, (not missing, missing, 0)
+        at = len(self._parameters)
+        self._parameters = np.concatenate([self._parameters, parameters])
+        return (operation, source, at)
 
 
 def _effective(term: BasisFunction) -> list[Factor]:

@@ -1,6 +1,7 @@
 """A term of the model: a product of factors."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,18 @@ class BasisFunction:
 
     def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
         self._factors = () if hinges is None else tuple(hinges)
-        guarded = [f.variable for f in self._factors if not isinstance(f, IsPresent)]
-        self.degree = len(guarded) + len({f.variable for f in self._factors} - set(guarded))
-        self.id: Hashable = tuple(f.key for f in sorted(self._factors, key=lambda f: f.variable))
-        self._level_sets = tuple(f for f in self._factors if isinstance(f, LevelSet))
+        inputs, guards, keys, level_sets = [], set(), [], []
+        for factor in self._factors:
+            keys.append((factor.variable, factor.key))
+            if isinstance(factor, IsPresent):
+                guards.add(factor.variable)
+            else:
+                inputs.append(factor.variable)
+            if isinstance(factor, LevelSet):
+                level_sets.append(factor)
+        self.degree = len(inputs) + len(guards.difference(inputs))
+        self.id: Hashable = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
+        self._level_sets = tuple(level_sets)
 
     @property
     def hinges(self) -> list[Factor]:
@@ -84,4 +93,4 @@ INTERCEPT = BasisFunction()
 def size_of(terms: Sequence[BasisFunction]) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
     level_sets = {factor: factor.freedom for term in terms for factor in term._level_sets}
-    return Size(len(terms), sum(term.degree > 1 for term in terms), sum(level_sets.values()))
+    return Size(len(terms), sum([term.degree > 1 for term in terms]), sum(level_sets.values()))

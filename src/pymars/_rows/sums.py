@@ -1,13 +1,18 @@
 """The sums that the search takes over one shard: thin wrappers that run the kernels."""
 
+import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats, Integers
+from pymars._core.arrays import Flags, Floats, Integers
 from pymars._kernels import sums as kernels
 from pymars._kernels.simd import LANES
 from pymars._kernels.sums import Cells
+from pymars._kernels.terms import BLOCK, scratch
+from pymars._kernels.window import add_window
 from pymars._model.program import Program
 from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
@@ -19,12 +24,12 @@ class Batch(NamedTuple):
     cells: Cells
     first: int  # the position in the grid of the first input
     origin: int  # and of the first cell
-    prebinned: bool  # whether the shards' `bins` belong to this grid
+    is_window: bool  # its knots are not those by which the shards were binned
 
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
     small = np.diff(cells.starts).max() <= 2**16
-    bins = np.empty((len(cells.inputs), len(shard.weights)), np.uint16 if small else np.uint32)
+    bins = np.zeros((len(cells.inputs), len(shard.weights)), np.uint16 if small else np.uint32)
     kernels.assign_bins(shard.x, cells, bins)
     return bins
 
@@ -34,7 +39,8 @@ def products(shard: Shard, program: Program, mixes: Floats, first: int) -> Sums:
     n_values = program.n_terms + len(shard.targets) + len(mixes)
     out = np.zeros((n_values, -(-(n_values - first) // 4) * 4))
     x = program.inputs(shard.x)
-    kernels.add_products(x, shard.targets, shard.metric, program.code, mixes, first, out)
+    values = scratch(n_values + 4, BLOCK // 2)
+    kernels.add_products(x, shard.targets, shard.metric, program.code, mixes, first, values, out)
     return (out[:, : n_values - first],)
 
 
@@ -46,33 +52,60 @@ def gram(shard: Shard, program: Program) -> Sums:
 
 def symmetrised(square: Floats) -> Floats:
     """Complete a matrix of inner products of which only the upper triangle was taken."""
-    return np.where(np.tri(len(square), dtype=bool), square.T, square)
+    return np.where(_lower_triangle(len(square)), square.T, square)
 
 
-def histograms(
-    shard: Shard, batch: Batch, program: Program, mixes: Floats, tiles: Integers, newcomers: Program
-) -> Sums:
-    """The histograms of the lanes in `tiles`, and the support of each new parent."""
-    cells = batch.cells
-    if batch.prebinned and shard.bins is not None:
-        bins = shard.bins[batch.first : batch.first + len(cells.inputs)]
-    else:
-        bins = find_bins(shard, cells)
-    sums = _aligned_zeros(len(tiles), len(cells.knots))
-    x = program.inputs(shard.x)
-    kernels.add_histograms(
-        x, shard.targets, shard.metric, bins, cells, program.code, mixes, tiles, sums
-    )
-    support = np.zeros((newcomers.n_terms, len(cells.knots), 5))
-    if newcomers.n_terms:
-        x = newcomers.inputs(shard.x)
-        kernels.add_support(x, shard.metric, shard.counts, bins, cells, newcomers.code, support)
-    return sums, support
+@lru_cache(maxsize=64)
+def _lower_triangle(size: int) -> Flags:
+    return np.tri(size, dtype=bool)
 
 
-def _aligned_zeros(n_tiles: int, n_cells: int) -> Floats:
-    """Histograms whose every cell is exactly one 64-byte cache line."""
-    size = n_tiles * n_cells * 2 * LANES
+class Sweep(NamedTuple):
+    """What one pass over the rows is to gather."""
+
+    program: Program
+    mixes: Floats
+    tiles: Integers  # the lanes, as `add_histograms` takes them
+    newcomers: Sequence[Program]  # each a parent whose support is wanted
+
+
+def histograms(shard: Shard, batch: Batch, sweep: Sweep) -> Sums:
+    """The histograms of the sweep's lanes, and the support of each new parent."""
+    cells, (program, mixes, tiles, newcomers) = batch.cells, sweep
+    out = _aligned_zeros(len(tiles), len(cells.knots), 2 * LANES)
+    support = np.zeros((len(newcomers), len(cells.knots), 5))
+    x, targets, metric, counts = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+    values = scratch(program.n_terms + len(targets) + len(mixes) + 4, BLOCK)
+    if batch.is_window:
+        outer = np.zeros((len(tiles) * LANES, 4))
+        add_window(
+            x,
+            targets,
+            metric,
+            counts,
+            cells,
+            program.code,
+            mixes,
+            tiles,
+            (values, outer),
+            out,
+            support[0],
+        )
+        return out, support
+    assert shard.bins is not None
+    bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
+    spare = (values, _aligned_zeros(BLOCK, LANES), np.empty(BLOCK, np.uint32))
+    kernels.add_histograms(x, targets, metric, bins, cells, program.code, mixes, tiles, spare, out)
+    for newcomer, own in zip(newcomers, support, strict=True):
+        parent = newcomer.design(shard.x)[0]
+        rows = (parent != 0).nonzero()[0].view(np.uint64)
+        kernels.add_support(shard.x, metric, counts, bins, cells, parent, rows, own)
+    return out, support
+
+
+def _aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a 64-byte cache line, so that no histogram cell straddles two."""
+    size = math.prod(shape)
     spacious = np.zeros(size + 7)
     skip = -spacious.__array_interface__["data"][0] % 64 // 8
-    return spacious[skip : skip + size].reshape(n_tiles, n_cells, 2 * LANES)
+    return spacious[skip : skip + size].reshape(shape)

@@ -16,7 +16,7 @@ from pymars._kernels.sums import COUNT
 from pymars._model.terms import BasisFunction
 from pymars._rows import sums
 from pymars._rows.rows import Rows
-from pymars._rows.sums import Batch
+from pymars._rows.sums import Batch, Sweep
 from pymars._search.grid import Grid
 from pymars._search.levels import LevelTable
 from pymars._search.rules import Rules
@@ -65,8 +65,10 @@ class CandidateTable:
         """
         n_old, rank, n_targets = len(self.parents), len(span.terms), span.explained.shape[1]
         self.parents += newcomers
-        terms = span.terms + tuple(p for p in self.parents if p not in span.terms)
-        program = span.program if len(terms) == rank else span.compile(terms)
+        row_of = {term: row for row, term in enumerate(span.terms)}
+        parent_rows = [row_of.setdefault(parent, len(row_of)) for parent in self.parents]
+        terms = tuple(row_of)
+        program = span.compile(terms)
         units = span.directions[self._rank if n_old else rank :]
         explained = span.explained[rank - len(units) :]
         mixes = span.mixes(units, len(terms))
@@ -76,18 +78,15 @@ class CandidateTable:
         # Lanes are pairs of rows in the kernel's stack: terms, targets, unit columns, residuals.
         unit_rows = range(len(terms) + n_targets, len(terms) + n_targets + len(units))
         residual_rows = range(unit_rows.stop, unit_rows.stop + n_targets)
-        parent_rows = [terms.index(parent) for parent in self.parents]
         lanes = [(p, q) for p in parent_rows[:n_old] for q in unit_rows]
         lanes += [(p, r) for p in parent_rows[:n_old] for r in residual_rows if new_targets]
         n_old_lanes = len(lanes)
         lanes += [(p, m) for p in parent_rows[n_old:] for m in (*range(rank), *residual_rows)]
         tiles = _tiled(lanes)
-        newcomer_program = span.compile(newcomers)
+        request = Sweep(program, mixes, tiles, [span.compile([p]) for p in newcomers])
 
         def sweep(rows: Rows, batch: Batch) -> None:
-            histograms, support = rows.sum(
-                sums.histograms, batch, program, mixes, tiles, newcomer_program
-            )
+            histograms, support = rows.sum(sums.histograms, batch, request)
             products = np.empty((len(tiles) * LANES, len(batch.cells.knots)))
             scores.integrate(histograms, batch.cells, products)
             if n_old:
@@ -98,10 +97,8 @@ class CandidateTable:
             for k, parent in enumerate(range(n_old, len(self.parents))):
                 own = products[n_old_lanes + k * (rank + n_targets) :][: rank + n_targets]
                 self._admit(batch, parent, support[k], span, own)
-            last = batch.first + len(batch.cells.inputs)
-            states = self._states[: len(self.parents)]
-            scores.score_inputs(
-                states, self._allowed, self.grid.cells.starts, batch.first, last, self._best
+            self._score(
+                slice(len(self.parents)), batch.first, batch.first + len(batch.cells.inputs)
             )
 
         span.rows.for_each(sweep, self._batches(span.rows, len(tiles)))
@@ -121,7 +118,7 @@ class CandidateTable:
         if j in self._levels:
             level_set = self._levels[j].best_set(p)
             return Split(parent, variable, None, float(best[p, j]), level_set=level_set)
-        gains, knots = self._gains(p, j), self.grid.knots[j].searched
+        gains, knots = self._score(slice(p, p + 1), j, j + 1), self.grid.knots[j].searched
         tied = gains >= min(bar, gains.max())
         if tied[-1] or tied[-2]:
             return Split(parent, variable, None, float(best[p, j]), flag_only=bool(tied[-1]))
@@ -138,12 +135,13 @@ class CandidateTable:
         if split.knot is not None:
             cell = int(self.grid.knots[j].searched.searchsorted(split.knot))
         self._allowed[p, self.grid.cells_of(j)][cell] = False
-        self._best[p, j] = self._gains(p, j).max()
+        self._score(slice(p, p + 1), j, j + 1)
 
-    def _gains(self, p: int, j: int) -> Floats:
-        start, stop = self.grid.starts[j : j + 2]
-        gains = np.empty(stop - start)
-        scores.score_input(self._states[p], self._allowed[p], start, stop, gains)
+    def _score(self, parents: slice, first: int, last: int) -> Floats:
+        """Refresh the best gains of some pairs. For one pair, return the gain of each cell."""
+        gains = np.empty(self.grid.starts[last] - self.grid.starts[first])
+        states, allowed, best = self._states[parents], self._allowed[parents], self._best[parents]
+        scores.score_inputs(states, allowed, self.grid.cells.starts, first, last, gains, best)
         return gains
 
     def _batches(self, rows: Rows, n_tiles: int) -> list[Batch]:
@@ -182,7 +180,7 @@ class CandidateTable:
         n_rows = float(support[: batch.cells.starts[1], COUNT].sum())
         endspan = spans.at_ends(interaction=parent.degree > 0)
         is_open = self._rules.open_inputs(parent, len(grid.columns))[batch.cells.inputs]
-        if parent.degree and n_rows < endspan:
+        if not spans.allow_parent(parent, n_rows, span.rows.n_samples):
             is_open &= ~grid.spaced[inputs]
         limits = np.where(grid.spaced[inputs, None], [spans.between(n_rows), endspan], [0.0, 1e-9])
         scores.apply_spans(support, batch.cells, limits, self.spaced[p, cells])

@@ -22,10 +22,11 @@ class Grid:
         columns: Sequence[Column],
         inputs: Sequence[int],
         knots: Sequence[Knots],
-        prebinned: bool = False,
+        is_window: bool = False,
     ) -> None:
+        """The inputs are consecutive, and unless `is_window` have the knots that the bins have."""
         self.columns, self.inputs, self.knots = columns, list(inputs), knots
-        self._prebinned = prebinned
+        self._is_window = is_window
         layouts = [_lay_out(columns[j], own.searched) for j, own in zip(inputs, knots, strict=True)]
         pivots, centres, edges, anchors = zip(*layouts, strict=True)
         self.sizes = np.array([len(own) for own in edges])
@@ -39,7 +40,7 @@ class Grid:
             np.concatenate(anchors),
         )
         self.spaced = np.array([own.spaced for own in knots])
-        self._batches = {1: [Batch(self.cells, 0, 0, prebinned)]}
+        self._batches = {1: [Batch(self.cells, 0, 0, is_window)]}
 
     @property
     def n_cells(self) -> int:
@@ -67,7 +68,7 @@ class Grid:
             knots[origin:end],
             anchors[origin:end],
         )
-        return Batch(cells, first, origin, self._prebinned)
+        return Batch(cells, first, origin, self._is_window)
 
 
 def _lay_out(column: Column, knots: Floats) -> tuple[int, float, Floats, Floats]:
@@ -79,4 +80,4 @@ def _lay_out(column: Column, knots: Floats) -> tuple[int, float, Floats, Floats]
     # Each cell is anchored at its edge nearer the pivot, which is where its hinges start.
     middle = knots[max(pivot - 1, 0)] if len(knots) else column.median
     anchors = np.concatenate([knots[:pivot], [middle], knots[pivot:], [0.0]])
-    return pivot, column.median, np.concatenate([knots, [np.inf, np.nan]]), anchors
+    return pivot, column.median, np.concatenate([knots + 0.0, [np.inf, np.nan]]), anchors

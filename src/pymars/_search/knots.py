@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from pymars._core.arrays import Floats
 from pymars._kernels.knots import spaced_values
+from pymars._model.terms import BasisFunction
 from pymars._rows.distribution import Distribution
 
 KnotRule = str | int | Callable[[Floats], ArrayLike] | Mapping[int, ArrayLike]
 
+_SMALL_GRID = 3000  # so few knots in all are quicker to score than to thin and then refine
+_LEAST_GRID = 32
 _INTERACTION_ENDSPAN = 3  # products have thin corners, where a few rows could hold up a spike
 
 
@@ -39,6 +42,18 @@ class Spans:
             return max(1, self.endspan)
         rows = int(3 - math.log2(self.alpha / self.n_inputs))
         return rows * _INTERACTION_ENDSPAN if interaction else rows
+
+    def allow_parent(self, term: BasisFunction, n_rows: float, n_samples: float) -> bool:
+        """Whether a term that is not zero on `n_rows` of the rows may be multiplied.
+
+        A narrow hinge times a straight line makes the very spike that the end span should prevent,
+        and so does its mirror image. The automatic span therefore bars both from being parents.
+        """
+        endspan = self.at_ends(interaction=True)
+        if self.endspan is not None or not term.degree:
+            return n_rows >= endspan or not term.degree
+        margin = min(endspan, n_samples / 6)
+        return n_rows >= 2 * margin and (n_samples - n_rows >= margin or not term.get_knot_info())
 
 
 class Knots(NamedTuple):
@@ -94,20 +109,22 @@ def choose_knots(
         return Knots(seen.values)
     endspan = spans.at_ends(interaction=False)
     n_rows = seen.reached[-1] + seen.n_missing
-    size = _auto_size(n_rows, spans.n_inputs) if isinstance(rule, str) else rule
     allowed = _allowed(seen, spans.between(n_rows), endspan)
-    if rule == "all" or len(allowed) <= size:
+    affordable = max(_LEAST_GRID, _SMALL_GRID // spans.n_inputs) if isinstance(rule, str) else rule
+    if rule == "all" or len(allowed) <= affordable:
         distinct = _allowed(seen, 1, endspan)
         # With every value on offer, each parent spaces its knots on its own rows.
-        return Knots(distinct if rule == "all" or len(distinct) <= size else allowed)
-    if rule != "auto":
-        return Knots(allowed[np.unique(_by_rank(allowed, seen, size))])
-    return Knots(allowed[_spread_out(allowed, seen, size)], finer=allowed)
+        return Knots(distinct if rule == "all" or len(distinct) <= affordable else allowed)
+    if isinstance(rule, int):
+        return Knots(allowed[np.unique(_by_rank(allowed, seen, rule))])
+    return Knots(allowed[_spread_out(allowed, seen, _auto_size(n_rows, spans.n_inputs))], allowed)
 
 
 def _auto_size(n_rows: float, n_inputs: int) -> int:
-    """Scoring a knot costs about as much as sweeping eight rows, so keep the two in proportion."""
-    return int(min(128, max(32, n_rows / 32, 1024 / n_inputs)))
+    """Keeping a knot's score costs as much as sweeping several rows, so keep them in proportion.
+    Beyond 64, a finer grid pays only where few inputs must share many knots.
+    """
+    return int(max(_LEAST_GRID, min(64, n_rows / 64), min(256, 512 / n_inputs)))
 
 
 def _by_rank(allowed: Floats, seen: Distribution, size: int) -> Any:
@@ -129,7 +146,10 @@ def _spread_out(allowed: Floats, seen: Distribution, size: int) -> Any:
 
 
 def _allowed(seen: Distribution, minspan: int, endspan: int) -> Floats:
-    return spaced_values(seen.values, seen.reached, float(minspan), float(endspan))
+    kept = np.empty(len(seen.values))
+    return kept[
+        : spaced_values(seen.values, seen.reached, float(minspan), float(endspan), kept)
+    ].copy()
 
 
 def _supplied(values: ArrayLike, name: str, seen: Distribution) -> Knots:

@@ -34,6 +34,7 @@ class LevelTable:
             self._n_ordered,
             self.endspans,
             price,
+            (np.empty(residuals.shape[2], np.int64), np.empty(rank), np.empty(residuals.shape[1])),
             self._chosen,
             self._scores,
         )

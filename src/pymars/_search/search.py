@@ -38,15 +38,13 @@ class Search:
         self._table = CandidateTable(grid, rules, capacity, max_terms, n_targets)
         self._swept: Span | None = None
         self._new_targets = False
-        self._probed: tuple[Split, Probe] | None = None
+        self._probed: tuple[Split, Probe, list[list[int]]] | None = None
 
     def best_split(self, price: float) -> Split | None:
         """The split of greatest gain, checked against the rows. `price` is as for the table."""
         if self._swept is not self.span:
-            known = self._table.parents
-            newcomers = [
-                t for t in self.span.terms if self._rules.can_be_parent(t) and t not in known
-            ]
+            added = self.span.terms[len(self._swept.terms) if self._swept else 0 :]
+            newcomers = [term for term in added if self._rules.can_be_parent(term)]
             self._table.update(self.span, newcomers, price, self._new_targets)
             self._swept, self._new_targets = self.span, False
         best = None
@@ -61,7 +59,9 @@ class Search:
                 split = self._measured(self.refined(proposed, self.span), price)
                 if split.gain > 0 and (best is None or split.gain * (1 + TIE) >= best.gain):
                     best = split
-                if split.gain >= _CONFIRMED * proposed.gain:
+                if split.gain >= _CONFIRMED * proposed.gain or (
+                    self._rules.hook and split.gain > 0
+                ):
                     break
             self._table.withdraw(proposed)
         return best
@@ -71,12 +71,8 @@ class Search:
 
         Nothing fits if only one slot is left for a pair, unless the model is still a constant.
         """
-        probe = self._probe(split, span or self.span)
-        offers = []
-        for form in forms_of(split, self._grid.columns):
-            accepted = [factor for factor in form if self._rules.accepts(split.parent, factor)]
-            terms = [multiplied(split.parent, factor, self._grid.columns) for factor in accepted]
-            offers.append(probe.offer(probe.positions(terms)))
+        probe, forms = self._probe(split, span or self.span)
+        offers = [probe.offer(form) for form in forms]
 
         def choose() -> Terms:
             options = [(tuple(probe.terms[k] for k in kept), gain) for kept, gain in offers if kept]
@@ -103,7 +99,7 @@ class Search:
 
     def best_knot(self, split: Split, span: Span) -> Split:
         """The best knot for the split's parent and column against another span, from scratch."""
-        found = self._scan(split, span, self._grid.knots[split.column])
+        found = self._scan(split, span, self._grid.knots[split.column], is_window=False)
         return split if found is None else self.refined(found, span)
 
     def refined(self, split: Split, span: Span) -> Split:
@@ -117,31 +113,32 @@ class Search:
         )
         if high - low <= 2:
             return split
-        found = self._scan(split, span, Knots(finer[low : high + 1]))
+        found = self._scan(split, span, Knots(finer[low : high + 1]), is_window=True)
         return found if found is not None and found.gain > split.gain * (1 + TIE) else split
 
-    def _scan(self, split: Split, span: Span, knots: Knots) -> Split | None:
-        grid = Grid(self._grid.columns, [split.column], [knots])
+    def _scan(self, split: Split, span: Span, knots: Knots, is_window: bool) -> Split | None:
+        grid = Grid(self._grid.columns, [split.column], [knots], is_window)
         table = CandidateTable(grid, self._rules, 1, len(span.terms), span.explained.shape[1])
         table.update(span, [split.parent], price=0.0)
         return table.best()
 
     def _measured(self, split: Split, price: float) -> Split:
         """The split with its gain taken from the rows."""
-        probe = self._probe(split, self.span)
-        full = forms_of(split, self._grid.columns)[-1]
-        terms = [multiplied(split.parent, factor, self._grid.columns) for factor in full]
+        probe, forms = self._probe(split, self.span)
         charge = 0.0 if split.level_set is None else price * split.level_set.freedom
-        measured = replace(split, gain=probe.offer(probe.positions(terms))[1] - charge)
-        self._probed = measured, probe
+        measured = replace(split, gain=probe.offer(forms[-1])[1] - charge)
+        self._probed = measured, probe, forms
         return measured
 
-    def _probe(self, split: Split, span: Span) -> Probe:
+    def _probe(self, split: Split, span: Span) -> tuple[Probe, list[list[int]]]:
+        """A probe of every term that the split might add, and the positions of each form's."""
         if span is self.span and self._probed is not None and self._probed[0] is split:
-            return self._probed[1]
+            return self._probed[1:]
         columns = self._grid.columns
-        factors = dict.fromkeys(f for form in reversed(forms_of(split, columns)) for f in form)
-        return span.probe(tuple(multiplied(split.parent, factor, columns) for factor in factors))
+        factors, forms = forms_of(split, columns)
+        accepted = [self._rules.accepts(split.parent, factor) for factor in factors]
+        probe = span.probe(tuple([multiplied(split.parent, f, columns) for f in factors]))
+        return probe, [[k for k in form if accepted[k]] for form in forms]
 
 
 def has_movable_knot(split: Split, terms: tuple[BasisFunction, ...]) -> bool:

@@ -5,8 +5,7 @@ the kernels evaluate as they go.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ from pymars._rows.rows import Rows
 _CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
 
 
-@dataclass(frozen=True, eq=False)
-class Span:
+class Span(NamedTuple):
     rows: Rows
     compile: Compiler
     terms: Terms  # linearly independent
@@ -35,11 +33,11 @@ class Span:
         empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0)
         return empty.probe(terms).extended(range(len(terms)))
 
-    @cached_property
+    @property
     def program(self) -> Program:
         return self.compile(self.terms)
 
-    @cached_property
+    @property
     def coefficients(self) -> Floats:
         return self.directions.T @ self.explained
 
@@ -51,12 +49,13 @@ class Span:
         mixes = np.zeros((len(columns) + n_targets, n_terms + n_targets))
         mixes[: len(columns), : columns.shape[1]] = columns
         mixes[len(columns) :, : len(self.terms)] = -self.coefficients.T
-        mixes[len(columns) :, n_terms:] = np.eye(n_targets)
+        for k in range(n_targets):
+            mixes[len(columns) + k, n_terms + k] = 1.0
         return mixes
 
     def refitted(self, rows: Rows | None = None) -> "Span":
         """Fit the residuals again from the rows, which may have new targets in the same metric."""
-        span = replace(self, rows=rows or self.rows)
+        span = self._replace(rows=rows or self.rows)
         for _ in range(3):
             probe = span.probe(())
             span = probe.span
@@ -88,7 +87,7 @@ class Span:
         columns[:, :n_old] -= overlaps[:, :n_new].T @ self.directions
         rss = max(0.0, float(left[n_new:, n_new:].trace()))
         return Probe(
-            replace(self, explained=self.explained + overlaps[:, n_new:], rss=rss),
+            self._replace(explained=self.explained + overlaps[:, n_new:], rss=rss),
             terms,
             columns,
             raw.diagonal()[:n_new].copy() if norms is None else norms,
@@ -98,8 +97,7 @@ class Span:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
+class Probe(NamedTuple):
     """New terms with the span projected out. Any subset of them can then join it."""
 
     span: Span
@@ -135,10 +133,13 @@ class Probe:
         kept, units, _ = self.select(order)
         directions = np.zeros((n_old + len(kept),) * 2)
         directions[:n_old, :n_old] = old.directions
-        directions[n_old:] = (units @ self.columns)[:, [*range(n_old), *(n_old + k for k in kept)]]
+        mixes = units @ self.columns
+        directions[n_old:, :n_old], directions[n_old:, n_old:] = (
+            mixes[:, :n_old],
+            mixes[:, n_old:][:, kept],
+        )
         explained = units @ self.aligned
-        span = replace(
-            old,
+        span = old._replace(
             terms=old.terms + tuple(self.terms[k] for k in kept),
             directions=directions,
             explained=np.concatenate([old.explained, explained]),

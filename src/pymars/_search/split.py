@@ -37,19 +37,21 @@ class Split:
         return self.column
 
 
-def forms_of(split: Split, columns: Sequence[Column]) -> list[list[Factor]]:
-    """The ways in which a split can enter, from the simplest to the full one."""
+def forms_of(split: Split, columns: Sequence[Column]) -> tuple[list[Factor], list[list[int]]]:
+    """The split's factors, and the subsets of them that can enter, from the simplest to the full."""
     if split.level_set is not None:
-        return [[split.level_set]]
-    j, column = split.column, columns[split.column]
-    flag: list[Factor] = [IsMissing(j)] if column.has_gaps else []
-    forms = [flag] if flag else []
-    if not split.flag_only and split.hinge_type is HingeFunction:
-        forms.append([*flag, Linear(j, column.low)])
+        return [split.level_set], [[0]]
+    j, column, standard = split.column, columns[split.column], split.hinge_type is HingeFunction
+    choices: list[list[Factor]] = []
     if split.knot is not None:
         # If the rank has room for only one hinge it is the first: the one on the shorter side.
-        direction = -1 if split.knot < column.low / 2 + column.high / 2 else 1
-        direction = direction if split.hinge_type is HingeFunction else 1
-        pair = [split.hinge_type(j, split.knot, sign) for sign in (direction, -direction)]
-        forms.append([*flag, *pair])
-    return forms
+        direction = -1 if standard and split.knot < column.low / 2 + column.high / 2 else 1
+        choices.append([split.hinge_type(j, split.knot, sign) for sign in (direction, -direction)])
+    if standard and not split.flag_only:
+        choices.append([Linear(j, column.low)])
+    factors: list[Factor] = [IsMissing(j)] if column.has_gaps else []
+    flag, forms = list(range(len(factors))), []
+    for choice in choices:
+        forms.append([*flag, *range(len(factors), len(factors) + len(choice))])
+        factors += choice
+    return factors, [form for form in (flag, *reversed(forms)) if form]

@@ -1,0 +1,97 @@
+"""The histograms of one parent and one input whose knots all lie in a narrow window.
+
+Nearly every row falls below the window or above it. Those two cells are plain dot products, many
+times quicker than a scatter, and only the few rows inside are placed one by one.
+"""
+
+from pymars._core.arrays import Floats, Integers
+from pymars._kernels.jit import kernel
+from pymars._kernels.simd import LANES, add_four
+from pymars._kernels.sums import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells, add_four_dots
+from pymars._kernels.terms import BLOCK, Code, stack_values
+
+
+@kernel(reorder=True, inner=True)
+def _weigh_outside(
+    column: Floats,
+    parent: Floats,
+    weights: Floats,
+    counts: Floats,
+    edge: float,
+    side: float,
+    weighted: Floats,
+    support: Floats,
+) -> None:
+    """For the rows beyond `edge` on one side, fill `weighted` with metric * parent and its first
+    moment, and add to their cell's `support`.
+    """
+    plain, moment = weighted[0], weighted[1]
+    for i in range(len(column)):
+        distance = column[i] - edge
+        beyond = side * distance > 0.0
+        plain[i] = weights[i] * parent[i] if beyond else 0.0
+        moment[i] = plain[i] * (distance if beyond else 0.0)
+    weight = first = second = count = 0.0
+    for i in range(len(column)):
+        distance = column[i] - edge
+        weight += plain[i] * parent[i]
+        first += moment[i] * parent[i]
+        second += moment[i] * parent[i] * (distance if distance == distance else 0.0)
+        count += counts[i] * (plain[i] != 0.0)
+    support[WEIGHT] += weight
+    support[FIRST] += first
+    support[SECOND] += second
+    support[COUNT] += count
+
+
+@kernel()
+def add_window(
+    x: Floats,
+    targets: Floats,
+    metric: Floats,
+    counts: Floats,
+    cells: Cells,
+    code: Code,
+    mixes: Floats,
+    tiles: Integers,
+    scratch: tuple[Floats, Floats],
+    out: Floats,
+    support: Floats,
+) -> None:
+    """What `add_histograms` and `add_support` would add, where every lane has the same parent.
+
+    The scratch is the values, with four rows to spare, and four zeros for each lane.
+    """
+    values, outer = scratch
+    weighted, parent = values[len(values) - 4 :], values[tiles[0, 0]]
+    knots, last = cells.knots, len(cells.knots) - 2
+    lowest, highest = knots[0], knots[last - 1]
+    for low in range(0, len(metric), BLOCK // 2):
+        high = min(low + BLOCK // 2, len(metric))
+        column, weights, repeats = x[cells.inputs[0], low:high], metric[low:high], counts[low:high]
+        stack_values(x, targets, low, high, code, mixes, values)
+        _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
+        _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])
+        for lane in range(len(outer)):
+            row = tiles[lane // LANES, 2 * (lane % LANES) + 1]
+            add_four_dots(values[row, : high - low], weighted, outer[lane])
+        for i in range(high - low):
+            value = column[i]
+            if (value - lowest) * (highest - value) < 0.0 or parent[i] == 0.0:
+                continue
+            cell, above = (0, last) if value == value else (last + 1, 0)
+            while cell < above:
+                middle = (cell + above) // 2
+                cell, above = (middle + 1, above) if knots[middle] < value else (cell, middle)
+            scaled, distance = weights[i] * parent[i], value - cells.anchors[cell]
+            square = scaled * parent[i]
+            add_four(support[cell], (square, square * distance, square * distance**2, repeats[i]))
+            support[cell, TIED] += repeats[i] * (value == knots[cell])
+            for tile in range(len(tiles)):
+                for lane in range(LANES):
+                    product = scaled * values[tiles[tile, 2 * lane + 1], i]
+                    out[tile, cell, lane] += product
+                    out[tile, cell, LANES + lane] += product * distance
+    for lane in range(len(outer)):
+        for k in range(4):
+            out[lane // LANES, last * (k // 2), LANES * (k % 2) + lane % LANES] += outer[lane, k]
