@@ -34,6 +34,11 @@ def is_frame(table: Any) -> bool:
     return isinstance(table, pd.DataFrame) or nw.dependencies.is_into_dataframe(table)
 
 
+def is_collection(table: Any) -> bool:
+    """Whether this is a Dask array, frame or series. It does not need Dask to be installed."""
+    return hasattr(table, "__dask_graph__") and hasattr(table, "npartitions")
+
+
 def to_pandas(table: Any) -> pd.DataFrame:
     """A frame or a two-dimensional array as a pandas frame, without needing pyarrow."""
     if isinstance(table, pd.DataFrame):

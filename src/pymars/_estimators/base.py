@@ -1,13 +1,14 @@
 """The options that all estimators share, and the course of `fit`."""
 
+import copy
 import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import TransformerMixin, is_classifier
@@ -15,6 +16,7 @@ from sklearn.utils import Tags
 
 from pymars._core.arrays import Flags, Floats
 from pymars._core.criterion import Penalty
+from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
 from pymars._estimators.reading import Readable
@@ -83,24 +85,50 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     weight_type: str = "auto"
     n_jobs: int | None = None
 
+    _takes_dask: ClassVar[bool] = False
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_features)
-            Numbers, booleans, dates, text and categories, with or without gaps.
+            Numbers, booleans, dates, text and categories, with or without gaps. `MARS`,
+            `MARSClassifier` and `SparseMARS` also take a Dask array or frame.
         y : array of shape (n_samples,) or, for a regressor, (n_samples, n_responses)
         sample_weight : array of shape (n_samples,), optional
             Read as `weight_type` says. A row of weight 0 is dropped.
         offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
             A known part of the prediction on the link scale, such as the log of exposure.
         """
-        return self._fit(self._fit_job, X, y, sample_weight, offset)
+        if not is_collection(X):
+            return self._fit(self._fit_job, X, y, sample_weight, offset)
+        from pymars._estimators.collections import Partitions
+
+        if not self._takes_dask or self._overrides("_find_best_split"):
+            culprit = "_find_best_split" if self._takes_dask else type(self).__name__
+            raise ValueError(
+                f"{culprit} needs the rows in memory, so it cannot take a Dask collection. Pass a "
+                "sample in memory, or use plain MARS or MARSClassifier."
+            )
+        with self._fitting() as finish, ExitStack() as cleanup:
+            parts = Partitions(
+                X, is_classifier(self), y=y, sample_weight=sample_weight, offset=offset
+            )
+            survey = parts.survey(self.categorical_features)
+            encoding = self._encoding(survey)
+            settings = self._settings(encoding)
+            rows = parts.rows(survey, encoding, thread_count(self.n_jobs or 1), cleanup)
+            finish(self._fit_data(prepare(rows, encoding, settings), settings))
+        return self
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
-        return self._model.design(self._prepare(X))
+        if is_collection(X):
+            return self._lazily(
+                copy.copy(self)._design, np.empty((0, len(self._model.terms))), X, None
+            )
+        return self._design(X, None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -128,8 +156,16 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     @abstractmethod
     def _loss(self, encoding: Encoding) -> Loss: ...
 
-    @abstractmethod
-    def _fit_job(self, job: Job) -> Model: ...
+    def _fit_job(self, job: Job) -> Model:
+        """Fit rows in memory."""
+        return self._fit_data(job.dataset(), job.settings)
+
+    def _fit_data(self, data: Dataset, settings: Settings) -> Model:
+        """Fit by sums alone, wherever the rows are. An estimator that can sets `_takes_dask`."""
+        raise NotImplementedError
+
+    def _design(self, X: Any, offset: None) -> Floats:
+        return self._model.design(self._prepare(X))
 
     def _fit(self, run: Callable[[Job], Model], X: Any, y: Any, weights: Any, offset: Any) -> Self:
         with self._fitting() as finish, Threads(thread_count(self.n_jobs)) as threads:

@@ -1,5 +1,8 @@
 """What every estimator can do once fitted. All of it reads the fitted model and nothing else."""
 
+import copy
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from pymars._core.arrays import Floats
+from pymars._core.frames import is_collection
 from pymars._core.threads import thread_count
 from pymars._model.model import Model
 from pymars._model.naming import Names
@@ -73,6 +77,25 @@ class FittedModel(BaseEstimator):
         shift = self._offset(offset, len(prepared))
         linear = self._model.linear(prepared, thread_count(self.n_jobs))
         return linear if shift is None else linear + shift
+
+    def _predict_by(self, finish: Callable[[Floats], Any], X: Any, offset: Any) -> Any:
+        """`finish` of the prediction on the link scale, which is lazy if X is a Dask collection."""
+        if not is_collection(X):
+            return finish(self._linear(X, offset))
+        self._offset(None if offset is None else 0.0, 1)
+        frozen = copy.copy(self)  # a later fit must not change what is yet to be computed
+        frozen.n_jobs = self.n_jobs or 1
+        method = partial(frozen._predict_by, getattr(frozen, finish.__name__))
+        return self._lazily(
+            method, finish(np.empty((0, self._model.coefficients.shape[1]))), X, offset
+        )
+
+    def _lazily(self, method: Callable[[Any, Any], Any], like: Any, X: Any, offset: Any) -> Any:
+        from pymars._estimators.collections import apply_lazily
+
+        layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[-1]))
+        validate_data(self, layout, reset=False, skip_check_array=True)
+        return apply_lazily(method, like, X, offset)
 
     @property
     def basis_functions_(self) -> list[BasisFunction]:

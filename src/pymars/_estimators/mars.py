@@ -9,9 +9,11 @@ import pandas as pd
 
 from pymars._core.criterion import Penalty
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.base import BaseMARS, with_options
 from pymars._estimators.tasks import Classifier, Regressor
+from pymars._fitting.dataset import Dataset
 from pymars._fitting.friedman import fit_friedman
+from pymars._fitting.settings import Settings
 from pymars._model import selection
 from pymars._model.model import Model
 from pymars._model.naming import Names
@@ -21,6 +23,8 @@ from pymars._model.naming import Names
 class _Pruned(BaseMARS):
     _: KW_ONLY
     pruning: str = "backward"
+
+    _takes_dask = True
 
     @property
     def pruning_history_(self) -> pd.DataFrame:
@@ -61,8 +65,8 @@ class _Pruned(BaseMARS):
         pruned._adopt(selection.prune(self._model, penalty, n_terms))
         return pruned
 
-    def _fit_job(self, job: Job) -> Model:
-        return fit_friedman(job.dataset(), job.settings, keep_all=self.pruning == "none")
+    def _fit_data(self, data: Dataset, settings: Settings) -> Model:
+        return fit_friedman(data, settings, keep_all=self.pruning == "none")
 
 
 @with_options
@@ -95,7 +99,7 @@ class MARS(_Pruned, Regressor):
     threshold : float, default=1e-5
         Stop when the best step would add less than this to R². 0 turns early stopping off.
     knots : "auto", "all", int, callable or dict, default="auto"
-        "auto" scores at most about 128 knots an input, then every allowed value near the winner.
+        "auto" scores a thinned grid, then every allowed value near the winner.
         "all" scores every value that the spans allow. A count takes that many quantiles. A function
         gets a column's sorted values and returns its knots. In `{column: knots}`, other columns
         stay automatic.

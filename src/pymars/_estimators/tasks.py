@@ -10,11 +10,17 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from pymars._core.arrays import Floats
+from pymars._core.frames import is_collection
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, with_options
 from pymars._fitting.losses import Binomial, CustomLoss, Loss, Multinomial
 from pymars._model.model import inverse_link
 from pymars._table.encoding import Encoding
+
+
+def _require_in_memory(X: Any) -> None:
+    if is_collection(X):
+        raise TypeError("score would collect a Dask collection; compute one lazily from predict.")
 
 
 @with_options
@@ -26,10 +32,11 @@ class Regressor(RegressorMixin, BaseMARS):
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The predicted response, shaped as `y` was. Give `offset` if `fit` had one."""
-        return self._response(self._linear(X, offset))
+        return self._predict_by(self._response, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R² of the predictions, whatever the loss."""
+        _require_in_memory(X)
         return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
@@ -58,22 +65,31 @@ class Classifier(ClassifierMixin, BaseMARS):
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of the second of two classes, or a score for each of three or more."""
-        return self._model.shaped(self._linear(X, offset))
+        return self._predict_by(self._scores, X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, (n_samples, n_classes). Rows sum to 1."""
-        linear, link = self._linear(X, offset), self._model.response.link
-        return inverse_link(link, np.hstack([-linear, linear]) if link == "logit" else linear)
+        return self._predict_by(self._probabilities, X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The likeliest label for each row. Give `offset` if `fit` had one."""
-        linear = self._linear(X, offset)
-        winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)
-        return np.asarray(self.classes_[winners])
+        return self._predict_by(self._labels, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows that are labelled correctly."""
+        _require_in_memory(X)
         return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def _loss(self, encoding: Encoding) -> Loss:
         return Binomial() if len(encoding.classes) == 2 else Multinomial()
+
+    def _scores(self, linear: Floats) -> Floats:
+        return self._model.shaped(linear)
+
+    def _probabilities(self, linear: Floats) -> Floats:
+        link = self._model.response.link
+        return inverse_link(link, np.hstack([-linear, linear]) if link == "logit" else linear)
+
+    def _labels(self, linear: Floats) -> NDArray[Any]:
+        winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)
+        return np.asarray(self.classes_[winners])

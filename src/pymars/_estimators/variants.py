@@ -11,7 +11,8 @@ from pymars._core.arrays import Floats
 from pymars._estimators.base import Job, with_options
 from pymars._estimators.tasks import Regressor
 from pymars._fitting.boosting import Schedule, fit_boosted
-from pymars._fitting.dataset import load_rows
+from pymars._fitting.dataset import Dataset, load_rows
+from pymars._fitting.settings import Settings
 from pymars._fitting.sparse import fit_sparse
 from pymars._model.model import Equation, Model
 
@@ -36,6 +37,8 @@ class SparseMARS(Regressor):
     regularization: float | str | None = "auto"
     l1_ratio: float = 1.0
 
+    _takes_dask = True
+
     @property
     def regularization_(self) -> float:
         """The strength that was used."""
@@ -46,13 +49,13 @@ class SparseMARS(Regressor):
         """Refuse, since there was no backward pass."""
         raise ValueError("SparseMARS cannot be pruned; refit it with a larger regularization.")
 
-    def _fit_job(self, job: Job) -> Model:
-        if job.settings.monotone:
+    def _fit_data(self, data: Dataset, settings: Settings) -> Model:
+        if settings.monotone:
             raise ValueError("monotonic_cst cannot be combined with SparseMARS; use MARSCV.")
         strength = (
             None if self.regularization in ("auto", None) else float(self.regularization or 0)
         )
-        return fit_sparse(job.dataset(), job.settings, strength, self.l1_ratio)
+        return fit_sparse(data, settings, strength, self.l1_ratio)
 
 
 @with_options

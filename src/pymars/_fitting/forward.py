@@ -172,9 +172,7 @@ class _LeastSquaresPass:
         return split
 
     def _no_room(self) -> str:
-        return (
-            f"max_terms reached: no room in max_terms={self.settings.max_terms}; raise it to go on"
-        )
+        return f"max_terms reached: raise max_terms={self.settings.max_terms} to go on"
 
     def _record(self, added: Terms) -> Step:
         fit, criterion = self.fit, self.objective.criterion(self.settings.penalty)

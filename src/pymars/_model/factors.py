@@ -40,6 +40,9 @@ class HingeFunction(Factor):
     direction : {1, -1}
     """
 
+    knot: float
+    direction: int
+
     def __init__(self, variable: int, knot: float, direction: int) -> None:
         if not isinstance(variable, (int, np.integer)) or variable < 0:
             raise ValueError(f"variable must be a column's position; got {variable!r}.")

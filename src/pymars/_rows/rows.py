@@ -25,7 +25,6 @@ class Rows(ABC):
     n_threads: int
     n_idle_threads: int = 0  # those that summing over the shards leaves without work
     batch_bytes: int  # how large a sum should be, when the caller can choose
-    is_local: bool
 
     @abstractmethod
     def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
@@ -75,7 +74,6 @@ class LocalRows(Rows):
     """Rows in this process's memory, summed on threads."""
 
     batch_bytes = 2**21
-    is_local = True
 
     def __init__(self, shards: Sequence[Shard], n_samples: float, threads: Threads) -> None:
         self.shards, self.n_samples, self._threads = shards, n_samples, threads

@@ -25,6 +25,11 @@ class Shard:
     metric: Floats
     bins: Integers | None = None  # (n_inputs, n) each value's cell among the candidate knots
 
+    def __sizeof__(self) -> int:
+        """Dask decides by this what to move and what to spill."""
+        arrays = {id(a): a for a in vars(self).values() if a is not None and a.base is not _ONES}
+        return sum(array.nbytes for array in arrays.values())
+
     def with_problem(self, targets: Floats, metric: Floats) -> "Shard":
         return replace(self, targets=targets, metric=metric)
 

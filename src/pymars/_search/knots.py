@@ -113,8 +113,11 @@ def choose_knots(
     affordable = max(_LEAST_GRID, _SMALL_GRID // spans.n_inputs) if isinstance(rule, str) else rule
     if rule == "all" or len(allowed) <= affordable:
         distinct = _allowed(seen, 1, endspan)
-        # With every value on offer, each parent spaces its knots on its own rows.
-        return Knots(distinct if rule == "all" or len(distinct) <= affordable else allowed)
+        if not len(distinct) or (rule != "all" and len(distinct) > affordable):
+            return Knots(allowed)
+        # With every value on offer, each parent spaces its knots on its own rows. One more edge,
+        # which no span allows, keeps the rows below out of the first knot's cell.
+        return Knots(np.append(seen.values[seen.values.searchsorted(distinct[0]) - 1], distinct))
     if isinstance(rule, int):
         return Knots(allowed[np.unique(_by_rank(allowed, seen, rule))])
     return Knots(allowed[_spread_out(allowed, seen, _auto_size(n_rows, spans.n_inputs))], allowed)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from pymars._core.arrays import Floats, Integers
-from pymars._core.frames import Kind, as_numbers, is_frame, kind_of, to_pandas
+from pymars._core.frames import Kind, as_numbers, is_collection, is_frame, kind_of, to_pandas
 from pymars._model.columns import Column, Level
 
 Inputs = pd.DataFrame | Floats
@@ -18,6 +18,11 @@ def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
     """A pandas frame, or a matrix of floats where X holds only numbers and has no names."""
     if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
         return X
+    if is_collection(X):
+        raise TypeError(
+            "Only fit, transform and the predict methods take a Dask collection. For this one, "
+            "pass a sample in memory, such as X.head(10_000)."
+        )
     if is_frame(X):
         frame = to_pandas(X)
         if len(frame) < min_rows or not frame.shape[1]:

@@ -1,5 +1,6 @@
 """A first look at the training data. Surveys of parts merge, so Dask partitions can take them."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -122,8 +123,9 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
 
 
 def merge_surveys(surveys: Sequence[Survey]) -> Survey:
-    """The survey of all the parts together. It reuses, and changes, the first that has rows."""
-    whole, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
+    """The survey of all the parts together."""
+    first, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
+    whole = copy.deepcopy(first)
     for part in others:
         whole.n_rows += part.n_rows
         whole.total_weight += part.total_weight
@@ -146,7 +148,7 @@ def _survey_column(
     series: pd.Series, name: str, marked: bool, weights: Floats | None
 ) -> ColumnSurvey:
     kind = column_kind(series, name, marked)
-    empty = series.dtype == object and not marked and series.isna().all()
+    empty = series.dtype.kind == "O" and kind != "ordered" and not marked and series.isna().all()
     if kind not in ("category", "ordered") and not empty:
         return ColumnSurvey(kind)
     order = series.astype("category").cat.categories if kind == "ordered" else ()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_frame, to_pandas
+from pymars._core.frames import is_collection, is_frame, to_pandas
 
 
 def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
@@ -21,7 +21,7 @@ def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
 
 def read_numbers(values: Any, name: str, n_rows: int, remedy: str = "") -> Floats:
     """A vector or matrix of floats with `n_rows` rows."""
-    values = to_pandas(values) if is_frame(values) else values
+    values = _in_memory(values, name)
     if isinstance(values, pd.Series | pd.DataFrame):
         values = values.to_numpy(na_value=np.nan) if values.isna().any(axis=None) else values
     array = np.asarray(values)
@@ -37,7 +37,7 @@ def read_numbers(values: Any, name: str, n_rows: int, remedy: str = "") -> Float
 
 def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
     """A vector of class labels."""
-    labels = np.asarray(to_pandas(y) if is_frame(y) else y)
+    labels = np.asarray(_in_memory(y, "y"))
     _require_rows(labels, "y", n_rows)
     return np.asarray(column_or_1d(labels, warn=True))
 
@@ -75,6 +75,12 @@ def require_finite(values: Floats, name: str) -> None:
     if not np.isfinite(values).all():
         problem = "NaN" if np.isnan(values).any() else "infinity"
         raise ValueError(f"{name} contains {problem}; correct or remove those rows.")
+
+
+def _in_memory(values: Any, name: str) -> Any:
+    if is_collection(values):
+        raise TypeError(f"{name} is a Dask collection, so X must be one too; or compute {name}.")
+    return to_pandas(values) if is_frame(values) else values
 
 
 def _require_rows(array: NDArray[Any], name: str, n_rows: int) -> None:
