@@ -1,0 +1,30 @@
+# Needs only Python 3.11 or later and make. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs
+
+demo: .venv/has-package
+	$(BIN)/pymars fit examples/concrete.csv --target compressive_strength --max-degree 2
+
+test: .venv/has-extra-test
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: .venv/has-extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+
+docs: .venv/has-extra-docs
+	$(BIN)/mkdocs build --strict
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-package: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-extra-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
