@@ -21,6 +21,8 @@ ESTIMATORS = [
     pymars.MARSClassifier(max_terms=8),
     pymars.SparseMARS(max_terms=10),
     pymars.BoostedMARS(n_boosters=6, learning_rate=0.5),
+    pymars.MARSCV(6, 1, cv=2),
+    pymars.MARSClassifierCV(5, 1, cv=2),
 ]
 
 

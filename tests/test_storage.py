@@ -112,7 +112,7 @@ def test_the_fixtures_cover_every_factor_and_record(fitted):
     models = [stored(name)["model"] for name in NAMES]
     kinds = {factor["kind"] for model in models for term in model["terms"] for factor in term}
     assert kinds == {"hinge", "cubic", "linear", "levels", "missing", "present"}
-    for record in ("path", "stages", "tuning"):
+    for record in ("path", "stages", "tuning", "intervals"):
         assert any(model[record] for model in models), record
 
 

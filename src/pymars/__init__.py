@@ -6,6 +6,7 @@ from typing import Any
 from pymars import basis, gcv, losses, utils
 from pymars._estimators.loading import load
 from pymars._estimators.mars import MARS, MARSClassifier
+from pymars._estimators.tuned import MARSCV, MARSClassifierCV
 from pymars._estimators.variants import BoostedMARS, SparseMARS
 from pymars.basis import BasisFunction, HingeFunction
 
@@ -13,10 +14,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "MARS",
+    "MARSCV",
     "BasisFunction",
     "BoostedMARS",
     "HingeFunction",
     "MARSClassifier",
+    "MARSClassifierCV",
     "SparseMARS",
     "basis",
     "gcv",

@@ -6,11 +6,13 @@ from typing import Any
 from pymars._estimators.base import BaseMARS
 from pymars._estimators.mars import MARS, MARSClassifier
 from pymars._estimators.saving import check_saved_options
+from pymars._estimators.tuned import MARSCV, MARSClassifierCV
 from pymars._estimators.variants import BoostedMARS, SparseMARS
 from pymars._storage import FilePath, Unsaved, read
 
 _ESTIMATORS: dict[str, type[BaseMARS]] = {
-    kind.__name__: kind for kind in (MARS, MARSClassifier, SparseMARS, BoostedMARS)
+    kind.__name__: kind
+    for kind in (MARS, MARSClassifier, SparseMARS, BoostedMARS, MARSCV, MARSClassifierCV)
 }
 
 

@@ -137,6 +137,9 @@ class Objective:
         flat, there, converged = minimise(expand, flat, here, restraint, tolerance, steps, stall)
         return self._as_fit(terms, flat, there), converged
 
+    def expansion(self, terms: Terms, coefficients: Floats) -> Expansion:
+        return (self.expander or self._expand_on_rows)(terms)(coefficients.T.ravel())
+
     def evaluated(self, terms: Terms, coefficients: Floats) -> Fit:
         """A fit with given coefficients. Its expansion has no gradient or Hessian."""
         point = Point(self.loss, None, self.compile(terms), coefficients)

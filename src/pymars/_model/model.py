@@ -128,6 +128,22 @@ class Intervals:
         """A spread reads the model's inputs, then its prediction on the link scale."""
         return np.column_stack([prepared, linear])
 
+    def bounds(self, prepared: Floats, linear: Floats, link: Link, coverage: float) -> Floats:
+        """Lower and upper bounds, (n, 2, n_outputs), given the prediction with its offset."""
+        # A new row is one more among the errors, so the rank to take is out of n + 1.
+        tail = 1 - (1 + coverage) / 2 * (self.n_errors + 1) / self.n_errors
+        if tail < -1e-9:
+            raise ValueError(
+                f"coverage={coverage} needs more than the {self.n_errors:.0f} training rows; lower it."
+            )
+        ends = np.quantile(self.errors, [max(tail, 0.0), min(1 - tail, 1.0)], axis=0)
+        logs = [
+            spread.linear(spread.prepare(self.spread_inputs(prepared, own), warn=False))
+            for spread, own in zip(self.spreads, linear.T, strict=True)
+        ]
+        bounds = inverse_link(link, linear)[:, None] + np.exp(np.hstack(logs))[:, None] * ends
+        return np.asarray(bounds if self.floor is None else np.maximum(bounds, self.floor))
+
 
 @dataclass(frozen=True, eq=False)
 class Model(Equation):
