@@ -1,0 +1,49 @@
+site_name: PyMARS
+site_description: Multivariate adaptive regression splines for Python
+theme:
+  name: mkdocs
+  highlightjs: false
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warn_unknown_params: false
+            filters: ["!^_"]
+            heading_level: 3
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Tutorial: index.md
+  - Fitting:
+      - Tables: tables.md
+      - Losses: losses.md
+      - Tuning: tuning.md
+      - Constraints: constraints.md
+      - Variants: variants.md
+      - Performance: performance.md
+      - Dask: dask.md
+  - Using:
+      - Reading: reading.md
+      - Plots: plots.md
+      - Saving: saving.md
+      - Export: export.md
+      - Command line: command-line.md
+  - Examples:
+      - Concrete strength: example-concrete.md
+      - Claim frequency: example-claims.md
+      - A credit score: example-credit.md
+  - Reference:
+      - API: api.md
+      - Algorithm: algorithm.md
+      - Benchmarks: benchmarks.md
+      - Migrating: migrating.md
+      - Extending: extending.md
+      - Architecture: architecture.md
