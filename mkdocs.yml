@@ -13,6 +13,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options:
+              warn_missing_types: false
               warn_unknown_params: false
             filters: ["!^_"]
             heading_level: 3
