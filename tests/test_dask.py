@@ -66,13 +66,21 @@ def test_arrays_cut_differently_with_an_offset_and_counts():
     assert model.transform(rows).shape == (3000, len(model.coefficients_))
 
 
+def test_columns_of_parquet_files_stay_in_step(tmp_path):
+    X, y = friedman()
+    dd.from_array(np.column_stack([X, y]), 100, columns=list("abcdey")).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    model = MARS(5).fit(frame.drop(columns="y"), frame["y"])
+    assert term_ids(model) == term_ids(MARS(5).fit(X, y))
+
+
 def test_automatic_knots_from_sketches_lose_nothing():
     X, y = friedman(80_000)
     X[:, 3] = np.exp(8 * X[:, 3])
     order = X[:, 0].argsort()
     rows = da.from_array(X[order], (40_000, -1)), da.from_array(y[order], 40_000)
     assert MARS(21, 2).fit(*rows).score(X, y) > MARS(21, 2).fit(X, y).score(X, y) - 0.001
-    with pytest.raises(ValueError, match="knots='all'.*too many to gather"):
+    with pytest.raises(ValueError, match=r"knots='all'.*too many to gather"):
         MARS(knots="all").fit(*rows)
 
 

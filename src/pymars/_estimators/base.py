@@ -197,8 +197,9 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
             if model.effects.condition_number > ILL_CONDITIONED and not model.stages:
                 warnings.warn(
-                    f"The basis is ill-conditioned (condition number {model.effects.condition_number:.1e}), "
-                    "so single coefficients are unreliable. Remove nearly duplicate inputs, raise "
+                    "The basis is ill-conditioned (condition number "
+                    f"{model.effects.condition_number:.1e}), so single coefficients are "
+                    "unreliable. Remove nearly duplicate inputs, raise "
                     "minspan or penalty, lower max_terms, or use SparseMARS.",
                     stacklevel=4,
                 )

@@ -1,4 +1,4 @@
-"""Dask arrays and frames as the arguments of `fit` and `predict`. Imported only when one is given."""
+"""Dask collections as the arguments of `fit` and `predict`. Imported only when one is given."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -27,7 +27,7 @@ class Partitions:
 
     def survey(self, categorical_features: Any) -> Survey:
         tasks = Sealed(_survey, self._classify, categorical_features).over(*self._parts)
-        return reduce_tree(tasks, merge_surveys)  # type: ignore[no-any-return]
+        return reduce_tree(tasks, merge_surveys)
 
     def rows(
         self, survey: Survey, encoding: Encoding, n_threads: int, cleanup: ExitStack
@@ -76,11 +76,10 @@ def _whole_rows(X: Any) -> Any:
 
 
 def _pieces(collection: Any) -> list[Any]:
-    return list(
-        np.ravel(collection.to_delayed())
-        if isinstance(collection, da.Array)
-        else collection.to_delayed()
-    )
+    if isinstance(collection, da.Array):
+        return list(np.ravel(collection.to_delayed()))
+    # The optimiser merges the files under a narrow column, which would put y out of step with X.
+    return list(collection.to_delayed(optimize_graph=False))
 
 
 def _pieces_like(X: Any, values: Any, name: str) -> list[Any]:

@@ -87,7 +87,7 @@ class _Tuned(BaseMARS):
         n_units = len(y) if groups is None else len(pd.unique(groups))
         if self.cv < 2 or n_units < 2:
             raise ValueError(
-                f"Cross-validation needs cv of at least 2, and two rows or groups; got cv={self.cv} "
+                f"Cross-validation needs cv >= 2, and two rows or groups; got cv={self.cv} "
                 f"and n_samples={n_units}."
             )
         kind, labels = KFold if groups is None else GroupKFold, None

@@ -105,7 +105,7 @@ class BoostedMARS(Regressor, _LeadingOptions):
 
     @property
     def validation_loss_(self) -> Floats:
-        """The mean held-out loss at the start and after each round; empty without early stopping."""
+        """The mean held-out loss at the start and after each round, with early stopping."""
         losses = [stage.validation_loss for stage in self._model.stages]
         return np.array([loss for loss in losses if loss is not None])
 

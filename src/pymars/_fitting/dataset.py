@@ -64,7 +64,7 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     classes = encoding.classes
     response = Response(
         encoding.response_names,
-        settings.loss.name,
+        settings.loss.label,
         settings.loss.link,
         encoding.y_is_matrix or len(classes) > 2,
         encoding.has_offset,

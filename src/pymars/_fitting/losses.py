@@ -31,11 +31,15 @@ class Loss(ABC):
     flatness = 1.0  # share of the search's row weights that ignores the curvature
     is_likelihood = False  # it can be infinite at the optimum's edge, and earns BIC's charge
     fixed_dispersion: float | None = None
-    floor: float | None = None  # the least valid response
     domain = ""
 
     @abstractmethod
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives: ...
+
+    @property
+    def label(self) -> str:
+        """The name, with any setting that a reader of the model needs."""
+        return self.name
 
     def invalid(self, y: Floats) -> Flags:
         """Which responses lie outside `domain`."""
@@ -90,6 +94,10 @@ class Quantile(ScaledLoss):
     level: float
     name: str = "quantile"
 
+    @property
+    def label(self) -> str:
+        return f"quantile {self.level:g}" if self.name == "quantile" else self.name
+
     def width_for(self, spread: Floats, n_samples: float) -> Floats:
         return spread * min(0.25, 1.5 * n_samples ** (-1 / 3))
 
@@ -105,12 +113,15 @@ class Tweedie(Loss):
 
     link: Link = "log"
     is_likelihood = True
-    floor = 0.0
 
     def __init__(self, power: float, name: str) -> None:
         self.power, self.name = power, name
         self.flatness = 1.0 if power == 2 else 0.02
         self.domain = "y >= 0" if power < 2 else "y > 0"
+
+    @property
+    def label(self) -> str:
+        return f"tweedie {self.power:g}" if self.name == "tweedie" else self.name
 
     def invalid(self, y: Floats) -> Flags:
         return y < 0 if self.power < 2 else y <= 0

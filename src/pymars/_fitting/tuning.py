@@ -53,6 +53,11 @@ class _FoldModels(NamedTuple):
         linear = (design @ self.equation.coefficients).reshape(len(design), -1, sample.y.shape[1])
         return linear if sample.offset is None else linear + sample.offset[self.rows, None]
 
+    def sizes(self, n_settings: int) -> Integers:
+        """The number of terms under each setting."""
+        slopes = self.equation.coefficients.reshape(len(self.equation.terms), n_settings, -1)[1:]
+        return np.asarray(1 + np.count_nonzero(slopes.any(axis=2), axis=0))
+
     def only(self, setting: int, n_outputs: int) -> "_FoldModels":
         own = self.equation.coefficients[:, setting * n_outputs : (setting + 1) * n_outputs]
         return self._replace(equation=replace(self.equation, coefficients=own))
@@ -102,7 +107,7 @@ class Tuner:
     def _cross_validate(
         self, folds: Sequence[Fold]
     ) -> tuple[list[list[_FoldModels]], list[int], Floats]:
-        """For each degree tried: the folds' models, the forward size, and losses (fold, setting)."""
+        """For each degree tried: the folds' models, the forward size, losses (fold, setting)."""
         parts = [
             (self._dataset(part), _spreads(part))
             for part in (self._sample.take(train) for train, _ in folds)
@@ -181,18 +186,7 @@ class Tuner:
 
     def _results(self, models: list[list[_FoldModels]], losses: Floats, means: Floats) -> Table:
         n_degrees, n_folds, n_settings = losses.shape
-        counts = [
-            [
-                (
-                    f.equation.coefficients.reshape(len(f.equation.terms), n_settings, -1)
-                    .any(axis=2)[1:]
-                    .sum(axis=0)
-                    + 1
-                )
-                for f in folds
-            ]
-            for folds in models
-        ]
+        counts = [[fold.sizes(n_settings) for fold in folds] for folds in models]
         shrinkages, sizes = zip(*self._grid, strict=True)
         return {
             "max_degree": np.repeat(np.arange(n_degrees) + 1, n_settings).tolist(),

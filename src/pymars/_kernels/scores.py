@@ -203,9 +203,10 @@ def _score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Fl
     gains[n_knots] = gap_gain + linear_gain if usable[-2] else 0.0
     gains[n_knots + 1] = gap_gain if usable[-1] else 0.0
     # Floats that are not negative sort as their bits do, and an integer maximum vectorises.
-    best = 0
+    best = np.int64(0)
     for k in range(n_knots + 2):
-        best = max(best, np.float64(gains[k]).view(np.int64))
+        bits = np.float64(gains[k]).view(np.int64)
+        best = bits if bits > best else best
     return float(np.int64(best).view(np.float64))
 
 

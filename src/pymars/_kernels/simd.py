@@ -8,9 +8,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba import extending
 
 LANES = 4
+
+intrinsic: Any = extending.intrinsic  # its declared type keeps the typing context as an argument
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FOUR = types.UniTuple(types.float64, LANES)

@@ -62,7 +62,7 @@ class Equation:
         """What the terms see: inputs clipped, and a median for each gap that training never had."""
         unexpected = []
         if not np.isfinite(table).all():
-            gaps = np.isnan(table).any(axis=0)
+            gaps = np.asarray(np.isnan(table).any(axis=0))
             unexpected = [j for j in self.used if gaps[j] and not self.columns[j].has_gaps]
         if unexpected or self._clipped:
             table = table.copy(order="K")
@@ -134,7 +134,7 @@ class Intervals:
         tail = 1 - (1 + coverage) / 2 * (self.n_errors + 1) / self.n_errors
         if tail < -1e-9:
             raise ValueError(
-                f"coverage={coverage} needs more than the {self.n_errors:.0f} training rows; lower it."
+                f"coverage={coverage} needs over {self.n_errors:.0f} training rows; lower it."
             )
         ends = np.quantile(self.errors, [max(tail, 0.0), min(1 - tail, 1.0)], axis=0)
         logs = [

@@ -39,7 +39,7 @@ class BasisFunction:
                 level_sets.append(factor)
         self.degree = len(inputs) + len(guards.difference(inputs))
         self.id: Hashable = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
-        self._level_sets = tuple(level_sets)
+        self._level_sets, self._hash = tuple(level_sets), hash(self.id)
 
     @property
     def hinges(self) -> list[Factor]:
@@ -79,7 +79,10 @@ class BasisFunction:
         return isinstance(other, BasisFunction) and self.id == other.id
 
     def __hash__(self) -> int:
-        return hash(self.id)
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._factors,)  # hashes of text differ between processes
 
     def __repr__(self) -> str:
         return f"BasisFunction({self.hinges})"

@@ -145,7 +145,7 @@ def _merge_sketches(size: int, parts: Sequence[list[Distribution]]) -> list[Dist
 def _count_digits(
     shard: Shard, prefixes: Any, shift: int, function: Callable[..., Floats], args: tuple[Any, ...]
 ) -> Sums:
-    """The weight at each digit among the values with each prefix, as integers that sort as they do."""
+    """The weight at each digit, among values with each prefix, read as order-keeping integers."""
     bits = np.ascontiguousarray(function(shard, *args)).view(np.uint64)
     keys = np.where(bits >> np.uint64(63), ~bits, bits | np.uint64(1 << 63)) >> np.uint64(shift)
     digits = (keys & np.uint64(2**_DIGIT - 1)).astype(np.intp)

@@ -58,6 +58,6 @@ def cut_shard(sample: Sample, rows: slice) -> Shard:
 
 def shard_slices(n_rows: int, n_threads: int = 1) -> list[slice]:
     """Equal blocks, as many for each thread, unless they would be too small to pay for a thread."""
-    n_threads = max(1, min(n_threads, n_rows // 4096))
+    n_threads = max(1, min(n_threads, n_rows // 12_000))
     n_shards = n_threads * -(-n_rows // (n_threads * SHARD_ROWS))
     return [slice(k * n_rows // n_shards, (k + 1) * n_rows // n_shards) for k in range(n_shards)]

@@ -41,6 +41,7 @@ class CandidateTable:
     ) -> None:
         self.grid, self._rules = grid, rules
         self.parents: list[BasisFunction] = []
+        self.sharpness = 0.0  # how far the gain falls, at most, one knot away from the last best
         self._rank = 0  # how many of the span's unit columns the states know of
         self._states = np.empty((max_parents, RESIDUAL + n_targets, grid.n_cells))
         self.spaced = np.empty((max_parents, grid.n_cells), dtype=bool)  # by spans and structure
@@ -123,6 +124,7 @@ class CandidateTable:
         if tied[-1] or tied[-2]:
             return Split(parent, variable, None, float(best[p, j]), flag_only=bool(tied[-1]))
         cell = int(tied.argmax())
+        self.sharpness = gains[cell] - (min(gains[cell - 1], gains[cell + 1]) if cell else 0.0)
         return Split(parent, variable, float(knots[cell]), float(gains[cell]))
 
     def withdraw(self, split: Split) -> None:

@@ -67,7 +67,7 @@ class Rules:
 
 
 def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:
-    """`parent * factor`, guarded by "is present" if the factor needs a number that can be absent."""
+    """`parent * factor`, guarded by "is present" if it needs a number that can be absent."""
     column = columns[factor.variable]
     if column.has_gaps and not column.is_categorical and not isinstance(factor, IsMissing):
         return BasisFunction([*parent.hinges, IsPresent(factor.variable), factor])

@@ -41,7 +41,7 @@ class Search:
         self._probed: tuple[Split, Probe, list[list[int]]] | None = None
 
     def best_split(self, price: float) -> Split | None:
-        """The split of greatest gain, checked against the rows. `price` is as for the table."""
+        """The split of greatest gain, checked against the rows. `price` is twice the noise."""
         if self._swept is not self.span:
             added = self.span.terms[len(self._swept.terms) if self._swept else 0 :]
             newcomers = [term for term in added if self._rules.can_be_parent(term)]
@@ -56,7 +56,11 @@ class Search:
                 break
             level_set = proposed.level_set
             if level_set is None or self._rules.accepts(proposed.parent, level_set):
-                split = self._measured(self.refined(proposed, self.span), price)
+                # Where the gain is flat to within the noise, no knot in between can matter.
+                sharp = self._table.sharpness > price
+                split = self._measured(
+                    self.refined(proposed, self.span) if sharp else proposed, price
+                )
                 if split.gain > 0 and (best is None or split.gain * (1 + TIE) >= best.gain):
                     best = split
                 if split.gain >= _CONFIRMED * proposed.gain or (

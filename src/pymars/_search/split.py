@@ -38,7 +38,7 @@ class Split:
 
 
 def forms_of(split: Split, columns: Sequence[Column]) -> tuple[list[Factor], list[list[int]]]:
-    """The split's factors, and the subsets of them that can enter, from the simplest to the full."""
+    """The split's factors, and the subsets that can enter, from the simplest to the full."""
     if split.level_set is not None:
         return [split.level_set], [[0]]
     j, column, standard = split.column, columns[split.column], split.hinge_type is HingeFunction

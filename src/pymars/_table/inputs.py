@@ -1,7 +1,7 @@
 """Read the inputs X: decide what each column is, and encode it as floats."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pymars._core.arrays import Floats, Integers
 from pymars._core.frames import Kind, as_numbers, is_collection, is_frame, kind_of, to_pandas
 from pymars._model.columns import Column, Level
 
-Inputs = pd.DataFrame | Floats
+Inputs: TypeAlias = pd.DataFrame | Floats
 
 
 def read_inputs(X: Any, min_rows: int = 1) -> Inputs:

@@ -15,7 +15,7 @@ def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
     """The user's names for the responses, or y, or y0, y1, ..."""
     names = list(to_pandas(y).columns) if is_frame(y) else [getattr(y, "name", None)]
     if len(set(names)) == n_responses and all(isinstance(name, str) and name for name in names):
-        return tuple(names)
+        return tuple(map(str, names))
     return ("y",) if n_responses == 1 else tuple(f"y{k}" for k in range(n_responses))
 
 
