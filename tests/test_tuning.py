@@ -60,13 +60,13 @@ def test_intervals_cover_where_the_noise_is_large(tmp_path):
 
 
 def test_intervals_for_counts_are_not_negative():
-    X, signal, rng = bends(4000)
+    X, signal, rng = bends(12_000)
     offset = rng.normal(size=len(X)) / 2
     y = rng.poisson(np.exp(signal + offset))
-    model = MARSCV(10, 1, loss="poisson", cv=3).fit(X[:1500], y[:1500], offset=offset[:1500])
-    low, high = model.predict_interval(X[1500:], offset=offset[1500:]).T
+    model = MARSCV(10, 1, loss="poisson", cv=3).fit(X[:4000], y[:4000], offset=offset[:4000])
+    low, high = model.predict_interval(X[4000:], offset=offset[4000:]).T
     assert low.min() == 0
-    assert 0.88 <= np.mean((low <= y[1500:]) & (y[1500:] <= high)) <= 0.93
+    assert 0.88 <= np.mean((low <= y[4000:]) & (y[4000:] <= high)) <= 0.93
 
 
 def test_a_tuned_classifier_can_be_monotone():

@@ -36,7 +36,7 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'pymars-splines[dask]'.") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[complete]'.") from None
     with Client(address, timeout=_CONNECT_SECONDS):
         try:
             yield

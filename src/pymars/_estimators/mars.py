@@ -99,7 +99,7 @@ class MARS(_Pruned, Regressor):
     threshold : float, default=1e-5
         Stop when the best step would add less than this to R². 0 turns early stopping off.
     knots : "auto", "all", int, callable or dict, default="auto"
-        "auto" scores a thinned grid, then every allowed value near the winner.
+        "auto" scores a thinned grid, then the allowed values near the winner.
         "all" scores every value that the spans allow. A count takes that many quantiles. A function
         gets a column's sorted values and returns its knots. In `{column: knots}`, other columns
         stay automatic.

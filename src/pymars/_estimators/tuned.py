@@ -109,7 +109,7 @@ class MARSCV(_Tuned, Regressor):
     Parameters
     ----------
     max_terms : int, default=100
-        An upper bound. Small tables get fewer: twice the square root of the rows, or 21.
+        An upper bound. Small tables get fewer: three times the square root of the rows, or 21.
     max_degree : int, default=3
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
     extrapolation : {"linear", "clip"}, default="clip"

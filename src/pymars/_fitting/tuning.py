@@ -72,7 +72,7 @@ class Tuner:
         self._data = self._dataset(sample)
         self._judge = _judge(objective_for(self._data, settings))
         self._weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
-        self._limit = min(settings.max_terms, max(21, int(2 * math.sqrt(sample.size))))
+        self._limit = min(settings.max_terms, max(21, int(3 * math.sqrt(sample.size))))
         sizes = {*range(1, 13), *np.geomspace(13, max(13, self._limit), 16).round().astype(int)}
         self._sizes = sorted(int(size) for size in sizes if size <= self._limit)
         self._grid = list(product(_SHRINKAGES, self._sizes))

@@ -7,8 +7,7 @@ whatever the processor has. Every array here must be C-contiguous, and no index 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba import extending
+from numba import extending, types
 
 LANES = 4
 

@@ -20,7 +20,7 @@ from pymars._rows.distribution import Distribution
 from pymars._rows.rows import LocalRows, Result, Rows, Sums, add_up, input_distribution
 from pymars._rows.shard import Shard
 
-_FAN_IN = 16
+_FAN_IN = 8
 _SKETCH_CELLS = 400_000  # values that a partition may report, over all its inputs
 _DIGIT = 16  # bits of a median that one pass settles
 
@@ -41,11 +41,11 @@ class Sealed:
 
 
 def reduce_tree(tasks: list[Delayed], merge: Callable[[Sequence[Any]], Any]) -> Any:
-    """Merge the tasks' results on the workers, always in the same order, and fetch the last."""
-    while len(tasks) > 1:
+    """Merge the tasks' results, always in the same order: on the workers until few are left."""
+    while len(tasks) > _FAN_IN:
         groups = [tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN)]
         tasks = [dask.delayed(merge, pure=False)(group) for group in groups]
-    return dask.compute(tasks[0], optimize_graph=False)[0]
+    return merge(dask.compute(*tasks, optimize_graph=False))
 
 
 def keep(tasks: list[Delayed], cleanup: ExitStack) -> list[Delayed]:
@@ -75,7 +75,7 @@ class DaskRows(Rows):
     def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
         task = Sealed(_sum, self.n_threads, self.steps, function, args)
         tasks = task.over(self.partitions, self.bins or [None] * len(self.partitions))
-        return tuple(np.array(total, order="C") for total in reduce_tree(tasks, _add_copies))
+        return reduce_tree(tasks, _add_copies)
 
     def derive(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
         return replace(self, steps=(*self.steps, (function, args)))
@@ -125,7 +125,7 @@ def _sum(
 
 def _add_copies(parts: Sequence[Sums]) -> Sums:
     """A task must not change its inputs, since it may be run again."""
-    return add_up(tuple(np.array(array) for array in part) for part in parts)
+    return add_up(tuple(np.array(array, order="C") for array in part) for part in parts)
 
 
 def _bin(function: Callable[..., Any], args: tuple[Any, ...], shards: list[Shard]) -> list[Any]:

@@ -47,7 +47,7 @@ def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
         import onnx
     except ImportError as error:
         raise ImportError(
-            "to_onnx needs the package onnx: pip install 'pymars-splines[onnx]'."
+            "to_onnx needs the package onnx: pip install onnx."
         ) from error
     return _Graph(formula_of(model, offset), onnx).model()
 

@@ -165,5 +165,5 @@ def _read_folder(path: Path) -> Any:
     try:
         import dask.dataframe as dd
     except ImportError:
-        raise ValueError("A folder needs Dask: pip install 'pymars-splines[dask]'.") from None
+        raise ValueError("A folder needs Dask: pip install 'dask[complete]'.") from None
     return dd.read_parquet(path.resolve()).dropna(how="all")
