@@ -1,0 +1,82 @@
+"""Threads, forks, interruptions, memory limits and progress output."""
+
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import friedman
+from sklearn.exceptions import NotFittedError
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
+
+
+def fit_and_predict(seed):
+    X, y = friedman(20_000, seed=seed)
+    return MARS(11, 2, n_jobs=2).fit(X, y).predict(X)
+
+
+def test_concurrent_fits_equal_serial_ones_and_restore_blas():
+    expected = [fit_and_predict(seed) for seed in range(4)]
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(4) as pool:
+            assert_allclose(list(pool.map(fit_and_predict, range(4))), expected, rtol=1e-10)
+        assert threadpool_info() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is only safe on Linux")
+@pytest.mark.filterwarnings("ignore:.*use of fork\\(\\) may lead to deadlocks:DeprecationWarning")
+def test_a_worker_forked_after_a_threaded_fit_can_fit():
+    expected = fit_and_predict(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_allclose(pool.apply_async(fit_and_predict, [0]).get(120), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("estimator", [MARS, MARSClassifier, SparseMARS, BoostedMARS])
+def test_an_interrupted_fit_leaves_the_estimator_as_it_was(estimator):
+    class Interrupted(estimator):
+        armed = True
+
+        def _find_best_split(self, basis, y):
+            if self.armed and len(basis) > 2:
+                raise KeyboardInterrupt
+            return super()._find_best_split(basis, y)
+
+    X, y = friedman(200, 6)
+    y = (y > 14).astype(int)
+    model = Interrupted(max_terms=7, **({"n_boosters": 2} if estimator is BoostedMARS else {}))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    assert not hasattr(model, "n_features_in_")
+
+    model.armed = False
+    expected = model.fit(X, y).predict(X)
+    model.armed = True
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :5], 1 - y)
+    assert model.n_features_in_ == 6
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_a_fit_too_large_for_memory_is_refused_with_a_remedy(monkeypatch):
+    monkeypatch.setattr("pymars._fitting.memory.available_bytes", lambda: 10**7)
+    X, y = friedman(5000, 20)
+    model = MARS(200, 3, minspan=1, knots="all")
+    with pytest.raises(MemoryError, match=r"about [\d.,]+ GB.*0\.01 GB is available.*max_terms"):
+        model.fit(X, y)
+    assert not hasattr(model, "coefficients_")
+    assert model.set_params(max_terms=10, knots="auto").fit(X, y).score(X, y) > 0.7
+
+
+@pytest.mark.parametrize("verbose", [0, 1, 2])
+def test_progress_goes_to_standard_error(verbose, capsys):
+    model = MARS(9, verbose=verbose).fit(*friedman())
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "Fitting" in err if verbose else err == ""
+    assert err.count("step ") == (len(model.forward_history_) - 1 if verbose == 2 else 0)
