@@ -122,6 +122,14 @@ class Monotone(Restraint):
         return math.inf if len(self._broken(coefficients)) else 0.0
 
     def solve(self, here: Expansion, coefficients: Floats) -> Floats:
+        solution = self._project(here, coefficients)
+        if len(self._broken(solution)):  # an ill-conditioned Hessian hides small breaches
+            diagonal = np.diag(np.diag(here.hessian))
+            plain = here._replace(gradient=np.zeros_like(solution), hessian=diagonal)
+            solution = self._project(plain, solution)
+        return solution
+
+    def _project(self, here: Expansion, coefficients: Floats) -> Floats:
         """Project the free minimum onto the constraints, by way of the dual problem."""
         factor = gram_factor(here.hessian)
         inverse = invert_triangle(factor)
