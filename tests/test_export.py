@@ -223,5 +223,5 @@ def test_a_bad_option_is_named(name, option, value):
 
 def test_onnx_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pymars-splines\[onnx\]"):
+    with pytest.raises(ImportError, match=r"pip install onnx"):
         export.to_onnx(CASES["constant"]().model)

@@ -153,7 +153,8 @@ def _factor(stored: schema.Factor, columns: Sequence[Column]) -> factors.Factor:
 
 def _response(stored: schema.Response) -> records.Response:
     loss, link, labels = stored.loss, stored.link, decode(stored.classes)
-    require(link in _LINKS.get(loss, ()), f"the loss {loss!r} does not go with the {link} link")
+    links = _LINKS.get(loss.partition(" ")[0], ())  # a level or a power may follow the name
+    require(link in links, f"the loss {loss!r} does not go with the {link} link")
     classes: tuple[Any, ...] = ()
     dtype = ""
     if loss == "log_loss":
