@@ -27,6 +27,8 @@ def test_the_choice_is_the_best_row_of_the_results(tuned):
     assert tuned.best_params_ == {name: results[name][best] for name in tuned.best_params_}
     assert 0.9 < results["mean_loss"][best] < 1.8  # honest: the noise has variance 1
     assert "Tuned" in tuned.summary()
+    with pytest.raises(ValueError, match="cannot be pruned"):
+        tuned.prune(n_terms=3)
 
 
 def test_the_constants_score_is_that_of_fold_means():

@@ -60,6 +60,12 @@ class _Tuned(BaseMARS):
         """How often the folds chose each input (order 1) and each pair in one term (order 2)."""
         return pd.DataFrame(self._tuning.stability)
 
+    def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
+        """Refuse, since the folds chose the size together with the shrinkage."""
+        raise ValueError(
+            f"{type(self).__name__} cannot be pruned; refit it with a lower max_terms."
+        )
+
     @property
     def _tuning(self) -> Tuning:
         assert self._model.tuning is not None

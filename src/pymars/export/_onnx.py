@@ -46,9 +46,7 @@ def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
     try:
         import onnx
     except ImportError as error:
-        raise ImportError(
-            "to_onnx needs the package onnx: pip install onnx."
-        ) from error
+        raise ImportError("to_onnx needs the package onnx: pip install onnx.") from error
     return _Graph(formula_of(model, offset), onnx).model()
 
 
