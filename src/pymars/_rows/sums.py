@@ -28,8 +28,11 @@ class Batch(NamedTuple):
 
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
-    small = np.diff(cells.starts).max() <= 2**16
-    bins = np.zeros((len(cells.inputs), len(shard.weights)), np.uint16 if small else np.uint32)
+    n_rows, widest = len(shard.weights), np.diff(cells.starts).max()
+    # Each type compiles the kernels again, so single bytes are kept for rows by the million.
+    narrowest = np.uint8 if n_rows > 60_000 else np.uint16
+    dtype = np.promote_types(narrowest, np.min_scalar_type(widest - 1))
+    bins = np.zeros((len(cells.inputs), n_rows), dtype)
     kernels.assign_bins(shard.x, cells, bins)
     return bins
 
