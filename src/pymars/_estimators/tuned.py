@@ -116,6 +116,7 @@ class MARSCV(_Tuned, Regressor):
     ----------
     max_terms : int, default=100
         An upper bound. Small tables get fewer: three times the square root of the rows, or 21.
+        Losses other than squared error get at most 45.
     max_degree : int, default=3
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
     extrapolation : {"linear", "clip"}, default="clip"

@@ -33,6 +33,7 @@ Fold = tuple[Integers, Integers]
 
 _SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
 _NEXT_DEGREE = 0.97  # degree 3 and above are tried only after the last degree cut the loss so far
+_MAX_ITERATIVE_TERMS = 45  # under other losses every step is a Newton fit, whose cost grows fast
 _EVIDENCE = 1.5  # standard errors by which a model must beat the constant
 
 
@@ -73,6 +74,8 @@ class Tuner:
         self._judge = _judge(objective_for(self._data, settings))
         self._weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
         self._limit = min(settings.max_terms, max(21, int(3 * math.sqrt(sample.size))))
+        if not self._judge.is_least_squares:
+            self._limit = min(self._limit, _MAX_ITERATIVE_TERMS)
         sizes = {*range(1, 13), *np.geomspace(13, max(13, self._limit), 16).round().astype(int)}
         self._sizes = sorted(int(size) for size in sizes if size <= self._limit)
         self._grid = list(product(_SHRINKAGES, self._sizes))
