@@ -14,10 +14,9 @@ from pymars._model.records import Response
 from pymars._rows import sums
 from pymars._rows.distribution import Distribution
 from pymars._rows.rows import LocalRows, Rows
-from pymars._search.candidates import table_bytes
 from pymars._search.grid import NO_KNOTS, Grid
 from pymars._search.knots import Knots, choose_knots
-from pymars._search.search import parent_capacity
+from pymars._search.search import search_bytes
 from pymars._table.encoding import Encoding, Sample
 
 _QUANTILES = np.linspace(0, 1, 21)
@@ -77,7 +76,7 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     max_terms = data.term_limit(settings.max_terms)
     n_outputs = len(classes) if len(classes) > 2 else len(response.names)
     require_memory(
-        table_bytes(grid, parent_capacity(settings.rules, max_terms), max_terms, n_outputs),
+        search_bytes(grid, settings.rules, max_terms, rows.n_rows, n_outputs),
         f"the scores of {grid.n_cells:,} candidate knots and levels",
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )

@@ -17,9 +17,10 @@ from pymars._model.naming import Names
 from pymars._model.records import Step
 from pymars._model.terms import Terms, size_of
 from pymars._rows.rows import LocalRows, Rows
-from pymars._search.search import Judge, Search, has_movable_knot
+from pymars._search.search import Search
 from pymars._search.span import Span
-from pymars._search.split import Split
+from pymars._search.split import Split, has_movable_knot
+from pymars._search.trial import Judge
 
 # A knot must earn this penalty to be preferred to a straight line. It is not the user's penalty,
 # so that pruning again at another one gives exactly what a new fit would.
@@ -95,7 +96,7 @@ class _LeastSquaresPass:
         return self.search.best_split(price=2 * self.fit.dispersion)
 
     def _accept(self, split: Split) -> None:
-        terms = self.search.terms_for(split, self.room, self._judge(self.fit.loss, None))
+        terms = self.search.trial(split).terms(self.room, self._judge(self.fit.loss, None))
         if terms:
             self.search.add(terms)
             self.fit = self._read_fit(self.search.span)
@@ -213,7 +214,7 @@ class _LossPass(_LeastSquaresPass):
         if split is None or split.gain <= self.negligible:
             return split
         judge = self._judge(self.fit.loss, self.fit.dispersion)
-        fit = self._refit(self.search.terms_for(split, self.room, judge), self.fit)
+        fit = self._refit(self.search.trial(split).terms(self.room, judge), self.fit)
         surprise = abs(self.fit.loss - fit.loss - split.gain)
         if surprise > 2 * fit.dispersion:
             split, fit = self._relocated(split, fit)
@@ -228,7 +229,7 @@ class _LossPass(_LeastSquaresPass):
                 break
             span = self._span(self.objective.posed(fit), self.fit.terms)
             moved = self.search.best_knot(split, span)
-            terms = self.search.terms_for(moved, self.room, self._judge(0.0, fit.dispersion), span)
+            terms = moved.terms(self.room, self._judge(0.0, fit.dispersion))
             if not terms or terms == fit.terms[n_old:]:
                 break
             trial = self._refit(terms, self.fit)
@@ -237,7 +238,7 @@ class _LossPass(_LeastSquaresPass):
             )
             if after >= before:
                 break
-            split, fit = Split(split.parent, split.column, moved.knot, split.gain), trial
+            split, fit = Split(split.parent, split.column, moved.split.knot, split.gain), trial
             if (before - after) * criterion.n_samples < 2 * fit.dispersion:
                 break
         return split, fit
@@ -253,7 +254,7 @@ class _LossPass(_LeastSquaresPass):
             if self._stale:
                 self._pose_again()
             judge = self._judge(self.fit.loss, self.fit.dispersion)
-            fit = self._refit(self.search.terms_for(split, self.room, judge), self.fit)
+            fit = self._refit(self.search.trial(split).terms(self.room, judge), self.fit)
         if fit is self.fit:
             return
         self.search.add(fit.terms[len(self.fit.terms) :])

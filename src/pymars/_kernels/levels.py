@@ -3,9 +3,9 @@
 import math
 
 from pymars._core.arrays import Flags, Floats, Integers
+from pymars._kernels.cells import COUNT, WEIGHT
 from pymars._kernels.jit import kernel
 from pymars._kernels.scores import DEPENDENT, TIE
-from pymars._kernels.sums import COUNT, WEIGHT
 
 
 @kernel(inner=True)

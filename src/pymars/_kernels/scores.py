@@ -25,9 +25,9 @@ import math
 import numpy as np
 
 from pymars._core.arrays import Flags, Floats, Integers
+from pymars._kernels.cells import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
 from pymars._kernels.jit import kernel
-from pymars._kernels.simd import LANES, load_four, plus, store_four
-from pymars._kernels.sums import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
+from pymars._kernels.simd import LANES, load, numbers, vector
 
 FLOOR, NORM, LINEAR, GAP, RESIDUAL = range(5)
 
@@ -35,48 +35,36 @@ DEPENDENT = 1e-12  # share of a column's squared norm that must lie outside the 
 TIE = 1e-9  # gains within this share of the best are tied, and the earliest candidate wins
 
 
-@kernel(reorder=True, inner=True)
-def _accumulate(
-    sums: Floats, anchors: Floats, start: int, pivot: int, last: int, centre: float
-) -> None:
-    """Turn one input's moments into inner products, in place in the first half of each cell."""
-    linear = weight = moment = (0.0, 0.0, 0.0, 0.0)
-    previous = anchors[start]
-    for cell in range(start, pivot):
-        own, first, anchor = load_four(sums, 2 * cell), load_four(sums, 2 * cell + 1), anchors[cell]
-        linear = plus(linear, 1.0, plus(first, anchor - centre, own))
-        moment = plus(moment, 1.0, plus(first, previous - anchor, weight))
-        weight, previous = plus(weight, 1.0, own), anchor
-        store_four(sums, 2 * cell, moment)
-    weight = moment = (0.0, 0.0, 0.0, 0.0)
-    # The hinge at a knot starts with the cell above it, so each result lands one cell lower.
-    for cell in range(last, pivot - 1, -1):
-        own, first, anchor = load_four(sums, 2 * cell), load_four(sums, 2 * cell + 1), anchors[cell]
-        store_four(sums, 2 * cell, moment)
-        linear = plus(linear, 1.0, plus(first, anchor - centre, own))
-        moment = plus(moment, 1.0, plus(first, previous - anchor, weight))
-        weight, previous = plus(weight, 1.0, own), anchor
-    store_four(sums, 2 * last, linear)
-
-
 @kernel()
 def integrate(histograms: Floats, cells: Cells, out: Floats) -> None:
     """Overwrite `out[lane, cell]` with the inner product of the cell's column and the lane.
 
-    Running sums move from one anchor to the next, so no raw power of x is ever formed. The
-    histograms are used up.
+    Running sums move from each end to the pivot, one anchor at a time, so no raw power of x is ever
+    formed.
     """
     for tile in range(len(histograms)):
         sums, lanes = histograms[tile], out[tile * LANES :]
         a, b, c, d = lanes[0], lanes[1], lanes[2], lanes[3]
         for j in range(len(cells.inputs)):
             start, gap = cells.starts[j], cells.starts[j + 1] - 1
-            if cells.pivots[j] >= 0:
-                _accumulate(
-                    sums, cells.anchors, start, start + cells.pivots[j], gap - 1, cells.centres[j]
-                )
-            for cell in range(np.uint64(start), np.uint64(gap + 1)):
-                a[cell], b[cell], c[cell], d[cell] = load_four(sums, cell + cell)
+            for cell in range(start if cells.pivots[j] < 0 else gap, gap + 1):
+                a[cell], b[cell], c[cell], d[cell] = numbers(load(sums, 2 * cell))
+            if cells.pivots[j] < 0:
+                continue
+            pivot, last, centre = start + cells.pivots[j], gap - 1, cells.centres[j]
+            linear = zero = vector(0.0, 0.0, 0.0, 0.0)
+            for side in range(2):
+                weight, moment, previous = zero, zero, cells.anchors[last if side else start]
+                for step in range(gap - pivot if side else pivot - start):
+                    cell = last - step if side else start + step
+                    own, first = load(sums, 2 * cell), load(sums, 2 * cell + 1)
+                    anchor = cells.anchors[np.uint64(cell)]
+                    linear += first + own * (anchor - centre)
+                    moment += first + weight * (previous - anchor)
+                    weight, previous = weight + own, anchor
+                    # A hinge to the right starts with the cell above its knot.
+                    at = np.uint64(cell - side if cell != pivot else last)
+                    a[at], b[at], c[at], d[at] = numbers(moment if cell != pivot else linear)
 
 
 @kernel()
@@ -111,29 +99,35 @@ def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> No
 
 
 @kernel()
-def apply_spans(support: Floats, cells: Cells, spans: Floats, allowed: Flags) -> None:
-    """Overwrite `allowed[cell]`, given each input's minspan and endspan in the rows of `spans`.
+def apply_spans(
+    support: Floats,
+    cells: Cells,
+    is_open: Flags,
+    is_spaced: Flags,
+    minspan: float,
+    endspan: float,
+    allowed: Flags,
+) -> None:
+    """Overwrite `allowed[cell]`. Only numeric inputs that are open have any.
 
     A knot needs `endspan` of the parent's rows strictly on each side, and lies at least `minspan`
-    of them above the last knot allowed, in a cell that holds some. A minspan of 0 lifts both.
+    of them above the last knot allowed, in a cell that holds some. On an input that is not spaced,
+    it only needs a row on each side.
     """
     for j in range(len(cells.inputs)):
         start, stop = cells.starts[j], cells.starts[j + 1]
         for c in range(start, stop):
-            allowed[c] = True
-        if cells.pivots[j] < 0:
+            allowed[c] = is_open[j] and cells.pivots[j] >= 0
+        if not allowed[start]:
             continue
         total, reached, previous = 0.0, 0.0, -math.inf
         for c in range(start, stop - 1):
             total += support[c, COUNT]
         for c in range(start, stop - 2):
             reached += support[c, COUNT]
-            inside = min(reached - support[c, TIED], total - reached) >= spans[j, 1]
-            allowed[c] = (
-                inside
-                and reached - previous >= spans[j, 0]
-                and (support[c, COUNT] > 0 or spans[j, 0] == 0)
-            )
+            outside = min(reached - support[c, TIED], total - reached)
+            spaced = outside >= endspan and reached - previous >= minspan and support[c, COUNT] > 0
+            allowed[c] = spaced if is_spaced[j] else outside >= 1e-9
             if allowed[c]:
                 previous = reached
 
@@ -144,12 +138,12 @@ def downdate(
 ) -> None:
     """Take new unit columns q out of the states of several parents.
 
-    `products`, (n_parents * n_q, n_cells), holds <c, q>; `explained`, (n_q, n_responses), <q, r>.
+    `products[q, parent]` holds <c, q> for each cell, and `explained[q]` <q, r> for each response.
     """
     for parent in range(len(states)):
         state = states[parent]
         for q in range(len(explained)):
-            row = products[parent * len(explained) + q]
+            row = products[q, parent]
             for j in range(len(cells.inputs)):
                 start, stop = cells.starts[j], cells.starts[j + 1]
                 u = row[start:stop]

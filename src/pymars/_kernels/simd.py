@@ -1,129 +1,77 @@
-"""The innermost operations of the search, written as explicit vectors.
+"""Four doubles as one value in a kernel, with `+`, and `*` by a number.
 
-Numba's auto-vectoriser gives up on a scatter of four numbers. LLVM lowers these vectors to
-whatever the processor has. Every array here must be C-contiguous, and no index is checked.
+Numba's auto-vectoriser gives up on a scatter, so the innermost loops of the search name their
+vectors. LLVM lowers them to whatever the processor has. Arrays must be C-contiguous, are addressed
+in fours as if flat, and have no index checked.
 """
 
-from typing import Any
+import operator
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import extending, types
 
 LANES = 4
+Vector: TypeAlias = Any  # exists only in compiled code
 
 intrinsic: Any = extending.intrinsic  # its declared type keeps the typing context as an argument
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_FOUR = types.UniTuple(types.float64, LANES)
+_FUSABLE = ["contract"]
 
 
-class _Vectors:
-    """Emits vector instructions inside one intrinsic."""
+class _VectorType(types.Type):
+    pass
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self._context, self._builder = context, builder
-        self._types, self._arguments = signature.args, arguments
 
-    def address(self, argument: int, index: Any) -> Any:
-        """Of the index-th group of four in an array argument."""
-        make_array = self._context.make_array(self._types[argument])
-        data = make_array(self._context, self._builder, self._arguments[argument]).data
-        return self._builder.gep(self._builder.bitcast(data, _VECTOR.as_pointer()), [index])
+@extending.register_model(_VectorType)
+class _VectorModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, _VECTOR)
 
-    def gather(self, scalars: list[Any]) -> Any:
-        vector = ir.Constant(_VECTOR, None)
-        for lane, scalar in enumerate(scalars):
-            vector = self._builder.insert_element(vector, scalar, ir.IntType(32)(lane))
-        return vector
 
-    def unpack(self, four: Any) -> Any:
-        return self.gather([self._builder.extract_value(four, lane) for lane in range(LANES)])
-
-    def pack(self, vector: Any) -> Any:
-        lanes = [self._builder.extract_element(vector, ir.IntType(32)(k)) for k in range(LANES)]
-        return self._context.make_tuple(self._builder, _FOUR, lanes)
-
-    def scale(self, vector: Any, scalar: Any) -> Any:
-        return self._builder.fmul(vector, self.gather([scalar] * LANES), flags=["contract"])
-
-    def add_to(self, address: Any, vector: Any) -> None:
-        total = self._builder.fadd(self._builder.load(address, align=8), vector, flags=["contract"])
-        self._builder.store(total, address, align=8)
+_vector = _VectorType("pymars.vector")
 
 
 @intrinsic
-def add_moments(typing: Any, cells: Any, cell: Any, products: Any, row: Any, distance: Any) -> Any:
-    """`cells[cell, :4] += products[row]` and `cells[cell, 4:] += products[row] * distance`."""
+def vector(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The vector of four numbers."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Vectors(context, builder, signature, arguments)
-        values = builder.load(emit.address(2, arguments[3]), align=8)
-        first = builder.add(arguments[1], arguments[1])
-        emit.add_to(emit.address(0, first), values)
-        second = builder.add(first, first.type(1))
-        emit.add_to(emit.address(0, second), emit.scale(values, arguments[4]))
+    def generate(context: Any, builder: Any, signature: Any, numbers: Any) -> Any:
+        return _from_numbers(builder, numbers)
 
-    return types.void(cells, types.intp, products, types.intp, types.float64), generate
+    return _vector(*[types.float64] * LANES), generate
 
 
 @intrinsic
-def load_four(typing: Any, array: Any, index: Any) -> Any:
-    """The index-th four numbers of the flattened array, as a tuple."""
+def numbers(typing: Any, value: Any) -> Any:
+    """A vector's four numbers, as a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit = _Vectors(context, builder, signature, arguments)
-        return emit.pack(builder.load(emit.address(0, arguments[1]), align=8))
+        lanes = [builder.extract_element(arguments[0], ir.IntType(32)(k)) for k in range(LANES)]
+        return context.make_tuple(builder, signature.return_type, lanes)
 
-    return _FOUR(array, types.intp), generate
-
-
-@intrinsic
-def store_four(typing: Any, array: Any, index: Any, four: Any) -> Any:
-    """Overwrite the index-th four numbers of the flattened array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Vectors(context, builder, signature, arguments)
-        builder.store(emit.unpack(arguments[2]), emit.address(0, arguments[1]), align=8)
-
-    return types.void(array, types.intp, _FOUR), generate
+    return types.UniTuple(types.float64, LANES)(_vector), generate
 
 
 @intrinsic
-def plus(typing: Any, four: Any, scale: Any, other: Any) -> Any:
-    """`four + scale * other`."""
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The index-th vector of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit = _Vectors(context, builder, signature, arguments)
-        scaled = emit.scale(emit.unpack(arguments[2]), arguments[1])
-        return emit.pack(builder.fadd(emit.unpack(arguments[0]), scaled, flags=["contract"]))
+        return builder.load(_address(context, builder, array, *arguments), align=8)
 
-    return _FOUR(_FOUR, types.float64, _FOUR), generate
+    return _vector(array, types.intp), generate
 
 
 @intrinsic
-def add_four(typing: Any, sums: Any, four: Any) -> Any:
-    """`sums[:4] += four`."""
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Overwrite the index-th vector of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Vectors(context, builder, signature, arguments)
-        emit.add_to(emit.address(0, ir.IntType(64)(0)), emit.unpack(arguments[1]))
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=8)
 
-    return types.void(sums, _FOUR), generate
-
-
-@intrinsic
-def store_scaled(typing: Any, products: Any, row: Any, four: Any, weight: Any) -> Any:
-    """`products[row] = weight * four`. Returns whether any of them is not zero."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit = _Vectors(context, builder, signature, arguments)
-        values = emit.scale(emit.unpack(arguments[2]), arguments[3])
-        builder.store(values, emit.address(0, arguments[1]), align=8)
-        differs = builder.fcmp_unordered("!=", values, ir.Constant(_VECTOR, None))
-        mask = builder.bitcast(differs, ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
-
-    return types.boolean(products, types.intp, _FOUR, types.float64), generate
+    return types.void(array, types.intp, _vector), generate
 
 
 @intrinsic
@@ -135,3 +83,34 @@ def sign_mask(typing: Any, value: Any) -> Any:
         return builder.ashr(bits, bits.type(63))
 
     return types.int64(types.float64), generate
+
+
+@extending.type_callable(operator.add)
+@extending.type_callable(operator.iadd)
+@extending.type_callable(operator.mul)
+def _type_arithmetic(context: Any) -> Any:
+    return lambda left, right: _vector if left == _vector else None
+
+
+@extending.lower_builtin(operator.add, _VectorType, _VectorType)
+@extending.lower_builtin(operator.iadd, _VectorType, _VectorType)
+def _add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.fadd(*arguments, flags=_FUSABLE)
+
+
+@extending.lower_builtin(operator.mul, _VectorType, types.float64)
+def _scale(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    factor = _from_numbers(builder, [arguments[1]] * LANES)
+    return builder.fmul(arguments[0], factor, flags=_FUSABLE)
+
+
+def _from_numbers(builder: Any, lanes: Any) -> Any:
+    result = ir.Constant(_VECTOR, None)
+    for lane, number in enumerate(lanes):
+        result = builder.insert_element(result, number, ir.IntType(32)(lane))
+    return result
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])

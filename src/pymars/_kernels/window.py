@@ -5,9 +5,11 @@ times quicker than a scatter, and only the few rows inside are placed one by one
 """
 
 from pymars._core.arrays import Floats, Integers
+from pymars._kernels.cells import COUNT, FIRST, SECOND, WEIGHT, Cells
 from pymars._kernels.jit import kernel
-from pymars._kernels.simd import LANES, add_four
-from pymars._kernels.sums import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells, add_four_dots
+from pymars._kernels.products import add_four_dots
+from pymars._kernels.simd import LANES, sign_mask, vector
+from pymars._kernels.sweep import add_support, add_to_cell
 from pymars._kernels.terms import BLOCK, Code, stack_values
 
 
@@ -53,17 +55,18 @@ def add_window(
     cells: Cells,
     code: Code,
     mixes: Floats,
-    tiles: Integers,
+    hub: int,
+    partners: Integers,
     scratch: tuple[Floats, Floats],
     out: Floats,
     support: Floats,
 ) -> None:
-    """What `add_histograms` and `add_support` would add, where every lane has the same parent.
+    """What `add_histograms` would add for one fan.
 
     The scratch is the values, with four rows to spare, and four zeros for each lane.
     """
     values, outer = scratch
-    weighted, parent = values[len(values) - 4 :], values[tiles[0, 0]]
+    weighted, parent = values[len(values) - 4 :], values[hub]
     knots, last = cells.knots, len(cells.knots) - 2
     lowest, highest = knots[0], knots[last - 1]
     for low in range(0, len(metric), BLOCK // 2):
@@ -73,25 +76,25 @@ def add_window(
         _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
         _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])
         for lane in range(len(outer)):
-            row = tiles[lane // LANES, 2 * (lane % LANES) + 1]
+            row = partners[lane // LANES, lane % LANES]
             add_four_dots(values[row, : high - low], weighted, outer[lane])
         for i in range(high - low):
             value = column[i]
             if (value - lowest) * (highest - value) < 0.0 or parent[i] == 0.0:
                 continue
-            cell, above = (0, last) if value == value else (last + 1, 0)
-            while cell < above:
-                middle = (cell + above) // 2
-                cell, above = (middle + 1, above) if knots[middle] < value else (cell, middle)
+            cell, remaining = 0, last
+            while remaining > 1:
+                cell += (remaining // 2) & sign_mask(knots[cell + remaining // 2 - 1] - value)
+                remaining -= remaining // 2
+            cell = cell if value == value else last + 1
             scaled, distance = weights[i] * parent[i], value - cells.anchors[cell]
             square = scaled * parent[i]
-            add_four(support[cell], (square, square * distance, square * distance**2, repeats[i]))
-            support[cell, TIED] += repeats[i] * (value == knots[cell])
-            for tile in range(len(tiles)):
-                for lane in range(LANES):
-                    product = scaled * values[tiles[tile, 2 * lane + 1], i]
-                    out[tile, cell, lane] += product
-                    out[tile, cell, LANES + lane] += product * distance
+            add_support(support, cell, square, distance, repeats[i], value == knots[cell])
+            for tile in range(len(partners)):
+                own = partners[tile]
+                a, b, c, d = values[own[0]], values[own[1]], values[own[2]], values[own[3]]
+                product = vector(a[i], b[i], c[i], d[i]) * scaled
+                add_to_cell(out[tile], cell, product, product * distance)
     for lane in range(len(outer)):
         for k in range(4):
             out[lane // LANES, last * (k // 2), LANES * (k % 2) + lane % LANES] += outer[lane, k]

@@ -1,30 +1,21 @@
 """The sums that the search takes over one shard: thin wrappers that run the kernels."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from pymars._core.arrays import Flags, Floats, Integers
-from pymars._kernels import sums as kernels
+from pymars._kernels.cells import Cells, assign_bins
+from pymars._kernels.products import add_products
 from pymars._kernels.simd import LANES
-from pymars._kernels.sums import Cells
+from pymars._kernels.sweep import Fans, Scratch, add_histograms
 from pymars._kernels.terms import BLOCK, scratch
 from pymars._kernels.window import add_window
 from pymars._model.program import Program
 from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
-
-
-class Batch(NamedTuple):
-    """Consecutive inputs of a grid, to be swept together."""
-
-    cells: Cells
-    first: int  # the position in the grid of the first input
-    origin: int  # and of the first cell
-    is_window: bool  # its knots are not those by which the shards were binned
 
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
@@ -33,7 +24,7 @@ def find_bins(shard: Shard, cells: Cells) -> Integers:
     narrowest = np.uint8 if n_rows > 60_000 else np.uint16
     dtype = np.promote_types(narrowest, np.min_scalar_type(widest - 1))
     bins = np.zeros((len(cells.inputs), n_rows), dtype)
-    kernels.assign_bins(shard.x, cells, bins)
+    assign_bins(shard.x, cells, bins)
     return bins
 
 
@@ -43,7 +34,7 @@ def products(shard: Shard, program: Program, mixes: Floats, first: int) -> Sums:
     out = np.zeros((n_values, -(-(n_values - first) // 4) * 4))
     x = program.inputs(shard.x)
     values = scratch(n_values + 4, BLOCK // 2)
-    kernels.add_products(x, shard.targets, shard.metric, program.code, mixes, first, values, out)
+    add_products(x, shard.targets, shard.metric, program.code, mixes, first, values, out)
     return (out[:, : n_values - first],)
 
 
@@ -68,47 +59,46 @@ class Sweep(NamedTuple):
 
     program: Program
     mixes: Floats
-    tiles: Integers  # the lanes, as `add_histograms` takes them
-    newcomers: Sequence[Program]  # each a parent whose support is wanted
+    fans: Fans
+    n_supports: int  # the first fans are of new parents, whose support is wanted too
+
+    def zeros(self, cells: Cells) -> tuple[Floats, Floats]:
+        """Empty histograms and supports."""
+        n_tiles = len(self.fans.partners)
+        both = _aligned(n_tiles + self.n_supports, len(cells.knots), 2 * LANES)
+        both.fill(0.0)
+        return both[:n_tiles], both[n_tiles:]
 
 
-def histograms(shard: Shard, batch: Batch, sweep: Sweep) -> Sums:
-    """The histograms of the sweep's lanes, and the support of each new parent."""
-    cells, (program, mixes, tiles, newcomers) = batch.cells, sweep
-    out = _aligned_zeros(len(tiles), len(cells.knots), 2 * LANES)
-    support = np.zeros((len(newcomers), len(cells.knots), 5))
-    x, targets, metric, counts = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
-    values = scratch(program.n_terms + len(targets) + len(mixes) + 4, BLOCK)
-    if batch.is_window:
-        outer = np.zeros((len(tiles) * LANES, 4))
-        add_window(
-            x,
-            targets,
-            metric,
-            counts,
-            cells,
-            program.code,
-            mixes,
-            tiles,
-            (values, outer),
-            out,
-            support[0],
-        )
-        return out, support
+def histograms(shard: Shard, cells: Cells, sweep: Sweep) -> Sums:
+    """The sweep's histograms and supports, on consecutive inputs with the knots of the bins."""
     assert shard.bins is not None
+    (program, mixes, fans, _), sums = sweep, sweep.zeros(cells)
+    room = Scratch(
+        scratch(program.n_terms + len(shard.targets) + len(mixes), BLOCK),
+        *np.empty((2, BLOCK), np.uint32),
+        np.empty(BLOCK),
+        _aligned(len(fans.partners), BLOCK, LANES),
+    )
     bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
-    spare = (values, _aligned_zeros(BLOCK, LANES), np.empty(BLOCK, np.uint32))
-    kernels.add_histograms(x, targets, metric, bins, cells, program.code, mixes, tiles, spare, out)
-    for newcomer, own in zip(newcomers, support, strict=True):
-        parent = newcomer.design(shard.x)[0]
-        rows = (parent != 0).nonzero()[0].view(np.uint64)
-        kernels.add_support(shard.x, metric, counts, bins, cells, parent, rows, own)
+    rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+    add_histograms(*rows, bins, cells, program.code, mixes, fans, room, *sums)
+    return sums
+
+
+def window_histograms(shard: Shard, cells: Cells, sweep: Sweep) -> Sums:
+    """`histograms` for one fan and one input, at any knots that lie close together."""
+    (program, mixes, fans, _), (out, support) = sweep, sweep.zeros(cells)
+    values = scratch(program.n_terms + len(shard.targets) + len(mixes) + 4, BLOCK // 2)
+    room = values, np.zeros((fans.partners.size, 4))
+    rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+    add_window(*rows, cells, program.code, mixes, fans.hubs[0], fans.partners, room, out, support[0])
     return out, support
 
 
-def _aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a 64-byte cache line, so that no histogram cell straddles two."""
+def _aligned(*shape: int) -> Floats:
+    """An empty array that starts on a 64-byte cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    spacious = np.zeros(size + 7)
+    spacious = np.empty(size + 7)
     skip = -spacious.__array_interface__["data"][0] % 64 // 8
     return spacious[skip : skip + size].reshape(shape)

@@ -2,31 +2,33 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._kernels.sums import Cells
+from pymars._kernels.cells import Cells
 from pymars._model.columns import Column
-from pymars._rows.sums import Batch
 from pymars._search.knots import Knots
 
 NO_KNOTS = Knots(np.empty(0))
+
+
+class Batch(NamedTuple):
+    """Consecutive inputs of a grid, to be swept together."""
+
+    cells: Cells
+    inputs: slice  # their positions in the grid
+    place: slice  # and those of their cells
 
 
 class Grid:
     """Cells for some inputs: all of them, or one that is being looked at closely."""
 
     def __init__(
-        self,
-        columns: Sequence[Column],
-        inputs: Sequence[int],
-        knots: Sequence[Knots],
-        is_window: bool = False,
+        self, columns: Sequence[Column], inputs: Sequence[int], knots: Sequence[Knots]
     ) -> None:
-        """The inputs are consecutive, and unless `is_window` have the knots that the bins have."""
         self.columns, self.inputs, self.knots = columns, list(inputs), knots
-        self._is_window = is_window
         layouts = [_lay_out(columns[j], own.searched) for j, own in zip(inputs, knots, strict=True)]
         pivots, centres, edges, anchors = zip(*layouts, strict=True)
         self.sizes = np.array([len(own) for own in edges])
@@ -40,7 +42,8 @@ class Grid:
             np.concatenate(anchors),
         )
         self.spaced = np.array([own.spaced for own in knots])
-        self._batches = {1: [Batch(self.cells, 0, 0, is_window)]}
+        self.whole = Batch(self.cells, slice(0, len(inputs)), slice(0, self.n_cells))
+        self._batches = {1: [self.whole]}
 
     @property
     def n_cells(self) -> int:
@@ -68,7 +71,7 @@ class Grid:
             knots[origin:end],
             anchors[origin:end],
         )
-        return Batch(cells, first, origin, self._is_window)
+        return Batch(cells, slice(first, last), slice(origin, end))
 
 
 def _lay_out(column: Column, knots: Floats) -> tuple[int, float, Floats, Floats]:

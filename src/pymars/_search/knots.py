@@ -63,6 +63,14 @@ class Knots(NamedTuple):
     finer: Floats | None = None  # a superset, tried only next to a winner
     spaced: bool = True  # whether the spans apply
 
+    def around(self, knot: float) -> "Knots | None":
+        """The finer knots from one neighbour of a searched knot to the other, if any are new."""
+        if self.finer is None:
+            return None
+        cell, last = int(self.searched.searchsorted(knot)), len(self.searched) - 1
+        low, high = self.finer.searchsorted(self.searched[[max(cell - 1, 0), min(cell + 1, last)]])
+        return Knots(self.finer[low : high + 1]) if high - low > 2 else None
+
 
 def get_candidate_knots(x: ArrayLike, minspan: int, endspan: int) -> Floats:
     """The values of one column that the spans allow as knots.

@@ -18,7 +18,7 @@ class LevelTable:
         # The last level is the gap, which has no place in an order.
         self._n_ordered = len(column.levels) - 1 if column.kind == "ordered" else 0
         n_cells = len(column.levels) + 1
-        self.support = np.empty((max_parents, n_cells, 5))
+        self.support = np.empty((max_parents, n_cells, 8))
         self.projections = np.empty((max_parents, n_cells, max_terms + 1))
         self.endspans = np.full(max_parents, np.inf)  # infinite where the pair is ruled out
         self._chosen = np.zeros((max_parents, n_cells), dtype=bool)

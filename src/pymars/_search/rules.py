@@ -25,6 +25,9 @@ class Rules:
     def custom_types(self) -> list[type[HingeFunction]]:
         return [kind for kind in self.hinge_types if kind is not HingeFunction]
 
+    def max_parents(self, max_terms: int) -> int:
+        return 1 if self.max_degree == 1 else max_terms
+
     def can_be_parent(self, term: BasisFunction) -> bool:
         return term.degree < self.max_degree
 

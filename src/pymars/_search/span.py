@@ -26,11 +26,12 @@ class Span(NamedTuple):
     directions: Floats  # (M, M) lower triangular; row k is the k-th unit column as a mix of terms
     explained: Floats  # (M, n_targets) the targets' component along each unit column
     rss: float
+    measured_rss: float  # that of the residuals which were last taken from the rows
 
     @classmethod
     def of(cls, rows: Rows, compile: Compiler, terms: Terms, n_targets: int) -> "Span":
         """The span of those terms that are independent of the ones before them."""
-        empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0)
+        empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0, 0.0)
         return empty.probe(terms).extended(range(len(terms)))
 
     @property
@@ -40,6 +41,10 @@ class Span(NamedTuple):
     @property
     def coefficients(self) -> Floats:
         return self.directions.T @ self.explained
+
+    @property
+    def is_precise(self) -> bool:
+        return self.rss > _CANCELLED * self.measured_rss
 
     def mixes(self, columns: Floats, n_terms: int) -> Floats:
         """Kernel mixes for some columns and then the residuals, in a program of `n_terms` terms
@@ -57,44 +62,43 @@ class Span(NamedTuple):
         """Fit the residuals again from the rows, which may have new targets in the same metric."""
         span = self._replace(rows=rows or self.rows)
         for _ in range(3):
-            probe = span.probe(())
-            span = probe.span
-            if span.rss > _CANCELLED * probe.measured_rss:
+            span = span.probe(()).span
+            if span.is_precise:
                 break
         return span
 
     def probe(self, terms: Terms) -> "Probe":
         """Measure some new terms against the span, from the rows."""
-        n_old, n_new = len(self.terms), len(terms)
-        program = self.compile(self.terms + terms)
-        columns = np.eye(n_new, n_old + n_new, n_old)
-        probe = self._measure(terms, program, columns, None)
-        if n_new and probe.select(range(n_new))[2] < _CANCELLED:
-            # Projecting twice is enough: the second time, the columns are nearly orthogonal.
-            probe = self._measure(terms, program, probe.columns, probe.norms)
-        return probe
+        return self._measure(terms, None).settled()
 
-    def _measure(
-        self, terms: Terms, program: Program, columns: Floats, norms: Floats | None
-    ) -> "Probe":
+    def probe_from(self, terms: Terms, with_old: Floats, gram: Floats, aligned: Floats) -> "Probe":
+        """`probe`, given the terms' products with the old ones, each other and the residuals."""
+        return self._project(terms, None, self.directions @ with_old, gram, aligned).settled()
+
+    def _measure(self, terms: Terms, earlier: "Probe | None") -> "Probe":
+        """Take from the rows the new terms, or what an earlier probe left of them."""
         n_old, n_new = len(self.terms), len(terms)
+        columns = np.eye(n_new, n_old + n_new, n_old) if earlier is None else earlier.columns
         mixes = self.mixes(columns, n_old + n_new)
+        program = self.compile(self.terms + terms)
         (products,) = self.rows.sum(sums.products, program, mixes, mixes.shape[1])
-        raw = sums.symmetrised(products[mixes.shape[1] :])
-        overlaps = self.directions @ products[:n_old]
-        left = raw - overlaps.T @ overlaps
-        columns = columns.copy()
-        columns[:, :n_old] -= overlaps[:, :n_new].T @ self.directions
-        rss = max(0.0, float(left[n_new:, n_new:].trace()))
-        return Probe(
-            self._replace(explained=self.explained + overlaps[:, n_new:], rss=rss),
-            terms,
-            columns,
-            raw.diagonal()[:n_new].copy() if norms is None else norms,
-            left[:n_new, :n_new].copy(),
-            left[:n_new, n_new:],
-            float(raw[n_new:, n_new:].trace()),
-        )
+        raw, overlaps = sums.symmetrised(products[mixes.shape[1] :]), self.directions @ products[:n_old]
+        # What the residuals still have along the span is rounding, or the mark of new targets.
+        overlaps, unexplained = overlaps[:, :n_new], overlaps[:, n_new:]
+        measured = float(raw[n_new:, n_new:].trace())
+        rss = max(0.0, measured - float(np.vdot(unexplained, unexplained)))
+        span = self._replace(explained=self.explained + unexplained, rss=rss, measured_rss=measured)
+        aligned = raw[:n_new, n_new:] - overlaps.T @ unexplained
+        return span._project(terms, earlier, overlaps, raw[:n_new, :n_new], aligned)
+
+    def _project(
+        self, terms: Terms, earlier: "Probe | None", overlaps: Floats, gram: Floats, aligned: Floats
+    ) -> "Probe":
+        n_old, n_new = overlaps.shape
+        columns = np.eye(n_new, n_old + n_new, n_old) if earlier is None else earlier.columns.copy()
+        columns[:, :n_old] -= overlaps.T @ self.directions
+        norms = gram.diagonal().copy() if earlier is None else earlier.norms
+        return Probe(self, terms, columns, norms, gram - overlaps.T @ overlaps, aligned)
 
 
 class Probe(NamedTuple):
@@ -106,7 +110,14 @@ class Probe(NamedTuple):
     norms: Floats  # the terms' squared norms before projection
     gram: Floats  # of `columns`
     aligned: Floats  # their inner products with the residuals
-    measured_rss: float
+
+    def settled(self) -> "Probe":
+        """This probe, projected again if little was left. Twice is enough: the second time, the
+        columns are nearly orthogonal to the span.
+        """
+        if self.terms and self.select(range(len(self.terms)))[2] < _CANCELLED:
+            return self.span._measure(self.terms, self)
+        return self
 
     def select(self, order: Sequence[int]) -> tuple[list[int], Floats, float]:
         """Of the terms at these positions, those that raise the rank, with their unit columns and
@@ -121,8 +132,8 @@ class Probe(NamedTuple):
     def offer(self, order: Sequence[int]) -> tuple[list[int], float]:
         """The positions that `select` keeps, and the fall in RSS that they bring."""
         kept, units, _ = self.select(order)
-        explained = (units @ self.aligned).ravel()
-        return kept, float(explained @ explained)
+        explained = units.dot(self.aligned)
+        return kept, float(np.vdot(explained, explained))
 
     def positions(self, terms: Sequence[BasisFunction]) -> list[int]:
         return [self.terms.index(term) for term in terms]
@@ -131,18 +142,15 @@ class Probe(NamedTuple):
         """The span with the terms that `select` keeps."""
         old, n_old = self.span, len(self.span.terms)
         kept, units, _ = self.select(order)
+        mixes, explained = units @ self.columns, units @ self.aligned
         directions = np.zeros((n_old + len(kept),) * 2)
         directions[:n_old, :n_old] = old.directions
-        mixes = units @ self.columns
-        directions[n_old:, :n_old], directions[n_old:, n_old:] = (
-            mixes[:, :n_old],
-            mixes[:, n_old:][:, kept],
-        )
-        explained = units @ self.aligned
+        directions[n_old:, :n_old] = mixes[:, :n_old]
+        directions[n_old:, n_old:] = mixes[:, n_old:].take(kept, axis=1)
         span = old._replace(
             terms=old.terms + tuple(self.terms[k] for k in kept),
             directions=directions,
             explained=np.concatenate([old.explained, explained]),
             rss=old.rss - float(np.vdot(explained, explained)),
         )
-        return span if span.rss > _CANCELLED * self.measured_rss else span.refitted()
+        return span if span.is_precise else span.refitted()

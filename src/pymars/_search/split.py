@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pymars._model.columns import Column
 from pymars._model.factors import Factor, HingeFunction, IsMissing, LevelSet, Linear
-from pymars._model.terms import BasisFunction
+from pymars._model.terms import BasisFunction, Terms
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class Split:
     def variable(self) -> int:
         """Another name for `column`."""
         return self.column
+
+
+def has_movable_knot(split: Split, terms: Terms) -> bool:
+    """Whether these terms, added for this split, hold one of its standard hinges."""
+    hinge = terms[-1].hinges[-1] if terms else None
+    return split.hinge_type is HingeFunction and isinstance(hinge, HingeFunction)
 
 
 def forms_of(split: Split, columns: Sequence[Column]) -> tuple[list[Factor], list[list[int]]]:

@@ -1,0 +1,114 @@
+"""The main kernel: histograms of products of values, for every input at once.
+
+A *fan* multiplies one value of the stack, its hub, by several others. Each product is a lane, and
+four lanes make a tile. For the lane v = metric * hub * partner, every cell gets two moments:
+
+    out[tile, cell, lane] += sum(v)        out[tile, cell, 4 + lane] += sum(v * (x - anchor))
+
+A hinge is zero on many rows and a product of hinges on most, so a fan visits only the rows where
+its hub is not. A tile's cell is one cache line, and one input's cells stay in L1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymars._core.arrays import Floats, Integers
+from pymars._kernels.cells import Cells
+from pymars._kernels.jit import kernel
+from pymars._kernels.simd import Vector, load, store, vector
+from pymars._kernels.terms import BLOCK, Code, stack_values
+
+
+class Fans(NamedTuple):
+    hubs: Integers  # (n_fans,) rows of the stack
+    starts: Integers  # (n_fans + 1,) the first tile of each fan
+    partners: Integers  # (n_tiles, 4) rows of the stack
+
+
+class Scratch(NamedTuple):
+    """Room for one block. All but the values are for the rows that a fan visits."""
+
+    values: Floats
+    rows: Integers
+    cells: Integers
+    distances: Floats
+    lanes: Floats  # (most tiles in a fan, BLOCK, 4)
+
+
+@kernel(inner=True)
+def _fill_lanes(hub: Floats, weights: Floats, partners: Integers, scratch: Scratch) -> Any:
+    """List the rows where the hub is not zero, fill the lanes on those, and count them."""
+    values, rows, _, scaled, lanes = scratch
+    n_rows = np.uint64(0)
+    for i in range(len(weights)):
+        rows[n_rows], scaled[n_rows] = i, weights[i] * hub[i]
+        n_rows += np.uint64(hub[i] != 0.0)
+    for tile in range(len(partners)):
+        own, out = partners[tile], lanes[tile]
+        a, b, c, d = values[own[0]], values[own[1]], values[own[2]], values[own[3]]
+        for k in range(n_rows):
+            i = rows[k]
+            store(out, k, vector(a[i], b[i], c[i], d[i]) * scaled[k])
+    return n_rows
+
+
+@kernel(inner=True)
+def add_to_cell(histogram: Floats, cell: int, first: Vector, second: Vector) -> None:
+    store(histogram, 2 * cell, load(histogram, 2 * cell) + first)
+    store(histogram, 2 * cell + 1, load(histogram, 2 * cell + 1) + second)
+
+
+@kernel(inner=True)
+def add_support(
+    support: Floats, cell: int, square: float, distance: float, count: float, is_tied: bool
+) -> None:
+    moments = vector(square, square * distance, square * distance * distance, count)
+    add_to_cell(support, cell, moments, vector(count * is_tied, 0.0, 0.0, 0.0))
+
+
+@kernel()
+def add_histograms(
+    x: Floats,
+    targets: Floats,
+    metric: Floats,
+    counts: Floats,
+    bins: Integers,
+    cells: Cells,
+    code: Code,
+    mixes: Floats,
+    fans: Fans,
+    scratch: Scratch,
+    out: Floats,
+    support: Floats,
+) -> None:
+    """Add to the histograms `out`, and to the `support` of the first `len(support)` hubs."""
+    values, rows, found, distances, lanes = scratch
+    for low in range(0, len(metric), BLOCK):
+        high = min(low + BLOCK, len(metric))
+        weights, repeats = metric[low:high], counts[low:high]
+        stack_values(x, targets, low, high, code, mixes, values)
+        for fan in range(len(fans.hubs)):
+            hub, first, stop = values[fans.hubs[fan]], fans.starts[fan], fans.starts[fan + 1]
+            n_rows = _fill_lanes(hub, weights, fans.partners[first:stop], scratch)
+            for j in range(len(cells.inputs)):
+                column, cell_of = x[cells.inputs[j], low:high], bins[j, low:high]
+                start = cells.starts[j]
+                anchors, histogram = cells.anchors[start:], out[first, start:]
+                # The first tile finds each row's cell and distance, and the others reuse them.
+                for k in range(n_rows):
+                    cell, product = cell_of[rows[k]], load(lanes, k)
+                    distance = column[rows[k]] - anchors[cell]
+                    found[k], distances[k] = cell, distance
+                    add_to_cell(histogram, cell, product, product * distance)
+                for tile in range(first + 1, stop):
+                    products, histogram = lanes[tile - first], out[tile, start:]
+                    for k in range(n_rows):
+                        product = load(products, k)
+                        add_to_cell(histogram, found[k], product, product * distances[k])
+                if fan < len(support):
+                    knots, sums = cells.knots[start:], support[fan, start:]
+                    for k in range(n_rows):
+                        i, cell = rows[k], found[k]
+                        square, is_tied = weights[i] * hub[i] * hub[i], column[i] == knots[cell]
+                        add_support(sums, cell, square, distances[k], repeats[i], is_tied)

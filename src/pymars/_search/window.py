@@ -1,0 +1,75 @@
+"""A close look at one parent and one input, at the knots that lie between two of the grid's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._kernels.cells import FIRST, SECOND, WEIGHT
+from pymars._kernels.simd import LANES
+from pymars._model.factors import Factor, HingeFunction, Linear
+from pymars._model.terms import BasisFunction, Terms
+from pymars._rows import sums
+from pymars._search.candidates import CandidateTable
+from pymars._search.grid import Grid
+from pymars._search.rules import Rules
+from pymars._search.span import Probe, Span
+from pymars._search.split import Split
+from pymars._search.sweeps import Plan, integrated
+
+
+class Window:
+    """One pass over the rows, which both finds the best knot and measures its terms."""
+
+    def __init__(self, span: Span, parent: BasisFunction, grid: Grid) -> None:
+        self._span, self._parent, self._grid = span, parent, grid
+        terms = span.terms if parent in span.terms else (*span.terms, parent)
+        rank, n_targets = span.explained.shape
+        self._n_lanes, plan = rank + n_targets, Plan()
+        residuals = range(len(terms) + n_targets, len(terms) + 2 * n_targets)
+        plan.add(terms.index(parent), [*range(rank), *residuals])
+        mixes = span.mixes(span.directions[:0], len(terms))
+        request = sums.Sweep(span.compile(terms), mixes, plan.fans(), 1)
+        self._moments, (self._support,) = span.rows.sum(sums.window_histograms, grid.cells, request)
+
+    def best(self, rules: Rules) -> Split | None:
+        span, batch = self._span, self._grid.whole
+        table = CandidateTable(self._grid, rules, 1, *span.explained.shape)
+        table.parents.append(self._parent)
+        products = integrated(self._moments, batch.cells)[: self._n_lanes]
+        table.admit(batch, 0, span, self._support, products)
+        table.rescore(batch, len(span.terms), price=0.0)
+        proposal = table.best()
+        return proposal.split if proposal else None
+
+    def probe(self, terms: Terms, factors: Sequence[Factor]) -> Probe:
+        """Measure the terms that are the parent times each factor, with no further pass.
+
+        A factor is a straight line within each cell, so its products follow from the moments.
+        """
+        lines = self._lines(factors)
+        moments = self._moments.reshape(len(self._moments), -1, LANES)
+        products = lines.reshape(len(lines), -1) @ moments
+        products = products.swapaxes(1, 2).reshape(-1, len(lines))[: self._n_lanes]
+        squares = self._support[:, [[WEIGHT, FIRST], [FIRST, SECOND]]]
+        weighted = lines[..., :1] * squares[:, 0] + lines[..., 1:] * squares[:, 1]
+        gram = weighted.reshape(len(lines), -1) @ lines.reshape(len(lines), -1).T
+        rank = len(self._span.terms)
+        return self._span.probe_from(terms, products[:rank], gram, products[rank:].T)
+
+    def _lines(self, factors: Sequence[Factor]) -> Floats:
+        """Each factor's value at the anchor of each cell, and its slope there."""
+        cells = self._grid.cells
+        lines = np.zeros((len(factors), len(cells.knots), 2))
+        for line, factor in zip(lines, factors, strict=True):
+            if isinstance(factor, HingeFunction):
+                above = int(cells.knots.searchsorted(factor.knot)) + 1
+                inside = slice(above, -1) if factor.direction > 0 else slice(above)
+                origin, slope = factor.knot, factor.direction
+            elif isinstance(factor, Linear):
+                inside, origin, slope = slice(-1), factor.origin, 1
+            else:
+                line[-1, 0] = 1.0  # the flag for a gap
+                continue
+            line[inside, 0], line[inside, 1] = slope * (cells.anchors[inside] - origin), slope
+        return lines
