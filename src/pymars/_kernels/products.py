@@ -2,7 +2,7 @@
 
 from pymars._core.arrays import Floats
 from pymars._kernels.jit import kernel
-from pymars._kernels.terms import BLOCK, Code, stack_values
+from pymars._kernels.terms import BLOCK, stack_values
 
 
 @kernel(reorder=True, inner=True)
@@ -25,7 +25,7 @@ def add_products(
     x: Floats,
     targets: Floats,
     metric: Floats,
-    code: Code,
+    code: Floats,
     mixes: Floats,
     first: int,
     values: Floats,

@@ -17,7 +17,7 @@ from pymars._core.arrays import Floats, Integers
 from pymars._kernels.cells import Cells
 from pymars._kernels.jit import kernel
 from pymars._kernels.simd import Vector, load, store, vector
-from pymars._kernels.terms import BLOCK, Code, stack_values
+from pymars._kernels.terms import BLOCK, stack_values
 
 
 class Fans(NamedTuple):
@@ -75,7 +75,7 @@ def add_histograms(
     counts: Floats,
     bins: Integers,
     cells: Cells,
-    code: Code,
+    code: Floats,
     mixes: Floats,
     fans: Fans,
     scratch: Scratch,

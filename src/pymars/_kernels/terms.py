@@ -3,32 +3,25 @@
 Basis columns are never stored. Recomputing a block in cache is faster than reading it back from
 memory, and a fit then needs no space that grows with rows times terms.
 
-Every kernel that calls this one compiles it again, so it has as few loops as speed allows.
-"""
+Terms come as *code*, one array of numbers. A term is its count of factors and then those factors.
+A factor is its operation, its input, its count of parameters, and then at least three of them:
 
-from typing import NamedTuple
+    RAMP    knot, direction, floor: `direction * (x - knot)` where that exceeds the floor, else 0.
+            A hinge has floor 0, and a linear factor minus infinity.
+    CUBIC   knot, direction, and `CubicHinge.shape`
+    LEVELS  0 or 1 for each level
+    FLAG    0 or 1 for present, and for missing
+
+Every kernel that calls `stack_values` compiles it again, so it has as few loops as speed allows.
+"""
 
 import numpy as np
 
-from pymars._core.arrays import Floats, Integers
+from pymars._core.arrays import Floats
 from pymars._kernels.jit import kernel
 
 RAMP, CUBIC, LEVELS, FLAG = range(4)
 BLOCK = 1024
-
-
-class Code(NamedTuple):
-    """Terms as arrays, with a row of `operations` for each factor.
-
-    A ramp is `direction * (x - knot)` where that exceeds a floor, and 0 elsewhere: a hinge has
-    floor 0, and a linear factor minus infinity. Its parameters are those three numbers. A cubic has
-    knot, direction and `CubicHinge.shape`. A level set has 0 or 1 for each level, and a flag
-    for present and for missing.
-    """
-
-    starts: Integers  # (n_terms + 1,) the first factor of each term
-    operations: Integers  # (n_factors, 3) operation, input, first parameter
-    parameters: Floats
 
 
 def scratch(n_values: int, n_rows: int) -> Floats:
@@ -38,31 +31,29 @@ def scratch(n_values: int, n_rows: int) -> Floats:
 
 @kernel()
 def stack_values(
-    x: Floats, targets: Floats, low: int, high: int, code: Code, mixes: Floats, values: Floats
+    x: Floats, targets: Floats, low: int, high: int, code: Floats, mixes: Floats, values: Floats
 ) -> None:
     """Overwrite `values[:, :high - low]` with the terms, the targets and the mixes on those rows.
 
     `x` is (n_inputs, n_rows). Each row of `mixes` weighs the terms and the targets. A factor that
     needs a number is 0 where its input is NaN.
     """
-    starts, operations, parameters = code
-    n, n_terms, n_mixed = high - low, len(starts) - 1, mixes.shape[1]
-    for term in range(n_terms):
-        out, first, stop = values[term], starts[term], starts[term + 1]
-        if first < stop and operations[first, 0] == RAMP:
-            column, own = x[operations[first, 1], low:high], parameters[operations[first, 2] :]
+    n, n_terms, n_mixed, at = high - low, 0, mixes.shape[1], 0
+    while at < len(code):
+        out, n_factors = values[n_terms], int(code[at])
+        n_terms, at = n_terms + 1, at + 1
+        starts_with_ramp = n_factors > 0 and code[at] == RAMP
+        for i in range(0 if starts_with_ramp else n):
+            out[i] = 1.0
+        for factor in range(n_factors):
+            operation, column, own = code[at], x[int(code[at + 1]), low:high], code[at + 3 :]
             knot, direction, floor = own[0], own[1], own[2]
-            for i in range(n):
-                ramp = direction * (column[i] - knot)
-                out[i] = ramp if ramp > floor else 0.0
-            first += 1
-        else:
-            for i in range(n):
-                out[i] = 1.0
-        for factor in range(first, stop):
-            column, own = x[operations[factor, 1], low:high], parameters[operations[factor, 2] :]
-            operation, knot, direction, floor = operations[factor, 0], own[0], own[1], own[2]
-            if operation == RAMP:
+            at += 3 + int(code[at + 2])
+            if starts_with_ramp and factor == 0:
+                for i in range(n):
+                    ramp = direction * (column[i] - knot)
+                    out[i] = ramp if ramp > floor else 0.0
+            elif operation == RAMP:
                 for i in range(n):
                     ramp = direction * (column[i] - knot)
                     out[i] *= ramp if ramp > floor else 0.0

@@ -9,13 +9,13 @@ from pymars._kernels.scores import DEPENDENT, TIE
 
 @kernel(reorder=True)
 def orthonormalise(
-    gram: Floats, norms: Floats, order: Integers, directions: Floats, kept: Integers
+    gram: Floats, norms: Floats, order: Integers, directions: Floats
 ) -> tuple[int, float]:
     """Gram-Schmidt on the columns in `order`, given only their inner products.
 
     A column is passed over if too little of `norms[column]`, its original squared norm, is left.
     Row k of `directions`, zero on entry, becomes the k-th unit vector as a mix of the columns, and
-    `kept[k]` its column. Returns how many were kept, and the least share that one of them had left.
+    `order[k]` its column. Returns how many were kept, and the least share that one of them had left.
     """
     size, n_kept, least = len(gram), 0, 1.0
     for position in range(len(order)):
@@ -34,7 +34,7 @@ def orthonormalise(
         for i in range(size):
             new[i] *= scale
         if independent:
-            kept[n_kept], least = column, min(least, left / norms[column])
+            order[n_kept], least = column, min(least, left / norms[column])
             n_kept += 1
     return n_kept, least
 

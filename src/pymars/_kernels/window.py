@@ -10,7 +10,7 @@ from pymars._kernels.jit import kernel
 from pymars._kernels.products import add_four_dots
 from pymars._kernels.simd import LANES, sign_mask, vector
 from pymars._kernels.sweep import add_support, add_to_cell
-from pymars._kernels.terms import BLOCK, Code, stack_values
+from pymars._kernels.terms import BLOCK, stack_values
 
 
 @kernel(reorder=True, inner=True)
@@ -53,7 +53,7 @@ def add_window(
     metric: Floats,
     counts: Floats,
     cells: Cells,
-    code: Code,
+    code: Floats,
     mixes: Floats,
     hub: int,
     partners: Integers,

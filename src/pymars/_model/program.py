@@ -1,6 +1,7 @@
 """Translate terms into the arrays that the kernels run."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,12 +29,9 @@ _PREDICTED_ROWS = 4096
 class Program(NamedTuple):
     """Terms ready to run on an encoded block `x`, C-contiguous, of shape (n_inputs, n_rows)."""
 
-    code: kernels.Code
+    code: Floats
+    n_terms: int
     custom: tuple[Factor, ...]  # evaluated in Python, and read by the kernels as further inputs
-
-    @property
-    def n_terms(self) -> int:
-        return len(self.code.starts) - 1
 
     def inputs(self, x: Floats) -> Floats:
         """`x` with a further row for each custom factor."""
@@ -70,54 +68,44 @@ def evaluate_custom(factor: Factor, x: Floats) -> Floats:
 
 
 class Compiler:
-    """Builds programs for one table. It remembers each term, since a fit reuses them often."""
+    """Builds programs for one table. It remembers each term's code, since a fit reuses it often."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
-        self._known: dict[BasisFunction, tuple[int, ...]] = {}  # each term's operations, flat
-        self._custom: dict[Factor, int] = {}
-        self._parameters = np.empty(0)
+        self._known: dict[BasisFunction, array[float]] = {}
 
     def __call__(self, terms: Sequence[BasisFunction]) -> Program:
-        flat: list[int] = []
-        starts = [0]
-        for term in terms:
-            operations = self._known.get(term)
-            if operations is None:
-                operations = self._known[term] = sum(map(self._translate, _effective(term)), ())
-            flat += operations
-            starts.append(len(flat) // 3)
-        table = np.array(flat, dtype=np.int64).reshape(-1, 3)
-        custom: tuple[Factor, ...] = ()
-        if self._custom:  # renumber their inputs, to evaluate only those that these terms use
-            own = table[:, 1] < 0
-            used, table[own, 1] = np.unique(table[own, 1], return_inverse=True)
-            table[own, 1] += len(self._columns)
-            factors = list(self._custom)
-            custom = tuple(factors[~number] for number in used)
-        return Program(kernels.Code(np.array(starts, np.int64), table, self._parameters), custom)
+        custom: dict[Factor, int] = {}  # each one's position among the further inputs
+        pieces = [self._known.get(term) or self._term(term, custom) for term in terms]
+        return Program(np.frombuffer(bytearray().join(pieces)), len(terms), tuple(custom))
 
-    def _translate(self, factor: Factor) -> tuple[int, int, int]:
-        operation, source = kernels.RAMP, factor.variable
-        parameters: Sequence[float]
+    def _term(self, term: BasisFunction, custom: dict[Factor, int]) -> "array[float]":
+        factors = _effective(term)
+        code = array("d", [len(factors)])
+        for factor in factors:
+            source = factor.variable
+            if is_custom(factor):
+                source = len(self._columns) + custom.setdefault(factor, len(custom))
+            operation, parameters = self._operation(factor)
+            code.extend([operation, source, len(parameters), *parameters])
+        if not custom:  # their positions hold for one program only
+            self._known[term] = code
+        return code
+
+    def _operation(self, factor: Factor) -> tuple[int, Sequence[float]]:
         if is_custom(factor):
-            source = ~self._custom.setdefault(factor, len(self._custom))
-            parameters = (0.0, 1.0, -math.inf)
-        elif isinstance(factor, HingeFunction):
-            parameters = (factor.knot, factor.direction, 0.0)
-        elif isinstance(factor, Linear):
-            parameters = (factor.origin, 1.0, -math.inf)
-        elif isinstance(factor, CubicHinge):
-            operation, parameters = kernels.CUBIC, (factor.knot, factor.direction, *factor.shape)
-        elif isinstance(factor, LevelSet):
-            inside, levels = set(factor.levels), self._columns[source].levels
-            operation, parameters = kernels.LEVELS, [*(level in inside for level in levels), 0, 0]
-        else:
-            missing = isinstance(factor, IsMissing)
-            operation, parameters = kernels.FLAG, (not missing, missing, 0)
-        at = len(self._parameters)
-        self._parameters = np.concatenate([self._parameters, parameters])
-        return (operation, source, at)
+            return kernels.RAMP, (0.0, 1.0, -math.inf)
+        if isinstance(factor, HingeFunction):
+            return kernels.RAMP, (factor.knot, factor.direction, 0.0)
+        if isinstance(factor, Linear):
+            return kernels.RAMP, (factor.origin, 1.0, -math.inf)
+        if isinstance(factor, CubicHinge):
+            return kernels.CUBIC, (factor.knot, factor.direction, *factor.shape)
+        if isinstance(factor, LevelSet):
+            inside, levels = set(factor.levels), self._columns[factor.variable].levels
+            return kernels.LEVELS, [*(level in inside for level in levels), 0, 0]
+        missing = isinstance(factor, IsMissing)
+        return kernels.FLAG, (not missing, missing, 0)
 
 
 def _effective(term: BasisFunction) -> list[Factor]:

@@ -56,8 +56,9 @@ class Search:
                 break
             level_set = proposed.level_set
             if level_set is None or self._rules.accepts(proposed.parent, level_set):
-                # Where the gain is flat to within the noise, no knot in between can matter.
-                attempt = self._refined if sharpness > price else self._tried
+                # Where the gain is flat to within the noise that it leaves, no knot between matters.
+                is_flat = sharpness * self.span.rss <= price * (self.span.rss - proposed.gain)
+                attempt = self._tried if is_flat else self._refined
                 self._latest = attempt(proposed, self.span).remeasured(price)
                 split = self._latest.split
                 if split.gain > 0 and (best is None or split.gain * (1 + TIE) >= best.gain):
@@ -75,10 +76,9 @@ class Search:
 
     def add(self, terms: Terms) -> None:
         """Extend the span with those of the terms that raise its rank."""
-        probe = self._latest.probe if self._latest else None
-        if probe is None or not all(term in probe.terms for term in terms):
-            probe = self.span.probe(terms)
-        self.span, self._latest = probe.extended(probe.positions(terms)), None
+        offers = self._latest.offers if self._latest else ()
+        offer = next((offer for offer in offers if offer.terms == terms), None)
+        self.span, self._latest = (offer or self.span.offer(terms)).accepted(), None
 
     def retarget(self, rows: Rows) -> None:
         """Go on with new targets in the same metric, which costs one more lane for each parent."""
@@ -109,4 +109,4 @@ class Search:
         accepted = [self._rules.accepts(split.parent, factor) for factor in factors]
         terms = tuple([multiplied(split.parent, factor, columns) for factor in factors])
         probe = span.probe(terms) if window is None else window.probe(terms, factors)
-        return Trial(split, probe, [[k for k in form if accepted[k]] for form in forms])
+        return Trial(split, probe.offers([[k for k in form if accepted[k]] for form in forms]))

@@ -5,6 +5,7 @@ the kernels evaluate as they go.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from pymars._core.arrays import Floats
 from pymars._kernels.triangles import orthonormalise
 from pymars._model.program import Compiler, Program
-from pymars._model.terms import BasisFunction, Terms
+from pymars._model.terms import Terms
 from pymars._rows import sums
 from pymars._rows.rows import Rows
 
@@ -32,7 +33,7 @@ class Span(NamedTuple):
     def of(cls, rows: Rows, compile: Compiler, terms: Terms, n_targets: int) -> "Span":
         """The span of those terms that are independent of the ones before them."""
         empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0, 0.0)
-        return empty.probe(terms).extended(range(len(terms)))
+        return empty.offer(terms).accepted()
 
     @property
     def program(self) -> Program:
@@ -40,7 +41,7 @@ class Span(NamedTuple):
 
     @property
     def coefficients(self) -> Floats:
-        return self.directions.T @ self.explained
+        return self.directions.T.dot(self.explained)
 
     @property
     def is_precise(self) -> bool:
@@ -67,38 +68,50 @@ class Span(NamedTuple):
                 break
         return span
 
-    def probe(self, terms: Terms) -> "Probe":
-        """Measure some new terms against the span, from the rows."""
-        return self._measure(terms, None).settled()
+    def offer(self, terms: Terms) -> "Offer":
+        return self.probe(terms).offers([range(len(terms))])[0]
+
+    def probe(self, terms: Terms, earlier: "Probe | None" = None) -> "Probe":
+        """Measure from the rows some new terms, or what an earlier probe left of them."""
+        n_old, n_new = len(self.terms), len(terms)
+        program = self.compile(self.terms + terms)
+        columns = _new_columns(n_old, n_new) if earlier is None else earlier.columns
+        mixes = self.mixes(columns, n_old + n_new)
+        (products,) = self.rows.sum(sums.products, program, mixes, mixes.shape[1])
+        raw = sums.symmetrised(products[mixes.shape[1] :])
+        overlaps = self.directions.dot(products[:n_old])
+        left = raw - overlaps.T.dot(overlaps)
+        # What the residuals still have along the span is rounding, or the mark of new targets.
+        explained = self.explained + overlaps[:, n_new:]
+        norms = raw.diagonal().tolist()
+        rss, measured = max(0.0, sum(left.diagonal()[n_new:].tolist())), sum(norms[n_new:])
+        return Probe(
+            Span(self.rows, self.compile, self.terms, self.directions, explained, rss, measured),
+            terms,
+            self._outside(columns, overlaps[:, :n_new]),
+            np.array(norms[:n_new]) if earlier is None else earlier.norms,
+            left[:n_new, :n_new].copy(),
+            left[:n_new, n_new:],
+            is_repeat=earlier is not None,
+        )
 
     def probe_from(self, terms: Terms, with_old: Floats, gram: Floats, aligned: Floats) -> "Probe":
         """`probe`, given the terms' products with the old ones, each other and the residuals."""
-        return self._project(terms, None, self.directions @ with_old, gram, aligned).settled()
+        overlaps = self.directions.dot(with_old)
+        columns = self._outside(_new_columns(*overlaps.shape), overlaps)
+        left = gram - overlaps.T.dot(overlaps)
+        return Probe(self, terms, columns, gram.diagonal().copy(), left, aligned)
 
-    def _measure(self, terms: Terms, earlier: "Probe | None") -> "Probe":
-        """Take from the rows the new terms, or what an earlier probe left of them."""
-        n_old, n_new = len(self.terms), len(terms)
-        columns = np.eye(n_new, n_old + n_new, n_old) if earlier is None else earlier.columns
-        mixes = self.mixes(columns, n_old + n_new)
-        program = self.compile(self.terms + terms)
-        (products,) = self.rows.sum(sums.products, program, mixes, mixes.shape[1])
-        raw, overlaps = sums.symmetrised(products[mixes.shape[1] :]), self.directions @ products[:n_old]
-        # What the residuals still have along the span is rounding, or the mark of new targets.
-        overlaps, unexplained = overlaps[:, :n_new], overlaps[:, n_new:]
-        measured = float(raw[n_new:, n_new:].trace())
-        rss = max(0.0, measured - float(np.vdot(unexplained, unexplained)))
-        span = self._replace(explained=self.explained + unexplained, rss=rss, measured_rss=measured)
-        aligned = raw[:n_new, n_new:] - overlaps.T @ unexplained
-        return span._project(terms, earlier, overlaps, raw[:n_new, :n_new], aligned)
+    def _outside(self, columns: Floats, overlaps: Floats) -> Floats:
+        """Mixes of terms, less their parts along the unit columns."""
+        columns = columns.copy()
+        columns[:, : len(self.terms)] -= overlaps.T.dot(self.directions)
+        return columns
 
-    def _project(
-        self, terms: Terms, earlier: "Probe | None", overlaps: Floats, gram: Floats, aligned: Floats
-    ) -> "Probe":
-        n_old, n_new = overlaps.shape
-        columns = np.eye(n_new, n_old + n_new, n_old) if earlier is None else earlier.columns.copy()
-        columns[:, :n_old] -= overlaps.T @ self.directions
-        norms = gram.diagonal().copy() if earlier is None else earlier.norms
-        return Probe(self, terms, columns, norms, gram - overlaps.T @ overlaps, aligned)
+
+@lru_cache(maxsize=256)
+def _new_columns(n_old: int, n_new: int) -> Floats:
+    return np.eye(n_new, n_old + n_new, n_old)
 
 
 class Probe(NamedTuple):
@@ -110,47 +123,45 @@ class Probe(NamedTuple):
     norms: Floats  # the terms' squared norms before projection
     gram: Floats  # of `columns`
     aligned: Floats  # their inner products with the residuals
+    is_repeat: bool = False
 
-    def settled(self) -> "Probe":
-        """This probe, projected again if little was left. Twice is enough: the second time, the
-        columns are nearly orthogonal to the span.
+    def offers(self, subsets: Sequence[Sequence[int]]) -> list["Offer"]:
+        """What the terms at each list of positions would bring.
+
+        If little of one lies outside the span, all are projected again. Twice is enough: the second
+        time, the columns are nearly orthogonal to it.
         """
-        if self.terms and self.select(range(len(self.terms)))[2] < _CANCELLED:
-            return self.span._measure(self.terms, self)
-        return self
+        offers = []
+        for subset in subsets:
+            order, units = np.array(subset, np.int64), np.zeros((len(subset), len(self.terms)))
+            n_kept, least = orthonormalise(self.gram, self.norms, order, units)
+            if least < _CANCELLED and not self.is_repeat:
+                return self.span.probe(self.terms, self).offers(subsets)
+            kept, units = order.tolist()[:n_kept], units[:n_kept]
+            explained = units.dot(self.aligned)
+            terms = tuple([self.terms[k] for k in kept])
+            gain = float(np.vdot(explained, explained))
+            offers.append(Offer(self, terms, kept, units, explained, gain))
+        return offers
 
-    def select(self, order: Sequence[int]) -> tuple[list[int], Floats, float]:
-        """Of the terms at these positions, those that raise the rank, with their unit columns and
-        the least share of a squared norm that survived.
-        """
-        units, kept = np.zeros((len(order), len(self.terms))), np.empty(len(order), np.int64)
-        n_kept, least = orthonormalise(
-            self.gram, self.norms, np.array(order, np.int64), units, kept
-        )
-        return kept[:n_kept].tolist(), units[:n_kept], least
 
-    def offer(self, order: Sequence[int]) -> tuple[list[int], float]:
-        """The positions that `select` keeps, and the fall in RSS that they bring."""
-        kept, units, _ = self.select(order)
-        explained = units.dot(self.aligned)
-        return kept, float(np.vdot(explained, explained))
+class Offer(NamedTuple):
+    """Some of a probe's terms, which all raise the rank."""
 
-    def positions(self, terms: Sequence[BasisFunction]) -> list[int]:
-        return [self.terms.index(term) for term in terms]
+    probe: Probe
+    terms: Terms
+    positions: list[int]  # in the probe
+    units: Floats  # the new unit columns, as mixes of the probe's columns
+    explained: Floats
+    gain: float  # the fall in RSS
 
-    def extended(self, order: Sequence[int]) -> Span:
-        """The span with the terms that `select` keeps."""
-        old, n_old = self.span, len(self.span.terms)
-        kept, units, _ = self.select(order)
-        mixes, explained = units @ self.columns, units @ self.aligned
-        directions = np.zeros((n_old + len(kept),) * 2)
+    def accepted(self) -> Span:
+        """The span with these terms."""
+        old, mixes = self.probe.span, self.units.dot(self.probe.columns)
+        n_old, terms = len(old.terms), old.terms + self.terms
+        directions = np.zeros((len(terms), len(terms)))
         directions[:n_old, :n_old] = old.directions
-        directions[n_old:, :n_old] = mixes[:, :n_old]
-        directions[n_old:, n_old:] = mixes[:, n_old:].take(kept, axis=1)
-        span = old._replace(
-            terms=old.terms + tuple(self.terms[k] for k in kept),
-            directions=directions,
-            explained=np.concatenate([old.explained, explained]),
-            rss=old.rss - float(np.vdot(explained, explained)),
-        )
+        directions[n_old:] = mixes.take([*range(n_old), *(n_old + k for k in self.positions)], 1)
+        explained, rss = np.concatenate([old.explained, self.explained]), old.rss - self.gain
+        span = Span(old.rows, old.compile, terms, directions, explained, rss, old.measured_rss)
         return span if span.is_precise else span.refitted()

@@ -26,7 +26,7 @@ from pymars._search.grid import Batch, Grid
 from pymars._search.span import Span
 
 _CELL_BYTES = 16 * LANES
-_THREAD_WORTHY = 300_000  # rows x inputs x tiles: less is done before a second thread wakes
+_THREAD_WORTHY = 1_000_000  # rows x inputs x tiles: less is done before a second thread wakes
 _MAX_REMEMBERED = 2**24  # products, of 8 bytes each
 
 
