@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pymars._core.frames import is_collection
-from pymars._rows.distributed import DaskRows, Sealed, keep, reduce_tree
+from pymars._rows.distributed import DaskRows
 from pymars._rows.shard import Shard, cut_shard, shard_slices
+from pymars._rows.tasks import Sealed, keep, reduce_tasks
 from pymars._table.encoding import MAX_LEVELS, Encoding
 from pymars._table.survey import Chunk, Survey, merge_surveys, read_chunk, take_survey
 
@@ -27,7 +28,7 @@ class Partitions:
 
     def survey(self, categorical_features: Any) -> Survey:
         tasks = Sealed(_survey, self._classify, categorical_features).over(*self._parts)
-        return reduce_tree(tasks, merge_surveys)
+        return reduce_tasks(tasks, merge_surveys)
 
     def rows(
         self, survey: Survey, encoding: Encoding, n_threads: int, cleanup: ExitStack

@@ -4,13 +4,13 @@ Partitions and their bins are the only state on the cluster, and neither ever ch
 task is a pure function of those and a small request, so Dask can redo whatever a lost worker held.
 """
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from itertools import chain, cycle
 from typing import Any
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 
@@ -19,43 +19,11 @@ from pymars._core.threads import Threads
 from pymars._rows.distribution import Distribution
 from pymars._rows.rows import LocalRows, Result, Rows, Sums, add_up, input_distribution
 from pymars._rows.shard import Shard
+from pymars._rows.tasks import Merge, Sealed, keep, neighbours, reduce_kept
 
-_FAN_IN = 8
+_TASK_CELLS = 10**7  # of the table, at most, that a task gathers from small partitions
 _SKETCH_CELLS = 400_000  # values that a partition may report, over all its inputs
 _DIGIT = 16  # bits of a median that one pass settles
-
-
-class Sealed:
-    """A function that Dask ships as it is, without searching its arguments for collections."""
-
-    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
-        self._call, self.__name__ = partial(function, *args), f"pymars{function.__name__}"
-
-    def __call__(self, *parts: Any) -> Any:
-        return self._call(*parts)
-
-    def over(self, *columns: Sequence[Any]) -> list[Delayed]:
-        """A task for each partition, whose parts are listed in parallel."""
-        task = dask.delayed(self, pure=False, traverse=False)
-        return [task(*parts) for parts in zip(*columns, strict=True)]
-
-
-def reduce_tree(tasks: list[Delayed], merge: Callable[[Sequence[Any]], Any]) -> Any:
-    """Merge the tasks' results, always in the same order: on the workers until few are left."""
-    while len(tasks) > _FAN_IN:
-        groups = [tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN)]
-        tasks = [dask.delayed(merge, pure=False)(group) for group in groups]
-    return merge(dask.compute(*tasks, optimize_graph=False))
-
-
-def keep(tasks: list[Delayed], cleanup: ExitStack) -> list[Delayed]:
-    """Hold the tasks' results on the workers until `cleanup` closes."""
-    kept = list(dask.persist(*tasks))
-    for task in kept:
-        for value in task.dask.values():
-            if hasattr(value, "release"):  # a future, which a traceback would otherwise keep alive
-                cleanup.callback(value.release)
-    return kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +37,14 @@ class DaskRows(Rows):
     cleanup: ExitStack
     bins: list[Delayed] | None = None
     steps: tuple[tuple[Callable[..., Shard], tuple[Any, ...]], ...] = ()  # redone in every task
+    # Passes run forwards and backwards in turn, to start with what a full worker has not spilled.
+    directions: Iterator[int] = field(default_factory=lambda: cycle([1, -1]))
 
     batch_bytes = 2**24
 
     def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
         task = Sealed(_sum, self.n_threads, self.steps, function, args)
-        tasks = task.over(self.partitions, self.bins or [None] * len(self.partitions))
-        return reduce_tree(tasks, _add_copies)
+        return self._reduce(task, _add_copies)
 
     def derive(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
         return replace(self, steps=(*self.steps, (function, args)))
@@ -86,8 +55,8 @@ class DaskRows(Rows):
 
     def summarise(self, summary: Callable[[int, Distribution], Result]) -> list[Result]:
         size = min(2**15, max(1024, _SKETCH_CELLS // self.n_inputs))
-        tasks = Sealed(_sketch, size, self.counted).over(self.partitions)
-        sketches = reduce_tree(tasks, Sealed(_merge_sketches, size))
+        task = Sealed(_sketch, size, self.counted)
+        sketches = self._reduce(task, Sealed(_merge_sketches, size))
         return [summary(position, sketch) for position, sketch in enumerate(sketches)]
 
     def median(self, function: Callable[..., Floats], *args: Any) -> Floats:
@@ -103,22 +72,30 @@ class DaskRows(Rows):
         bits = np.where(prefixes >> np.uint64(63), prefixes ^ np.uint64(1 << 63), ~prefixes)
         return np.asarray(bits.view(np.float64).mean(axis=0))
 
+    def _reduce(self, task: Sealed, merge: Merge) -> Any:
+        most = max(1, _TASK_CELLS * len(self.partitions) // (self.n_rows * self.n_inputs))
+        groups = neighbours(self.partitions, most)[:: next(self.directions)]
+        stores = [self.partitions] if self.bins is None else [self.partitions, self.bins]
+        parts = [[[store[k] for k in group] for store in stores] for group in groups]
+        return reduce_kept(task, parts, merge)
+
 
 def _sum(
     n_threads: int,
     steps: Sequence[tuple[Callable[..., Shard], tuple[Any, ...]]],
     function: Callable[..., Sums],
     args: tuple[Any, ...],
-    shards: list[Shard],
-    bins: list[Any] | None,
+    partitions: list[list[Shard]],
+    bins: list[list[Any]] | None = None,
 ) -> Sums:
     def derived_sum(shard: Shard) -> Sums:
         for step, step_args in steps:
             shard = step(shard, *step_args)
         return function(shard, *args)
 
+    shards = list(chain(*partitions))
     if bins is not None:
-        shards = list(map(Shard.with_bins, shards, bins))
+        shards = list(map(Shard.with_bins, shards, chain(*bins)))
     with Threads(n_threads) as threads:
         return LocalRows(shards, 0.0, threads).sum(derived_sum)
 
@@ -129,10 +106,14 @@ def _add_copies(parts: Sequence[Sums]) -> Sums:
 
 
 def _bin(function: Callable[..., Any], args: tuple[Any, ...], shards: list[Shard]) -> list[Any]:
+    # Reading is over, and what Arrow keeps in reserve counts against the worker's limit.
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
     return [function(shard, *args) for shard in shards]
 
 
-def _sketch(size: int, counted: bool, shards: list[Shard]) -> list[Distribution]:
+def _sketch(size: int, counted: bool, partitions: list[list[Shard]]) -> list[Distribution]:
+    shards = list(chain(*partitions))
     n_inputs = len(shards[0].x) if shards else 0
     return [input_distribution(shards, j, counted).thinned(size) for j in range(n_inputs)]
 

@@ -52,10 +52,15 @@ class Distribution:
 
     def thinned(self, size: int) -> "Distribution":
         """Without repeats, and with about `size` values: even in rank, and denser in the tails."""
-        kept = np.flatnonzero(np.diff(self.values, append=np.inf))
-        exact = self.exact and len(kept) <= size
-        if len(kept) > size:
-            tail = np.geomspace(1, len(kept) / 2, size // 16).astype(int) - 1
-            even = self.reached[kept].searchsorted(np.linspace(0, self.reached[-1], size))
-            kept = kept[np.unique(np.concatenate([tail, even, len(kept) - 1 - tail]))]
-        return Distribution(self.values[kept], self.reached[kept], self.n_missing, exact)
+        values, reached = self.values, self.reached
+        is_last = np.ones(len(values), dtype=bool)
+        np.not_equal(values[:-1], values[1:], out=is_last[:-1])
+        if np.count_nonzero(is_last) <= size:
+            return Distribution(values[is_last], reached[is_last], self.n_missing, self.exact)
+        tail = np.geomspace(1, len(values) / 2, size // 16).astype(int) - 1
+        even = reached.searchsorted(np.linspace(0, reached[-1], size))
+        kept = np.sort(np.concatenate([tail, even, len(values) - 1 - tail]))
+        tied = kept[~is_last[kept]]
+        kept[~is_last[kept]] = values.searchsorted(values[tied], side="right") - 1
+        kept = kept[np.diff(kept, append=len(values)) > 0]
+        return Distribution(values[kept], reached[kept], self.n_missing, exact=False)
