@@ -24,11 +24,6 @@ RAMP, CUBIC, LEVELS, FLAG = range(4)
 BLOCK = 1024
 
 
-def scratch(n_values: int, n_rows: int) -> Floats:
-    """Room for `n_rows` of each value. Rows a power of two apart would share cache sets."""
-    return np.empty((n_values, n_rows + 8))
-
-
 @kernel()
 def stack_values(
     x: Floats, targets: Floats, low: int, high: int, code: Floats, mixes: Floats, values: Floats

@@ -9,6 +9,7 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._kernels import terms as kernels
+from pymars._kernels.scratch import stack_scratch
 from pymars._model.columns import Column
 from pymars._model.factors import (
     CubicHinge,
@@ -23,7 +24,6 @@ from pymars._model.factors import (
 from pymars._model.terms import BasisFunction
 
 _NOTHING = np.empty((0, 0))
-_PREDICTED_ROWS = 4096
 
 
 class Program(NamedTuple):
@@ -48,10 +48,10 @@ class Program(NamedTuple):
     def predict(self, x: Floats, coefficients: Floats) -> Floats:
         """The weighted sums of the terms, (n_outputs, n_rows), given (n_terms, n_outputs)."""
         x, n_rows, mixes = self.inputs(x), x.shape[1], np.array(coefficients.T, order="C")
-        values = kernels.scratch(self.n_terms + len(mixes), min(n_rows, _PREDICTED_ROWS))
+        values = stack_scratch(self.n_terms + len(mixes), min(n_rows, kernels.BLOCK))
         out = np.empty((len(mixes), n_rows))
-        for low in range(0, n_rows, _PREDICTED_ROWS):
-            high = min(low + _PREDICTED_ROWS, n_rows)
+        for low in range(0, n_rows, kernels.BLOCK):
+            high = min(low + kernels.BLOCK, n_rows)
             kernels.stack_values(x, _NOTHING, low, high, self.code, mixes, values)
             out[:, low:high] = values[-len(mixes) :, : high - low]
         return out

@@ -17,7 +17,7 @@ from dask.delayed import Delayed
 from pymars._core.arrays import Floats
 from pymars._core.threads import Threads
 from pymars._rows.distribution import Distribution
-from pymars._rows.rows import LocalRows, Result, Rows, Sums, add_up, input_distribution
+from pymars._rows.rows import Result, Rows, Sums, add_up, input_distribution
 from pymars._rows.shard import Shard
 from pymars._rows.tasks import Merge, Sealed, keep, neighbours, reduce_kept
 
@@ -42,7 +42,7 @@ class DaskRows(Rows):
 
     batch_bytes = 2**24
 
-    def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
+    def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
         task = Sealed(_sum, self.n_threads, self.steps, function, args)
         return self._reduce(task, _add_copies)
 
@@ -88,16 +88,16 @@ def _sum(
     partitions: list[list[Shard]],
     bins: list[list[Any]] | None = None,
 ) -> Sums:
-    def derived_sum(shard: Shard) -> Sums:
+    def derived(shard: Shard) -> Shard:
         for step, step_args in steps:
             shard = step(shard, *step_args)
-        return function(shard, *args)
+        return shard
 
     shards = list(chain(*partitions))
     if bins is not None:
         shards = list(map(Shard.with_bins, shards, chain(*bins)))
     with Threads(n_threads) as threads:
-        return LocalRows(shards, 0.0, threads).sum(derived_sum)
+        return add_up(threads.deal(lambda run: function(map(derived, run), *args), shards))
 
 
 def _add_copies(parts: Sequence[Sums]) -> Sums:

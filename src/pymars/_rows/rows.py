@@ -26,9 +26,13 @@ class Rows(ABC):
     n_idle_threads: int = 0  # those that summing over the shards leaves without work
     batch_bytes: int  # how large a sum should be, when the caller can choose
 
-    @abstractmethod
     def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
         """Add up, over the shards, the new arrays that `function` returns."""
+        return self.sum_runs(_sum_each, function, args)
+
+    @abstractmethod
+    def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        """`sum` for a function that takes a run of shards, to add them all into one large array."""
 
     @abstractmethod
     def derive(self, function: Callable[..., Shard], *args: Any) -> "Rows":
@@ -64,6 +68,10 @@ def add_up(parts: Iterable[Sums]) -> Sums:
     return total
 
 
+def _sum_each(shards: Iterable[Shard], function: Callable[..., Sums], args: tuple[Any, ...]) -> Sums:
+    return add_up(function(shard, *args) for shard in shards)
+
+
 def input_distribution(shards: Sequence[Shard], position: int, counted: bool) -> Distribution:
     values = np.concatenate([shard.x[position] for shard in shards])
     counts = np.concatenate([shard.counts for shard in shards]) if counted else None
@@ -86,11 +94,8 @@ class LocalRows(Rows):
         slices = shard_slices(len(sample.y), threads.count)
         return cls(threads.map(lambda rows: cut_shard(sample, rows), slices), sample.size, threads)
 
-    def sum(self, function: Callable[..., Sums], *args: Any) -> Sums:
-        def sum_hand(shards: Iterable[Shard]) -> Sums:
-            return add_up(function(shard, *args) for shard in shards)
-
-        return add_up(self._threads.deal(sum_hand, self.shards))
+    def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        return add_up(self._threads.deal(lambda shards: function(shards, *args), self.shards))
 
     def derive(self, function: Callable[..., Shard], *args: Any) -> "LocalRows":
         shards = self._threads.map(lambda shard: function(shard, *args), self.shards)

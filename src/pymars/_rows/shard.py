@@ -1,6 +1,7 @@
 """A block of training rows, laid out for the kernels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,16 @@ class Shard:
 
     def __sizeof__(self) -> int:
         """Dask decides by this what to move and what to spill."""
-        arrays = {id(a): a for a in vars(self).values() if a is not None and a.base is not _ONES}
+        arrays = {id(a): a for a in self.__getstate__().values() if a is not None}
         return sum(array.nbytes for array in arrays.values())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Weights that are all 1 take no room, and must take none after a spill to disk."""
+        return {name: a for name, a in vars(self).items() if a is None or a.base is not _ONES}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        ones = _ONES[: state["y"].shape[1]]
+        vars(self).update({"weights": ones, "counts": ones, "metric": ones} | state)
 
     def with_problem(self, targets: Floats, metric: Floats) -> "Shard":
         return replace(self, targets=targets, metric=metric)

@@ -1,6 +1,6 @@
 """The sums that the search takes over one shard: thin wrappers that run the kernels."""
 
-import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from pymars._core.arrays import Flags, Floats, Integers
 from pymars._kernels.cells import Cells, assign_bins
 from pymars._kernels.products import add_products
+from pymars._kernels.scratch import aligned, scratch, stack_scratch
 from pymars._kernels.simd import LANES
 from pymars._kernels.sweep import Fans, Scratch, add_histograms
-from pymars._kernels.terms import BLOCK, scratch
+from pymars._kernels.terms import BLOCK
 from pymars._kernels.window import add_window
 from pymars._model.program import Program
 from pymars._rows.rows import Sums
@@ -33,7 +34,7 @@ def products(shard: Shard, program: Program, mixes: Floats, first: int) -> Sums:
     n_values = program.n_terms + len(shard.targets) + len(mixes)
     out = np.zeros((n_values, -(-(n_values - first) // 4) * 4))
     x = program.inputs(shard.x)
-    values = scratch(n_values + 4, BLOCK // 2)
+    values = stack_scratch(n_values + 4, BLOCK // 2)
     add_products(x, shard.targets, shard.metric, program.code, mixes, first, values, out)
     return (out[:, : n_values - first],)
 
@@ -64,41 +65,39 @@ class Sweep(NamedTuple):
 
     def zeros(self, cells: Cells) -> tuple[Floats, Floats]:
         """Empty histograms and supports."""
-        n_tiles = len(self.fans.partners)
-        both = _aligned(n_tiles + self.n_supports, len(cells.knots), 2 * LANES)
+        n_tiles, n_cells = len(self.fans.partners), len(cells.knots)
+        both = aligned((n_tiles + self.n_supports) * n_cells * 2 * LANES)
         both.fill(0.0)
+        both = both.reshape(-1, n_cells, 2 * LANES)
         return both[:n_tiles], both[n_tiles:]
 
+    def n_values(self, shard: Shard) -> int:
+        return self.program.n_terms + len(shard.targets) + len(self.mixes)
 
-def histograms(shard: Shard, cells: Cells, sweep: Sweep) -> Sums:
+
+def histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """The sweep's histograms and supports, on consecutive inputs with the knots of the bins."""
-    assert shard.bins is not None
     (program, mixes, fans, _), sums = sweep, sweep.zeros(cells)
-    room = Scratch(
-        scratch(program.n_terms + len(shard.targets) + len(mixes), BLOCK),
-        *np.empty((2, BLOCK), np.uint32),
-        np.empty(BLOCK),
-        _aligned(len(fans.partners), BLOCK, LANES),
-    )
-    bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
-    rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
-    add_histograms(*rows, bins, cells, program.code, mixes, fans, room, *sums)
+    for shard in shards:
+        assert shard.bins is not None
+        rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+        bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
+        room = Scratch(
+            stack_scratch(sweep.n_values(shard), BLOCK),
+            np.empty(BLOCK, np.uint32),
+            np.empty(BLOCK, np.uint32),
+            np.empty(BLOCK),
+            scratch("lanes", len(fans.partners), BLOCK, LANES),
+        )
+        add_histograms(*rows, bins, cells, program.code, mixes, fans, room, *sums)
     return sums
 
 
-def window_histograms(shard: Shard, cells: Cells, sweep: Sweep) -> Sums:
+def window_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """`histograms` for one fan and one input, at any knots that lie close together."""
-    (program, mixes, fans, _), (out, support) = sweep, sweep.zeros(cells)
-    values = scratch(program.n_terms + len(shard.targets) + len(mixes) + 4, BLOCK // 2)
-    room = values, np.zeros((fans.partners.size, 4))
-    rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
-    add_window(*rows, cells, program.code, mixes, fans.hubs[0], fans.partners, room, out, support[0])
+    (program, mixes, (hubs, _, partners), _), (out, support) = sweep, sweep.zeros(cells)
+    for shard in shards:
+        rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+        room = stack_scratch(sweep.n_values(shard) + 4, BLOCK // 2), np.zeros((partners.size, 4))
+        add_window(*rows, cells, program.code, mixes, hubs[0], partners, room, out, support[0])
     return out, support
-
-
-def _aligned(*shape: int) -> Floats:
-    """An empty array that starts on a 64-byte cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    spacious = np.empty(size + 7)
-    skip = -spacious.__array_interface__["data"][0] % 64 // 8
-    return spacious[skip : skip + size].reshape(shape)

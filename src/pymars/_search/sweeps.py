@@ -120,7 +120,7 @@ class Sweeper:
         request = Sweep(span.compile(tuple(row_of)), mixes, plan.fans(), len(newcomers))
 
         def sweep(rows: Rows, batch: Batch) -> None:
-            histograms, support = rows.sum(sums.histograms, batch.cells, request)
+            histograms, support = rows.sum_runs(sums.histograms, batch.cells, request)
             products = integrated(histograms, batch.cells)
             n_cells = products.shape[1]
             if fresh:

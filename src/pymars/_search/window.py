@@ -30,7 +30,8 @@ class Window:
         plan.add(terms.index(parent), [*range(rank), *residuals])
         mixes = span.mixes(span.directions[:0], len(terms))
         request = sums.Sweep(span.compile(terms), mixes, plan.fans(), 1)
-        self._moments, (self._support,) = span.rows.sum(sums.window_histograms, grid.cells, request)
+        self._moments, supports = span.rows.sum_runs(sums.window_histograms, grid.cells, request)
+        self._support = supports[0]
 
     def best(self, rules: Rules) -> Split | None:
         span, batch = self._span, self._grid.whole
