@@ -9,11 +9,13 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import pandas as pd
+import psutil
 from common import full_search, print_header, print_row, seconds, uniform
 from distributed import Client, LocalCluster
 
 INPUTS = 10
 TERMS = 41
+WARM_UP = 2**16  # rows enough to load the kernels that large partitions use
 
 
 def table(rows, seed=0):
@@ -27,24 +29,36 @@ def write_parquet(folder, rows, partition_rows):
         part.to_parquet(folder / f"part-{seed:05}.parquet", index=False)
 
 
-def read_parquet(folder):
-    """A partition for each file. `dd.read_parquet` merges files once columns are selected."""
-    return dd.from_map(pd.read_parquet, sorted(Path(folder).iterdir()))
-
-
 def timed_fit(model, frame):
     return seconds(model.fit, frame.drop(columns="y"), frame["y"])
 
 
-def worker_usage(dask_worker):
-    """The process, its peak resident bytes, and the bytes that it has sent to other workers."""
+def worker_usage():
+    """The process and its peak resident bytes."""
     unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return {"pid": os.getpid(), "peak": peak, "sent": dask_worker.transfer_outgoing_bytes_total}
+    return {"pid": os.getpid(), "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit}
 
 
 def usage(client):
     return pd.DataFrame(client.run(worker_usage).values())
+
+
+class Traffic:
+    """The default penalty, which notes the bytes sent so far whenever the model has a new size.
+
+    It counts the whole machine's, so client, scheduler and workers are all included.
+    """
+
+    def __init__(self):
+        self._sent = {}
+
+    def __call__(self, n_terms, n_interactions):
+        self._sent.setdefault(n_terms, psutil.net_io_counters().bytes_sent)
+        return 3.0
+
+    def per_step(self, steps):
+        sent = list(self._sent.values())
+        return (sent[steps] - sent[0]) / steps
 
 
 def fit_on_cluster(folder):
@@ -54,16 +68,15 @@ def fit_on_cluster(folder):
         LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster,
         Client(cluster) as client,
     ):
-        timed_fit(full_search(11), dd.from_pandas(table(20_000), npartitions=4))  # load the kernels
-        model, before = full_search(TERMS), usage(client)
-        time = timed_fit(model, read_parquet(folder))
+        timed_fit(full_search(11), dd.from_map(table, [WARM_UP] * 4))
+        model, before = full_search(TERMS, penalty=Traffic()), usage(client)
+        time = timed_fit(model, dd.read_parquet(folder))
         after = usage(client)
-    steps = len(model.forward_history_)
-    moved = (after.sent.sum() - before.sent.sum()) / steps
+    steps = len(model.forward_history_) - 1
     print_row("time on the cluster", f"{time:.1f} s")
     print_row("peak memory of a worker", f"{after.peak.max() / 1e6:.0f} MB")
     print_row("forward steps", steps)
-    print_row("moved between workers, whole fit over its steps", f"{moved / 1e6:.2f} MB")
+    print_row("moved in a step, on average", f"{model.penalty.per_step(steps) / 1e6:.1f} MB")
     print_row("workers restarted", len(set(before.pid) - set(after.pid)))
     print_row("held-out R²", f"{held_out(model):.4f}")
     return time
@@ -81,7 +94,7 @@ def main():
     parser.add_argument("--compare", action="store_true", help="also fit in memory, on 2 threads")
     args = parser.parse_args()
 
-    timed_fit(full_search(11), table(20_000))  # compile once, for the workers too
+    timed_fit(full_search(11), table(2 * WARM_UP))  # compile once, for the workers too
     print_header(f"{args.rows:,} x {INPUTS}, {TERMS} terms, degree 2", "result")
     with tempfile.TemporaryDirectory() as folder:
         write_parquet(Path(folder), args.rows, args.partition_rows)

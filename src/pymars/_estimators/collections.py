@@ -11,7 +11,7 @@ import pandas as pd
 from pymars._core.frames import is_collection
 from pymars._rows.distributed import DaskRows
 from pymars._rows.shard import Shard, cut_shard, shard_slices
-from pymars._rows.tasks import Sealed, keep, reduce_tasks
+from pymars._rows.tasks import Kept, Sealed, reduce_tasks
 from pymars._table.encoding import MAX_LEVELS, Encoding
 from pymars._table.survey import Chunk, Survey, merge_surveys, read_chunk, take_survey
 
@@ -33,12 +33,11 @@ class Partitions:
     def rows(
         self, survey: Survey, encoding: Encoding, n_threads: int, cleanup: ExitStack
     ) -> DaskRows:
-        shards = keep(Sealed(_shards, self._classify, encoding).over(*self._parts), cleanup)
+        tasks = Sealed(_shards, self._classify, encoding).over(*self._parts)
         counted = encoding.weight_type == "frequency"
         n_samples = survey.total_weight if counted else float(survey.n_rows)
-        return DaskRows(
-            shards, survey.n_rows, n_samples, len(survey.names), counted, n_threads, cleanup
-        )
+        kept = Kept((), cleanup).extended(tasks)
+        return DaskRows(kept, survey.n_rows, n_samples, len(survey.names), counted, n_threads)
 
 
 def apply_lazily(method: Callable[..., Any], like: Any, X: Any, offset: Any) -> Any:

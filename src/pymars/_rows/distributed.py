@@ -6,36 +6,32 @@ task is a pure function of those and a small request, so Dask can redo whatever 
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
-from dask.delayed import Delayed
 
 from pymars._core.arrays import Floats
 from pymars._core.threads import Threads
 from pymars._rows.distribution import Distribution
 from pymars._rows.rows import Result, Rows, Sums, add_up, input_distribution
 from pymars._rows.shard import Shard
-from pymars._rows.tasks import Merge, Sealed, keep, neighbours, reduce_kept
+from pymars._rows.tasks import Kept, Merge, Sealed
 
-_TASK_CELLS = 10**7  # of the table, at most, that a task gathers from small partitions
+_TASK_CELLS = 12_000_000  # of the table, at most, that a task gathers from small partitions
 _SKETCH_CELLS = 400_000  # values that a partition may report, over all its inputs
 _DIGIT = 16  # bits of a median that one pass settles
 
 
 @dataclass(frozen=True, eq=False)
 class DaskRows(Rows):
-    partitions: list[Delayed]  # each a list of shards
+    kept: Kept  # each partition's list of shards, and later the list of their bins
     n_rows: int
     n_samples: float
     n_inputs: int
     counted: bool  # whether rows stand for several
     n_threads: int  # within each task
-    cleanup: ExitStack
-    bins: list[Delayed] | None = None
     steps: tuple[tuple[Callable[..., Shard], tuple[Any, ...]], ...] = ()  # redone in every task
     # Passes run forwards and backwards in turn, to start with what a full worker has not spilled.
     directions: Iterator[int] = field(default_factory=lambda: cycle([1, -1]))
@@ -50,8 +46,8 @@ class DaskRows(Rows):
         return replace(self, steps=(*self.steps, (function, args)))
 
     def binned(self, function: Callable[..., Any], *args: Any) -> "DaskRows":
-        tasks = Sealed(_bin, function, args).over(self.partitions)
-        return replace(self, bins=keep(tasks, self.cleanup))
+        tasks = Sealed(_bin, function, args).over(self.kept.columns[0])
+        return replace(self, kept=self.kept.extended(tasks))
 
     def summarise(self, summary: Callable[[int, Distribution], Result]) -> list[Result]:
         size = min(2**15, max(1024, _SKETCH_CELLS // self.n_inputs))
@@ -73,11 +69,8 @@ class DaskRows(Rows):
         return np.asarray(bits.view(np.float64).mean(axis=0))
 
     def _reduce(self, task: Sealed, merge: Merge) -> Any:
-        most = max(1, _TASK_CELLS * len(self.partitions) // (self.n_rows * self.n_inputs))
-        groups = neighbours(self.partitions, most)[:: next(self.directions)]
-        stores = [self.partitions] if self.bins is None else [self.partitions, self.bins]
-        parts = [[[store[k] for k in group] for store in stores] for group in groups]
-        return reduce_kept(task, parts, merge)
+        most = _TASK_CELLS * len(self.kept.columns[0]) // (self.n_rows * self.n_inputs)
+        return self.kept.reduce(task, merge, max(1, most), next(self.directions))
 
 
 def _sum(

@@ -17,11 +17,17 @@ class Distribution:
 
     @classmethod
     def of(cls, values: Floats, counts: Floats | None = None) -> "Distribution":
+        return cls.of_parts([values], None if counts is None else [counts])
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[Floats], counts: Sequence[Floats] | None) -> "Distribution":
+        values = np.concatenate(parts)
         if counts is None:
-            values, reached = np.sort(values), np.arange(1.0, len(values) + 1)
+            values.sort()
+            reached = np.arange(1.0, len(values) + 1)
         else:
             order = np.argsort(values)
-            values, reached = values[order], np.cumsum(counts[order])
+            values, reached = values[order], np.cumsum(np.concatenate(counts)[order])
         n_present = int(values.searchsorted(np.nan))
         present = reached[n_present - 1] if n_present else 0.0
         n_missing = reached[-1] - present if len(values) else 0.0
@@ -29,10 +35,7 @@ class Distribution:
 
     @classmethod
     def merged(cls, parts: Sequence["Distribution"]) -> "Distribution":
-        whole = cls.of(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.counts for part in parts]),
-        )
+        whole = cls.of_parts([part.values for part in parts], [part.counts for part in parts])
         n_missing = sum(part.n_missing for part in parts)
         return cls(whole.values, whole.reached, n_missing, all(part.exact for part in parts))
 

@@ -73,9 +73,8 @@ def _sum_each(shards: Iterable[Shard], function: Callable[..., Sums], args: tupl
 
 
 def input_distribution(shards: Sequence[Shard], position: int, counted: bool) -> Distribution:
-    values = np.concatenate([shard.x[position] for shard in shards])
-    counts = np.concatenate([shard.counts for shard in shards]) if counted else None
-    return Distribution.of(values, counts)
+    counts = [shard.counts for shard in shards] if counted else None
+    return Distribution.of_parts([shard.x[position] for shard in shards], counts)
 
 
 class LocalRows(Rows):

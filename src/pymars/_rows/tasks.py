@@ -1,9 +1,11 @@
-"""How work is handed to Dask: few tasks, each next to its data."""
+"""How work is handed to Dask: in few tasks, each next to its data."""
 
+import asyncio
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,7 @@ from dask.delayed import Delayed
 _FAN_IN = 8
 
 Merge = Callable[[Sequence[Any]], Any]
+Call = list[list[Any]]  # the keys that one task reads: a list for each argument
 
 
 class Sealed:
@@ -31,49 +34,76 @@ class Sealed:
         return [task(*parts) for parts in zip(*columns, strict=True)]
 
 
-def keep(tasks: list[Delayed], cleanup: ExitStack) -> list[Delayed]:
-    """Hold the tasks' results on the workers until `cleanup` closes."""
-    kept = list(dask.persist(*tasks))
-    for future in _futures(kept):
-        cleanup.callback(future.release)  # a traceback would otherwise keep it alive
-    return kept
-
-
-def neighbours(kept: list[Delayed], most: int) -> list[list[int]]:
-    """Positions of results that one task can read, up to `most` that lie on one worker.
-
-    A cluster spends milliseconds on every task, which is more than a small partition's sums take.
-    """
-    futures = _futures(kept)
-    if not futures:
-        return [[position] for position in range(len(kept))]
-    client, held = futures[0].client, defaultdict(list)
-    holders, threads = client.who_has(futures), client.nthreads()
-    for position, task in enumerate(kept):
-        held[min(holders[task.key], default=None)].append(position)
-    groups = []
-    for worker, own in held.items():
-        # What no worker holds is still being computed, or computed again.
-        count = max(threads.get(worker, len(own)), -(-len(own) // most))
-        groups += [own[start::count] for start in range(min(count, len(own)))]
-    return groups
-
-
 def reduce_tasks(tasks: list[Delayed], merge: Merge) -> Any:
     """The merged results of some tasks."""
     return _reduce(dict(dask.delayed(tasks).dask), [task.key for task in tasks], merge)
 
 
-def reduce_kept(function: Sealed, groups: Sequence[Sequence[Sequence[Delayed]]], merge: Merge) -> Any:
-    """Call `function` with each group's lists of kept results, and merge what it returns.
+@dataclass(frozen=True)
+class Kept:
+    """Results that stay on the workers: for each partition, one in every column."""
 
-    The graph is written out by hand, since this is done twice for every term of a model.
-    """
-    name, graph = _unique(function.__name__), {}
-    for number, group in enumerate(groups):
-        graph.update({task.key: task.dask[task.key] for tasks in group for task in tasks})
-        graph[name, number] = (function, *([task.key for task in tasks] for tasks in group))
-    return _reduce(graph, [(name, number) for number in range(len(groups))], merge)
+    columns: tuple[list[Delayed], ...]
+    cleanup: ExitStack  # lets go of them all
+
+    def extended(self, tasks: list[Delayed]) -> "Kept":
+        """With these tasks' results as one more column."""
+        kept = list(dask.persist(*tasks))
+        if futures := _futures(kept):
+            from distributed import wait
+
+            for future in futures:
+                self.cleanup.callback(future.release)  # a traceback would otherwise keep it alive
+            wait(futures)  # to learn where they lie
+        return Kept((*self.columns, kept), self.cleanup)
+
+    def reduce(self, function: Sealed, merge: Merge, most: int, direction: int) -> Any:
+        """Merge `function` of groups of partitions. It gets a list from each column.
+
+        A cluster spends milliseconds on every task, which is more than a small partition's sums
+        take, so a group has up to `most` partitions that lie on one worker.
+        """
+        futures = _futures(self.columns[0])
+        if not futures:
+            calls = [self._call([position]) for position in range(len(self.columns[0]))]
+            return self._schedule(function, calls, merge)
+        client, held = futures[0].client, defaultdict(list)
+        holders, threads = client.who_has(futures), client.nthreads()
+        for position, future in enumerate(futures):
+            held[min(holders[future.key], default=None)].append(position)
+        plan = {}
+        for worker, own in held.items():
+            # What no worker holds was lost, and is being computed again.
+            count = min(len(own), max(threads.get(worker, len(own)), -(-len(own) // most)))
+            plan[worker] = [self._call(own[start::count]) for start in range(count)]
+        is_brief = all(len(calls) <= threads.get(worker, 0) for worker, calls in plan.items())
+        if is_brief and len(plan) <= _FAN_IN:
+            # Scheduling would take about as long as the pass. If a worker or its data has gone, the
+            # scheduler knows what to do.
+            with suppress(OSError):
+                replies = client.run(_run_here, function, plan, workers=list(plan))
+                if all(reply is not None for reply in replies.values()):
+                    return merge([result for worker in plan for result in replies[worker]])
+        calls = [call for calls in plan.values() for call in calls]
+        return self._schedule(function, calls[::direction], merge)
+
+    def _call(self, positions: list[int]) -> Call:
+        return [[column[position].key for position in positions] for column in self.columns]
+
+    def _schedule(self, function: Sealed, calls: list[Call], merge: Merge) -> Any:
+        name = _unique(function.__name__)
+        held = {task.key: task.dask[task.key] for column in self.columns for task in column}
+        tasks = {(name, number): (function, *call) for number, call in enumerate(calls)}
+        return _reduce(held | tasks, list(tasks), merge)
+
+
+async def _run_here(function: Sealed, plan: dict[str, list[Call]], dask_worker: Any) -> Any:
+    """On a worker: the results of its calls, or None if it lacks something that they read."""
+    calls, data = plan[dask_worker.address], dask_worker.data
+    if not all(key in data for call in calls for keys in call for key in keys):
+        return None
+    run = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, function)
+    return await asyncio.gather(*(run(*([data[k] for k in keys] for keys in call)) for call in calls))
 
 
 def _reduce(graph: dict[Any, Any], keys: list[Any], merge: Merge) -> Any:
