@@ -68,7 +68,9 @@ def add_up(parts: Iterable[Sums]) -> Sums:
     return total
 
 
-def _sum_each(shards: Iterable[Shard], function: Callable[..., Sums], args: tuple[Any, ...]) -> Sums:
+def _sum_each(
+    shards: Iterable[Shard], function: Callable[..., Sums], args: tuple[Any, ...]
+) -> Sums:
     return add_up(function(shard, *args) for shard in shards)
 
 

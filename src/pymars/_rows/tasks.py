@@ -103,7 +103,9 @@ async def _run_here(function: Sealed, plan: dict[str, list[Call]], dask_worker: 
     if not all(key in data for call in calls for keys in call for key in keys):
         return None
     run = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, function)
-    return await asyncio.gather(*(run(*([data[k] for k in keys] for keys in call)) for call in calls))
+    return await asyncio.gather(
+        *(run(*([data[k] for k in keys] for keys in call)) for call in calls)
+    )
 
 
 def _reduce(graph: dict[Any, Any], keys: list[Any], merge: Merge) -> Any:

@@ -113,7 +113,9 @@ class Sweeper:
         retargeted = plan.add_each(residual_rows if new_targets and n_old else (), old)
         # A new term that is also a new parent already has a lane for each old parent.
         with_terms = [
-            admitted[row] + np.array(old) if row in admitted else plan.add(row, old) + np.arange(n_old)
+            admitted[row] + np.array(old)
+            if row in admitted
+            else plan.add(row, old) + np.arange(n_old)
             for row in (row_of[span.terms[m]] for m in fresh if remembers)
         ]
         mixes = mixes if with_residuals else mixes[: len(units)]

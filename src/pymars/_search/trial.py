@@ -29,7 +29,9 @@ class Trial(NamedTuple):
         chosen, (probe, _, full, *_) = _best(self.offers, judge), self.offers[-1]
         if len(chosen) > room and (room > 1 or len(probe.span.terms) == 1):
             all_but_one = [full[:skip] + full[skip + 1 :] for skip in range(len(full))]
-            offers = self.offers + probe.offers(all_but_one + [[k] for k in range(len(probe.terms))])
+            offers = self.offers + probe.offers(
+                all_but_one + [[k] for k in range(len(probe.terms))]
+            )
             chosen = _best([offer for offer in offers if len(offer.terms) <= room], judge)
         return chosen if len(chosen) <= room else ()
 
