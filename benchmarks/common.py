@@ -52,9 +52,9 @@ def peak_megabytes(function, *args):
         tracemalloc.stop()
 
 
-def chosen(names, description):
+def chosen(names, description, parents=()):
     """The names given on the command line, or all of them."""
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description, parents=parents)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}; the default is all")
     given = parser.parse_args().names
     if unknown := [name for name in given if name not in names]:

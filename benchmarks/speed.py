@@ -1,10 +1,12 @@
 """Whole warm fits beside R earth, and beside py-earth2 where it is installed."""
 
+import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import peers
+from chart import draw
 from common import (
     best_seconds,
     chosen,
@@ -84,7 +86,7 @@ def binomial_deviance(y, probabilities):
 
 
 def compare(name, work):
-    """Print a row for each installed peer, or one for PyMARS alone."""
+    """Print a row for each installed peer, or one for PyMARS alone. Return ours and earth's time."""
     x, y = work.data(work.rows, work.inputs)
     size = work.terms, work.degree
     if work.family is None:
@@ -112,18 +114,26 @@ def compare(name, work):
         times = f"{run.fit_seconds:.3g}", f"{run.fit_seconds / time:.1f}x"
         scores = f"{ours:.4f}", f"{score(y_new, run.predictions):.4f}"
         print_row(*start, peer, *times, *scores, f"{memory:.1f}")
+    return (time, installed["R earth"].fit_seconds) if "R earth" in installed else None
 
 
 def main():
-    last_score = None
-    for name in chosen(WORKLOADS, __doc__):
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("--chart", metavar="PATH", help="draw the times beside R earth's")
+    last_score, seconds = None, {}
+    for name in chosen(WORKLOADS, __doc__, [options]):
         score = "held-out deviance" if WORKLOADS[name].family else "training R²"
         if score != last_score:
             size = "workload", "rows x inputs", "terms", "degree"
             times = "seconds", "peer", "peer's seconds", "ratio"
             print_header(*size, *times, score, f"peer's {score}", "peak MB")
             last_score = score
-        compare(name, WORKLOADS[name])
+        if pair := compare(name, WORKLOADS[name]):
+            seconds[name] = pair
+    if path := options.parse_known_args()[0].chart:
+        if not seconds:
+            options.error("--chart needs R with the earth package")
+        draw(seconds, path)
 
 
 if __name__ == "__main__":

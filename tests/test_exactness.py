@@ -29,8 +29,17 @@ def random_problem(seed):
     return X, y, weights.astype(float), {"max_degree": 1 + seed // 4 % 3, **spans}
 
 
+def remember_products(monkeypatch):
+    """Sweep as on many rows: new terms where they are not zero, and not new unit columns."""
+
+    def shape(grid, max_parents, max_terms, n_rows):
+        return max_parents, max_terms, grid.n_cells
+
+    monkeypatch.setattr("pymars._search.search.remembered_shape", shape)
+
+
 @pytest.mark.parametrize("seed", range(30))
-def test_every_step_equals_brute_force(seed):
+def test_every_step_equals_brute_force(seed, monkeypatch):
     X, y, weights, options = random_problem(seed)
     counts = weights if (weights == weights.round()).all() else np.ones(len(X))
     w = weights * counts.sum() / weights.sum()
@@ -50,6 +59,33 @@ def test_every_step_equals_brute_force(seed):
     np.testing.assert_allclose(model.pruning_history_["rss"], pruned, rtol=1e-7)
     scores = [oracle.gcv(rss, counts.sum(), len(terms) - k, 3) for k, rss in enumerate(pruned)]
     assert model.prune(penalty=3).gcv_score_ == pytest.approx(min(scores))
+
+    remember_products(monkeypatch)
+    np.testing.assert_allclose(model.fit(X, y, weights).transform(X), design, atol=1e-12)
+    np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shift", [0, 1e9])
+def test_refined_knots_record_the_rss_of_a_fresh_fit(shift):
+    X, y = friedman(30_000)
+    X[::9, 0], X[:, 1] = np.nan, X[:, 1] + shift
+    X[:, 2] = np.exp(6 * X[:, 2])
+    w = np.random.default_rng(0).uniform(0.5, 1.5, len(y))
+    model = MARS(25, 2, pruning="none").fit(X, y, w)
+    root = np.sqrt(w / w.mean())
+    q = np.linalg.qr(model.transform(X) * root[:, None])[0]
+    left = (y * root) @ (y * root) - np.cumsum((q.T @ (y * root)) ** 2)
+    history = model.forward_history_
+    np.testing.assert_allclose(history["rss"], left[history["n_terms"] - 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [2_000, 5_000, 70_000])
+def test_a_corner_between_two_grid_knots_is_found_exactly(n_rows):
+    x = np.sort(np.random.default_rng(0).random(n_rows))
+    corner = x[int(0.37 * n_rows)]
+    model = MARS(minspan=1).fit(x[:, None], np.abs(x - corner))
+    assert set(knots_on(model, 0)) == {corner}
+    assert model.gcv_score_ == 0
 
 
 @pytest.mark.parametrize("gaps", [False, True])

@@ -4,11 +4,10 @@ import copy
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import TransformerMixin, is_classifier
@@ -31,9 +30,13 @@ from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._search.split import Split
 from pymars._table.encoding import Encoding, Sample
-from pymars._table.survey import Survey, read_chunk, take_survey
+from pymars._table.survey import Chunk, Survey, read_chunk, take_survey
 
 ILL_CONDITIONED = 1e10
+NEEDS_MEMORY = (
+    "{} needs the rows in memory, so it cannot take a Dask collection. Pass a sample in memory, or "
+    "use plain MARS or MARSClassifier."
+)
 
 _Estimator = TypeVar("_Estimator")
 
@@ -49,6 +52,14 @@ def with_options(cls: type[_Estimator]) -> type[_Estimator]:
     return dataclass(repr=False, eq=False)(cls)
 
 
+class Origin(NamedTuple):
+    """The rows as the user passed them, which is how a splitter must see them."""
+
+    y: Any
+    groups: Any
+    kept: Flags | None  # which of them the sample holds, if not all
+
+
 class Job(NamedTuple):
     """One call of `fit` on data in memory."""
 
@@ -56,7 +67,7 @@ class Job(NamedTuple):
     encoding: Encoding
     settings: Settings
     threads: Threads
-    kept: Flags | None  # which of the user's rows the sample holds, if not all
+    origin: Origin
 
     def dataset(self) -> Dataset:
         return prepare(load_rows(self.sample, self.threads), self.encoding, self.settings)
@@ -85,8 +96,6 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     weight_type: str = "auto"
     n_jobs: int | None = None
 
-    _takes_dask: ClassVar[bool] = False
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
@@ -101,26 +110,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
             A known part of the prediction on the link scale, such as the log of exposure.
         """
-        if not is_collection(X):
-            return self._fit(self._fit_job, X, y, sample_weight, offset)
-        from pymars._estimators.collections import Partitions
-
-        if not self._takes_dask or self._overrides("_find_best_split"):
-            culprit = "_find_best_split" if self._takes_dask else type(self).__name__
-            raise ValueError(
-                f"{culprit} needs the rows in memory, so it cannot take a Dask collection. Pass a "
-                "sample in memory, or use plain MARS or MARSClassifier."
-            )
-        with self._fitting() as finish, ExitStack() as cleanup:
-            parts = Partitions(
-                X, is_classifier(self), y=y, sample_weight=sample_weight, offset=offset
-            )
-            survey = parts.survey(self.categorical_features)
-            encoding = self._encoding(survey)
-            settings = self._settings(encoding)
-            rows = parts.rows(survey, encoding, thread_count(self.n_jobs or 1), cleanup)
-            finish(self._fit_data(prepare(rows, encoding, settings), settings))
-        return self
+        return self._fit(X, y, sample_weight, offset)
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
@@ -156,57 +146,45 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     @abstractmethod
     def _loss(self, encoding: Encoding) -> Loss: ...
 
+    @abstractmethod
     def _fit_job(self, job: Job) -> Model:
         """Fit rows in memory."""
-        return self._fit_data(job.dataset(), job.settings)
 
-    def _fit_data(self, data: Dataset, settings: Settings) -> Model:
-        """Fit by sums alone, wherever the rows are. An estimator that can sets `_takes_dask`."""
-        raise NotImplementedError
+    def _fit_collection(self, X: Any, **vectors: Any) -> Model:
+        """Fit rows on Dask, which only an estimator that needs nothing but sums can."""
+        raise ValueError(NEEDS_MEMORY.format(type(self).__name__))
 
     def _design(self, X: Any, offset: None) -> Floats:
         return self._model.design(self._prepare(X))
 
-    def _fit(self, run: Callable[[Job], Model], X: Any, y: Any, weights: Any, offset: Any) -> Self:
-        with self._fitting() as finish, Threads(thread_count(self.n_jobs)) as threads:
-            chunk = read_chunk(X, y, weights, offset, is_classifier(self))
-            encoding = self._encoding(
-                take_survey(chunk, self.categorical_features, is_classifier(self))
-            )
-            finish(
-                run(
-                    Job(
-                        encoding.apply(chunk),
-                        encoding,
-                        self._settings(encoding),
-                        threads,
-                        chunk.kept,
-                    )
-                )
-            )
-        return self
-
-    @contextmanager
-    def _fitting(self) -> Iterator[Callable[[Model], None]]:
-        """Check the options, then time the block, which ends by handing over its model."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Self:
         started = time.perf_counter()
         options.check_options(vars(self))
-
-        def finish(model: Model) -> None:
-            phases, total = model.training.timings, time.perf_counter() - started
-            timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
-            if model.effects.condition_number > ILL_CONDITIONED and not model.stages:
-                warnings.warn(
-                    "The basis is ill-conditioned (condition number "
-                    f"{model.effects.condition_number:.1e}), so single coefficients are "
-                    "unreliable. Remove nearly duplicate inputs, raise "
-                    "minspan or penalty, lower max_terms, or use SparseMARS.",
-                    stacklevel=4,
-                )
-            self._adopt(model.with_timings(timings))
-
         with single_threaded_blas():
-            yield finish
+            if is_collection(X):
+                model = self._fit_collection(X, y=y, sample_weight=sample_weight, offset=offset)
+            else:
+                chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
+                model = self._fit_chunk(chunk, Origin(y, groups, chunk.kept))
+        if model.effects.condition_number > ILL_CONDITIONED and not model.stages:
+            warnings.warn(
+                "The basis is ill-conditioned (condition number "
+                f"{model.effects.condition_number:.1e}), so single coefficients are unreliable. "
+                "Remove nearly duplicate inputs, raise minspan or penalty, lower max_terms, or use "
+                "SparseMARS.",
+                stacklevel=3,
+            )
+        phases, total = model.training.timings, time.perf_counter() - started
+        timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
+        self._adopt(model.with_timings(timings))
+        return self
+
+    def _fit_chunk(self, chunk: Chunk, origin: Origin) -> Model:
+        survey = take_survey(chunk, self.categorical_features, is_classifier(self))
+        encoding = self._encoding(survey)
+        sample, settings = encoding.apply(chunk), self._settings(encoding)
+        with Threads(thread_count(self.n_jobs)) as threads:
+            return self._fit_job(Job(sample, encoding, settings, threads, origin))
 
     def _encoding(self, survey: Survey) -> Encoding:
         return Encoding(survey, self.weight_type, getattr(self, "class_weight", None))
@@ -221,15 +199,6 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             tuple(self.hinge_types or [HingeFunction]),
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
         )
-        monotone = options.monotone_signs(self.monotonic_cst, columns)
-        for conflict, first, second in (
-            (self.smooth and rules.custom_types, "smooth=True", "custom hinge_types"),
-            (monotone and rules.custom_types, "monotonic_cst", "custom hinge_types"),
-            (monotone and self.smooth, "monotonic_cst", "smooth=True"),
-            (monotone and loss.link == "softmax", "monotonic_cst", "three or more classes"),
-        ):
-            if conflict:
-                raise ValueError(f"{first} cannot be combined with {second}.")
         linear = options.numeric_positions(self.linear_features, columns, "linear_features")
         return Settings(
             loss,
@@ -239,7 +208,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             self.threshold,
             options.knot_rule(self.knots, columns, linear),
             linear,
-            monotone,
+            options.monotone_signs(self.monotonic_cst, columns),
             clip=self.extrapolation == "clip",
             smooth=self.smooth,
             standardize=self.standardize,

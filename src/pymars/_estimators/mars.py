@@ -9,7 +9,8 @@ import pandas as pd
 
 from pymars._core.criterion import Penalty
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, with_options
+from pymars._estimators.base import with_options
+from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._fitting.dataset import Dataset
 from pymars._fitting.friedman import fit_friedman
@@ -20,11 +21,9 @@ from pymars._model.naming import Names
 
 
 @with_options
-class _Pruned(BaseMARS):
+class _Pruned(Summing):
     _: KW_ONLY
     pruning: str = "backward"
-
-    _takes_dask = True
 
     @property
     def pruning_history_(self) -> pd.DataFrame:

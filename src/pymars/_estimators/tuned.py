@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_collection
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._fitting.conformal import calibrate_intervals
@@ -32,18 +31,7 @@ class _Tuned(BaseMARS):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """Tune and fit. The arguments are those of `MARS.fit`, and `groups` for the splitter."""
-        if is_collection(X):
-            return super().fit(X, y, sample_weight, offset)
-
-        def run(job: Job) -> Model:
-            tuner = Tuner(job.sample, job.encoding, job.settings, job.threads)
-            model, held_out = tuner.run(self._folds(job, y, groups))
-            if is_classifier(self):
-                return model
-            intervals = calibrate_intervals(model, held_out, job.sample, job.encoding, job.threads)
-            return replace(model, intervals=intervals)
-
-        return self._fit(run, X, y, sample_weight, offset)
+        return self._fit(X, y, sample_weight, offset, groups)
 
     @property
     def best_params_(self) -> dict[str, float | int]:
@@ -71,10 +59,18 @@ class _Tuned(BaseMARS):
         assert self._model.tuning is not None
         return self._model.tuning
 
-    def _folds(self, job: Job, y: Any, groups: Any) -> list[Fold]:
+    def _fit_job(self, job: Job) -> Model:
+        tuner = Tuner(job.sample, job.encoding, job.settings, job.threads)
+        model, held_out = tuner.run(self._folds(job))
+        if is_classifier(self):
+            return model
+        intervals = calibrate_intervals(model, held_out, job.sample, job.encoding, job.threads)
+        return replace(model, intervals=intervals)
+
+    def _folds(self, job: Job) -> list[Fold]:
         """Folds as positions in the sample, which lacks the rows of weight 0."""
-        n_rows = len(job.sample.y)
-        kept = np.ones(n_rows, dtype=bool) if job.kept is None else job.kept
+        y, groups, kept = job.origin
+        kept = np.ones(len(job.sample.y), dtype=bool) if kept is None else kept
         if groups is not None and len(groups) != len(kept):
             raise ValueError(f"groups must have one entry for each of the {len(kept)} rows of X.")
         if isinstance(self.cv, Integral):

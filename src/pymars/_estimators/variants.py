@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.model_selection import train_test_split
 
 from pymars._core.arrays import Floats
 from pymars._estimators.base import Job, with_options
+from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
 from pymars._fitting.boosting import Schedule, fit_boosted
 from pymars._fitting.dataset import Dataset, load_rows
@@ -18,7 +20,7 @@ from pymars._model.model import Equation, Model
 
 
 @with_options
-class SparseMARS(Regressor):
+class SparseMARS(Summing, Regressor):
     """MARS with elastic-net coefficients in place of the backward pass.
 
     Terms whose coefficient is zero leave the model. The options are those of `MARS`, without
@@ -37,8 +39,6 @@ class SparseMARS(Regressor):
     regularization: float | str | None = "auto"
     l1_ratio: float = 1.0
 
-    _takes_dask = True
-
     @property
     def regularization_(self) -> float:
         """The strength that was used."""
@@ -52,9 +52,7 @@ class SparseMARS(Regressor):
     def _fit_data(self, data: Dataset, settings: Settings) -> Model:
         if settings.monotone:
             raise ValueError("monotonic_cst cannot be combined with SparseMARS; use MARSCV.")
-        strength = (
-            None if self.regularization in ("auto", None) else float(self.regularization or 0)
-        )
+        strength = float(self.regularization) if isinstance(self.regularization, Real) else None
         return fit_sparse(data, settings, strength, self.l1_ratio)
 
 

@@ -8,6 +8,7 @@ from pymars._fitting.dataset import Dataset
 from pymars._fitting.monotone import clip_partners
 from pymars._fitting.objective import Fit, Objective
 from pymars._fitting.settings import Settings
+from pymars._fitting.working import reweighted
 from pymars._model.effects import measure_effects
 from pymars._model.model import Model
 from pymars._model.records import Moments, Quality, Step, Training
@@ -27,7 +28,7 @@ def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
 
     means, covariance = moments(objective.rows.derive(loss_sums.with_own_weights))
     flat = objective.loss.flatness == 1
-    information = covariance if flat else moments(objective.reweighted(fit))[1]
+    information = covariance if flat else moments(reweighted(objective, fit))[1]
     stiffness = objective.rows.n_samples * objective.scales(fit)[:, 0] ** 2
     return Moments(means, covariance, information, stiffness)
 

@@ -2,18 +2,22 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._fitting.assembly import assemble, measure_moments, quality_of
+from pymars._fitting.baseline import objective_for
 from pymars._fitting.dataset import Dataset
-from pymars._fitting.forward import grow, objective_for, progress_bar
+from pymars._fitting.forward import grow
 from pymars._fitting.friedman import backward_pass, smooth_fit
 from pymars._fitting.objective import FREE, Fit, Objective
 from pymars._fitting.polish import polish
+from pymars._fitting.progress import Progress
 from pymars._fitting.settings import Settings
+from pymars._fitting.widths import calibrated
 from pymars._model.model import Model
 from pymars._model.program import Program
 from pymars._model.records import Stage, Step
@@ -70,7 +74,7 @@ def _boost(
     rounds: list[_Round] = []
     fit: Fit | None = null
     nothing = np.zeros_like(null.coefficients)
-    with progress_bar(settings.verbose, schedule.n_rounds, "round") as bar:
+    with Progress(settings.verbose, schedule.n_rounds, "round") as progress:
         while fit is not None:
             coefficients = fit.coefficients * (schedule.learning_rate if rounds else 1.0)
             step = (data.compile(fit.terms), coefficients)
@@ -81,27 +85,28 @@ def _boost(
                 validation_loss = held_out.value(null.terms, nothing) / validation.n_samples
             rounds.append(_Round(fit.terms, coefficients, validation_loss, fit))
             if validation is not None:
-                best = int(np.argmin([own.validation_loss for own in rounds]))  # type: ignore[arg-type]
+                best = int(np.argmin([own.validation_loss or 0.0 for own in rounds]))
                 if len(rounds) - 1 - best >= schedule.patience:
                     return rounds[: best + 1], (
                         f"early stopping: the held-out loss has not fallen in n_iter_no_change="
                         f"{schedule.patience} rounds"
                     )
-            if bar is not None:
-                bar.update(len(rounds) - 1 - bar.n)
-                if settings.verbose > 1:
-                    bar.write(f"round {len(rounds) - 1}: {len(fit.terms)} terms", file=bar.fp)
+            progress.advance(len(rounds) - 1, partial(_describe, rounds))
             if len(rounds) > schedule.n_rounds:
                 return rounds, f"n_boosters reached: raise n_boosters={schedule.n_rounds} to go on"
             fit = _small_model(replace(data, rows=rows), objective, replace(settings, verbose=0))
     return rounds, "nothing helps: a round found no term that passes threshold"
 
 
+def _describe(rounds: list[_Round]) -> str:
+    return f"round {len(rounds) - 1}: {len(rounds[-1].terms)} terms"
+
+
 def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | None:
     """A pruned model of at least one term for rows whose offset holds the prediction so far."""
     origin = whole.null._replace(coefficients=np.zeros_like(whole.null.coefficients))
     prior = whole.prior and whole.prior._replace(centre=origin.coefficients.T)
-    objective = replace(whole, rows=data.rows, prior=prior, null=origin).calibrated(origin)
+    objective = calibrated(replace(whole, rows=data.rows, prior=prior, null=origin), origin)
     objective = replace(objective, null=objective.fit(origin.terms, origin.coefficients))
     if objective.total <= whole.negligible:
         return None

@@ -8,18 +8,20 @@ import numpy as np
 
 from pymars._fitting.assembly import assemble, measure_moments, quality_of
 from pymars._fitting.backward import shrink
+from pymars._fitting.baseline import objective_for
 from pymars._fitting.dataset import Dataset
-from pymars._fitting.forward import Grown, grow, objective_for
+from pymars._fitting.forward import Grown, grow
 from pymars._fitting.monotone import clip_partners, restraints_for
 from pymars._fitting.objective import FREE, Fit, Objective
 from pymars._fitting.polish import polish
-from pymars._fitting.quadratic import Triangle, cheapest_objective
+from pymars._fitting.quadratic import Triangle, cheapest_objective, moments_from_span
 from pymars._fitting.settings import Settings
 from pymars._fitting.smoothing import smoothed
 from pymars._model.effects import restrict
 from pymars._model.model import Model
 from pymars._model.records import PruningPath, Subset
 from pymars._model.selection import best_size
+from pymars._model.terms import BasisFunction
 
 
 def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
@@ -28,46 +30,37 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     grown = grow(data, objective_for(data, settings), settings)
     forward_seconds = time.perf_counter() - started
 
-    objective, pool = grown.objective, grown.fit.terms
-    fits = backward_pass(data, grown, settings, exact=True)
-    selections = qualities = [quality_of(objective, settings, fit) for fit in fits]
-    chosen = len(fits) if keep_all else best_size([quality.gcv for quality in selections])
-
-    positions = {term: position for position, term in enumerate(pool)}
-    members = [tuple(positions[term] for term in fit.terms) for fit in fits]
+    objective, fits = grown.objective, backward_pass(data, grown, settings, exact=True)
+    selections = [quality_of(objective, settings, fit) for fit in fits]
+    chosen = -1 if keep_all else best_size([quality.gcv for quality in selections]) - 1
+    positions = {term: position for position, term in enumerate(grown.fit.terms)}
+    members, qualities = _members(fits, positions), selections
     dropped = tuple(min(set(larger) - set(smaller)) for smaller, larger in pairwise(members))[::-1]
     if settings.smooth:
         fits = [smooth_fit(objective, data, fit) for fit in fits]
+        members = _members(fits, positions)
         qualities = [quality_of(objective, settings, fit) for fit in fits]
-        members = [
-            tuple(positions.setdefault(t, len(positions)) for t in fit.terms) for fit in fits
-        ]
-        pool = tuple(positions)
+    pool, fit = tuple(positions), fits[chosen]
     if objective.is_least_squares and not settings.smooth:
-        moments = Triangle(grown).moments()
+        moments = moments_from_span(grown)
     else:
-        moments = measure_moments(objective, pool, fits[chosen - 1])
+        moments = measure_moments(objective, pool, fit)
 
-    own_moments = restrict(moments, members[chosen - 1])
-    model = assemble(
-        data,
-        objective,
-        settings,
-        fits[chosen - 1],
-        own_moments,
-        grown.steps,
-        grown.stop_reason,
-        fits[0],
-    )
+    own, history = restrict(moments, members[chosen]), (grown.steps, grown.stop_reason)
     coefficients = [np.ascontiguousarray(fit.coefficients) for fit in fits]
     subsets = tuple(map(Subset, members, coefficients, qualities, selections))
     model = replace(
-        model,
+        assemble(data, objective, settings, fit, own, *history, fits[0]),
         columns=clip_partners(data.columns, settings.monotone, pool),  # right for every size
         path=PruningPath(pool, dropped, subsets, moments),
     )
     pruning_seconds = time.perf_counter() - started - forward_seconds
     return model.with_timings({"forward": forward_seconds, "pruning": pruning_seconds})
+
+
+def _members(fits: list[Fit], positions: dict[BasisFunction, int]) -> list[tuple[int, ...]]:
+    """Each fit's terms as positions in the pool, to which any new ones are added."""
+    return [tuple([positions.setdefault(t, len(positions)) for t in fit.terms]) for fit in fits]
 
 
 def backward_pass(data: Dataset, grown: Grown, settings: Settings, exact: bool) -> list[Fit]:

@@ -90,39 +90,8 @@ def expansion(shard: Shard, point: Point) -> Sums:
     return own_totals, gradient, hessian
 
 
-def as_least_squares(shard: Shard, scales: Floats) -> Shard:
-    """The search's problem for squared error: each response less its offset, scaled."""
-    targets = shard.y if shard.offset is None else shard.y - shard.offset
-    return shard.with_problem(targets if len(scales) == 1 else targets * scales, shard.weights)
-
-
-def reweighted(shard: Shard, point: Point, curvatures: Floats) -> Shard:
-    """Give the search row weights that follow the curvature, averaged over the outputs."""
-    return shard.with_problem(shard.targets, _metric(shard, point, curvatures))
-
-
-def metric_drift(shard: Shard, point: Point, curvatures: Floats) -> Sums:
-    """How far the search's row weights are from those that `reweighted` would give."""
-    return (np.abs(_metric(shard, point, curvatures) - shard.metric).sum(keepdims=True),)
-
-
-def retargeted(shard: Shard, point: Point, curvatures: Floats, scales: Floats) -> Shard:
-    """Give the search working responses, whose weighted residuals are the loss's gradient."""
-    linear, derivatives = point.at(shard)
-    steps = derivatives.gradient * (shard.weights / shard.metric) / curvatures
-    return shard.with_problem(scales * (linear + steps), shard.metric)
-
-
 def with_own_weights(shard: Shard) -> Shard:
     return shard.with_problem(shard.y, shard.weights)
-
-
-def _metric(shard: Shard, point: Point, curvatures: Floats) -> Floats:
-    flatness = point.loss.flatness
-    if flatness == 1:
-        return shard.weights
-    relative = (point.at(shard)[1].curvature / curvatures).mean(axis=0)
-    return np.asarray(shard.weights * (flatness + (1 - flatness) * relative))
 
 
 def _totals(shard: Shard, derivatives: Derivatives) -> Floats:

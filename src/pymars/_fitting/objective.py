@@ -1,8 +1,7 @@
-"""A loss on the training rows: fit any terms under it, and pose it to the search."""
+"""A loss on the training rows: evaluate it, and fit any terms under it."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,15 +11,13 @@ from pymars._core.arrays import Floats
 from pymars._core.criterion import Criterion, Penalty, rounding_level
 from pymars._fitting import loss_sums
 from pymars._fitting.loss_sums import Point, Prior
-from pymars._fitting.losses import Loss, Multinomial, ScaledLoss, SquaredError, UserLoss
+from pymars._fitting.losses import Loss, Multinomial, SquaredError, UserLoss
 from pymars._fitting.newton import Expansion, Restraint, minimise
 from pymars._model.program import Compiler
-from pymars._model.terms import INTERCEPT, Terms
+from pymars._model.terms import Terms
 from pymars._rows.rows import Rows
 
 ROUGH, EXACT = 1e-2, 1e-10  # Newton tolerances, for comparing terms and for reporting them
-_PRIOR = 0.1  # in rows: enough to keep coefficients finite where classes separate
-_GAUSSIAN_MEDIAN = 0.6744897501960817  # of |z|
 FREE = Restraint()
 
 
@@ -54,43 +51,6 @@ class Objective:
     least_width: Floats | float = 0.0
     expander: Expander | None = None  # stands in for the rows, where sums already say everything
 
-    @classmethod
-    def on(
-        cls,
-        rows: Rows,
-        compile: Compiler,
-        loss: Loss,
-        output_weights: Sequence[float] | None = None,
-    ) -> "Objective":
-        """Check the responses, fit the constant, and put the responses on one scale."""
-        y_sums, offset_sums, n_invalid = rows.sum(loss_sums.response_sums, loss)
-        if n_invalid.any():
-            raise ValueError(
-                f"loss={loss.name!r} needs {loss.domain}, but {n_invalid.sum():.0f} value(s) of y "
-                "lie outside that. Correct them, or choose another loss."
-            )
-        means, n_outputs = y_sums / rows.n_samples, len(y_sums)
-        starts = [(start - offset_sums / rows.n_samples)[None] for start in loss.starts(means)]
-        unfitted = Fit((INTERCEPT,), starts[0], math.inf, math.inf)
-        objective = cls(rows, compile, loss, np.ones(n_outputs), unfitted)._with_null(starts)
-        null = objective.null.expansion
-        assert null is not None
-        noise = null.dispersions
-        weights = np.ones(n_outputs)
-        if output_weights is not None:
-            weights = np.asarray(output_weights, dtype=np.float64) / np.sum(output_weights)
-        elif n_outputs > 1 and not isinstance(loss, Multinomial):
-            varies = noise / null.curvatures > rounding_level(0.0, 100.0) * starts[0][0] ** 2
-            weights = np.where(varies, noise.mean() / np.where(varies, noise, 1), 1) / n_outputs
-        prior = None
-        if loss.is_likelihood:
-            strength = _PRIOR / rows.n_samples * (loss.fixed_dispersion or noise[:, None])
-            prior = Prior(objective.null.coefficients.T, np.asarray(strength))
-        objective = replace(objective, output_weights=weights, prior=prior)
-        if n_outputs == 1:
-            return objective
-        return replace(objective, null=objective.fit((INTERCEPT,), objective.null.coefficients))
-
     @property
     def is_least_squares(self) -> bool:
         return isinstance(self.loss, SquaredError)
@@ -108,7 +68,7 @@ class Objective:
     def negligible(self) -> float:
         """A loss, or a gain, that is only rounding."""
         size = (
-            self.output_weights * self._curvatures(self.null)[:, 0] @ self.null.coefficients[0] ** 2
+            self.output_weights * self.curvatures(self.null)[:, 0] @ self.null.coefficients[0] ** 2
         )
         level = rounding_level(self.total, float(size) * self.rows.n_samples)
         return level if self.is_least_squares else level + 1e-12 * self.total
@@ -151,48 +111,15 @@ class Objective:
         """The loss itself, without the prior."""
         return self.evaluated(terms, coefficients).loss
 
-    def calibrated(self, fit: Fit) -> "Objective":
-        """The objective with the loss's width, if it has one, set from this fit's residuals."""
-        if not isinstance(self.loss, ScaledLoss):
-            return self
-        at_fit = (self.compile(fit.terms), fit.coefficients)
-        spread = self.rows.median(loss_sums.absolute_residuals, *at_fit) / _GAUSSIAN_MEDIAN
-        # Where over half the rows fit exactly, the median says nothing about the others.
-        mean = self.rows.sum(loss_sums.absolute_residual_sums, *at_fit)[0] / self.rows.n_samples
-        spread = np.where(spread > 1e-6 * mean, spread, mean)
-        width = np.maximum(self.loss.width_for(spread, self.rows.n_samples), self.least_width)
-        objective = replace(self, loss=self.loss.with_width(np.where(width > 0, width, 1e-30)))
-        return objective._narrowed(fit) if isinstance(self.loss, UserLoss) else objective
-
     def scales(self, fit: Fit) -> Floats:
         """(n_outputs, 1) factors that turn the search's squared errors into this loss."""
-        return np.sqrt(self.output_weights[:, None] * self._curvatures(fit))
+        return np.sqrt(self.output_weights[:, None] * self.curvatures(fit))
 
-    def posed(self, fit: Fit, metric: Rows | None = None) -> Rows:
-        """The rows as a least-squares problem that matches the loss near `fit`.
-
-        Its row weights are those of `metric` if given, and otherwise follow the curvature.
-        """
-        if self.is_least_squares:
-            return self.rows.derive(loss_sums.as_least_squares, self.scales(fit))
-        metric = metric or self.reweighted(fit)
-        point, curvatures = self._point(fit), self._curvatures(fit)
-        return metric.derive(loss_sums.retargeted, point, curvatures, self.scales(fit))
-
-    def reweighted(self, fit: Fit) -> Rows:
-        return self.rows.derive(loss_sums.reweighted, self._point(fit), self._curvatures(fit))
-
-    def drift(self, fit: Fit, metric: Rows) -> float:
-        """The share of the row weights that has moved since `metric` was made."""
-        if self.loss.flatness == 1:
-            return 0.0
-        (moved,) = metric.sum(loss_sums.metric_drift, self._point(fit), self._curvatures(fit))
-        return float(moved[0]) / self.rows.n_samples
-
-    def _point(self, fit: Fit) -> Point:
+    def point(self, fit: Fit) -> Point:
         return Point(self.loss, self.prior, self.compile(fit.terms), fit.coefficients)
 
-    def _curvatures(self, fit: Fit) -> Floats:
+    def curvatures(self, fit: Fit) -> Floats:
+        """(n_outputs, 1) means over the rows."""
         n_outputs = len(self.output_weights)
         if fit.expansion is None:
             return np.ones((n_outputs, 1))
@@ -224,40 +151,3 @@ class Objective:
         if self.is_least_squares:
             dispersion = there.loss / self.rows.n_samples
         return Fit(terms, flat.reshape(-1, len(terms)).T, there.loss, dispersion, there)
-
-    def _with_null(self, starts: list[Floats]) -> "Objective":
-        terms, objective = self.null.terms, self
-        if isinstance(self.loss, ScaledLoss):
-            starts.append(
-                self.rows.median(loss_sums.residuals, self.compile(terms), 0 * starts[0])[None]
-            )
-            objective = self.calibrated(self.null._replace(coefficients=starts[-1]))
-        if len(starts) > 1:
-            losses = np.array([objective.value(terms, start) for start in starts])
-            if not np.isfinite(losses).any():
-                raise ValueError(
-                    "The loss is not finite for any constant prediction that was tried."
-                )
-            starts = [starts[int(np.where(np.isfinite(losses), losses, np.inf).argmin())]]
-            objective = objective.calibrated(self.null._replace(coefficients=starts[0]))
-        null = objective.fit(terms, starts[0], tolerance=EXACT)
-        if not math.isfinite(null.loss):
-            raise ValueError("The loss or its gradient overflows on y; rescale y or the offset.")
-        least = 1e-7 * objective.loss.width[:, 0] if isinstance(objective.loss, ScaledLoss) else 0.0
-        return replace(objective, null=null, least_width=least)
-
-    def _narrowed(self, fit: Fit) -> "Objective":
-        """Shrink a custom loss's step while differences over it overstate the curvature."""
-
-        def curvature(objective: Objective) -> Floats:
-            return np.asarray(self.rows.sum(loss_sums.totals, objective._point(fit))[0][2])
-
-        objective, wide = self, curvature(self)
-        for _ in range(40):
-            assert isinstance(objective.loss, UserLoss)
-            narrower = replace(objective, loss=objective.loss.with_width(objective.loss.width / 2))
-            narrow = curvature(narrower)
-            if np.isfinite(wide).all() and (wide <= 1.1 * narrow).all():
-                break
-            objective, wide = narrower, narrow
-        return objective

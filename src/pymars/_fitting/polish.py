@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymars._fitting.losses import Huber, Quantile, ScaledLoss, UserLoss
+from pymars._fitting.losses import Huber, Quantile, UserLoss
 from pymars._fitting.newton import Restraint
 from pymars._fitting.objective import EXACT, ROUGH, Fit, Objective
+from pymars._fitting.widths import calibrated, sharpened
 
 _SHARPENINGS = 6  # each cuts the rounded corner of the pinball loss to a sixth
 _LIKELIHOOD_STEPS = 6
@@ -16,24 +17,23 @@ def polish(objective: Objective, fit: Fit, restraint: Restraint) -> Fit:
     """Exact coefficients, with a loss that can be compared with that of other terms."""
     loss = objective.loss
     if isinstance(loss, Quantile):
-        return _sharpened(objective, fit, restraint)
+        return _at_the_corner(objective, fit, restraint)
     if isinstance(loss, Huber):
         fit = fit._replace(coefficients=_at_own_scale(objective, fit, restraint).coefficients)
         return fit._replace(loss=objective.value(fit.terms, fit.coefficients))
     if objective.prior is not None:
         return _maximum_likelihood(objective, fit, restraint)
     if isinstance(loss, UserLoss):
-        objective = objective.calibrated(fit)
+        objective = calibrated(objective, fit)
     fit = objective.fit(fit.terms, fit.coefficients, restraint, EXACT)
     return fit._replace(loss=0.0, dispersion=0.0) if 0 < fit.loss <= objective.negligible else fit
 
 
-def _sharpened(objective: Objective, fit: Fit, restraint: Restraint) -> Fit:
+def _at_the_corner(objective: Objective, fit: Fit, restraint: Restraint) -> Fit:
     """Follow the minimum as the corner sharpens, as an interior-point method does."""
     sharp = fit
     for level in range(1, _SHARPENINGS + 1):
-        assert isinstance(objective.loss, ScaledLoss)
-        objective = replace(objective, loss=objective.loss.with_width(objective.loss.width / 6))
+        objective = sharpened(objective, 6)
         sharp = objective.fit(fit.terms, sharp.coefficients, restraint, ROUGH / 6**level)
     return fit._replace(coefficients=sharp.coefficients, loss=sharp.loss)
 
@@ -41,7 +41,7 @@ def _sharpened(objective: Objective, fit: Fit, restraint: Restraint) -> Fit:
 def _at_own_scale(objective: Objective, fit: Fit, restraint: Restraint) -> Fit:
     """Alternate between Huber's scale and the coefficients until they agree."""
     for _ in range(30):
-        before, objective = objective.loss, objective.calibrated(fit)
+        before, objective = objective.loss, calibrated(objective, fit)
         fit = objective.fit(fit.terms, fit.coefficients, restraint, 1e-7)
         assert isinstance(before, Huber)
         assert isinstance(objective.loss, Huber)

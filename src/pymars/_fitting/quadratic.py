@@ -46,12 +46,6 @@ class Triangle:
             fits.append(Fit(terms, solutions[members, k], loss, loss / n_samples))
         return fits
 
-    def moments(self) -> Moments:
-        n_samples, factor = self._objective.rows.n_samples, self._factor
-        covariance = factor[1:].T @ factor[1:] / n_samples
-        stiffness = n_samples * self._objective.output_weights
-        return Moments(factor[0] / factor[0, 0], covariance, covariance, stiffness)
-
     def objective(self) -> Objective:
         """The objective, for any subset of these terms, at no cost in rows."""
         positions = {term: position for position, term in enumerate(self._terms)}
@@ -71,6 +65,14 @@ class Triangle:
             return expand
 
         return replace(self._objective, expander=expander)
+
+
+def moments_from_span(grown: Grown) -> Moments:
+    """The moments of the terms. The factor's first row is along the intercept."""
+    factor, n_samples = invert_triangle(grown.span.directions.T), grown.objective.rows.n_samples
+    covariance = factor[1:].T @ factor[1:] / n_samples
+    stiffness = n_samples * grown.objective.output_weights
+    return Moments(factor[0] / factor[0, 0], covariance, covariance, stiffness)
 
 
 def cheapest_objective(grown: Grown) -> Objective:

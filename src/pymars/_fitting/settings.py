@@ -31,3 +31,14 @@ class Settings:
     split_hook: SplitHook | None = None
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
     verbose: int = 0
+
+    def __post_init__(self) -> None:
+        custom, multinomial = self.rules.custom_types, self.loss.link == "softmax"
+        for conflict, first, second in (
+            (self.smooth and custom, "smooth=True", "custom hinge_types"),
+            (self.monotone and custom, "monotonic_cst", "custom hinge_types"),
+            (self.monotone and self.smooth, "monotonic_cst", "smooth=True"),
+            (self.monotone and multinomial, "monotonic_cst", "three or more classes"),
+        ):
+            if conflict:
+                raise ValueError(f"{first} cannot be combined with {second}.")

@@ -11,8 +11,9 @@ from sklearn.linear_model import enet_path
 from pymars._core.arrays import Floats
 from pymars._core.solver import gram_factor, invert_triangle
 from pymars._fitting.assembly import assemble, measure_moments
+from pymars._fitting.baseline import objective_for
 from pymars._fitting.dataset import Dataset
-from pymars._fitting.forward import grow, objective_for
+from pymars._fitting.forward import grow
 from pymars._fitting.newton import Expansion, Restraint
 from pymars._fitting.objective import EXACT, FREE, Fit, Objective
 from pymars._fitting.polish import polish

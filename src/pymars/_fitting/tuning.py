@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -17,13 +18,16 @@ import numpy as np
 from pymars._core.arrays import Floats, Integers
 from pymars._core.threads import Threads
 from pymars._fitting.assembly import assemble, measure_moments
+from pymars._fitting.baseline import objective_for
 from pymars._fitting.dataset import Dataset, load_rows, prepare
-from pymars._fitting.forward import Grown, grow, objective_for, progress_bar
+from pymars._fitting.forward import Grown, grow
 from pymars._fitting.losses import Quantile
 from pymars._fitting.monotone import clip_partners
 from pymars._fitting.objective import Objective
+from pymars._fitting.progress import Progress
 from pymars._fitting.ridge import RidgePaths
 from pymars._fitting.settings import Settings
+from pymars._fitting.widths import sharpened
 from pymars._model.model import Equation, Model
 from pymars._model.naming import quoted
 from pymars._model.records import Table, Tuning
@@ -119,7 +123,7 @@ class Tuner:
         models: list[list[_FoldModels]] = []
         limits: list[int] = []
         losses: list[list[Floats]] = []
-        with progress_bar(self._verbose, max_degree * len(folds), "fold") as bar:
+        with Progress(self._verbose, max_degree * len(folds), "fold") as progress:
             for degree in range(1, max_degree + 1):
                 best = [np.mean(own, axis=0).min() for own in losses]
                 if degree > 2 and best[-1] >= best[-2] - (1 - _NEXT_DEGREE) * abs(best[-2]):
@@ -134,10 +138,8 @@ class Tuner:
                     # Later folds grow only well past the size that the folds so far prefer.
                     preferred = self._grid[int(np.mean(losses[-1], axis=0).argmin())][1]
                     limit = min(self._limit, 3 * preferred + 15)
-                    if bar is not None:
-                        bar.update()
-                        if self._verbose > 1:
-                            bar.write(f"degree {degree}: {preferred} terms lead", file=bar.fp)
+                    describe = partial("degree {}: {} terms lead".format, degree, preferred)
+                    progress.advance(sum(map(len, models)), describe)
                 limits.append(limit)
         return models, limits, np.array(losses)
 
@@ -218,9 +220,7 @@ class Tuner:
 
 def _judge(objective: Objective) -> Objective:
     """One loss for all folds to be scored by. The pinball loss gets its corner back."""
-    if isinstance(objective.loss, Quantile):
-        return replace(objective, loss=objective.loss.with_width(objective.loss.width * 1e-9))
-    return objective
+    return sharpened(objective, 1e9) if isinstance(objective.loss, Quantile) else objective
 
 
 def _spreads(sample: Sample) -> Floats:

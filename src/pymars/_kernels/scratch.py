@@ -11,12 +11,15 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 
+_MOST_KEPT = 2**21  # numbers under one name; more would be a burden once the work is over
 _kept = threading.local()
 
 
 def scratch(name: str, *shape: int) -> Floats:
     """An array of any contents, valid until this thread asks for the same name again."""
     size, known = math.prod(shape), vars(_kept)
+    if size > _MOST_KEPT:
+        return aligned(size).reshape(shape)
     if name not in known or len(known[name]) < size:
         known[name] = aligned(size)
     return np.asarray(known[name][:size].reshape(shape))

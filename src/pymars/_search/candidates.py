@@ -22,7 +22,7 @@ class Proposal(NamedTuple):
 
 
 class CandidateTable:
-    """Never sees a row: it is handed the candidates' inner products, a batch of inputs at a time."""
+    """Never sees a row: it is handed inner products, a batch of inputs at a time."""
 
     def __init__(
         self, grid: Grid, rules: Rules, max_parents: int, max_terms: int, n_targets: int

@@ -56,7 +56,7 @@ class Search:
                 break
             level_set = proposed.level_set
             if level_set is None or self._rules.accepts(proposed.parent, level_set):
-                # Where the gain is flat to within the noise that it leaves, no knot between matters.
+                # Where the gain is flat to within the noise left, no knot in between can matter.
                 is_flat = sharpness * self.span.rss <= price * (self.span.rss - proposed.gain)
                 attempt = self._tried if is_flat else self._refined
                 self._latest = attempt(proposed, self.span).remeasured(price)

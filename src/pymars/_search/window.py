@@ -12,10 +12,10 @@ from pymars._model.terms import BasisFunction, Terms
 from pymars._rows import sums
 from pymars._search.candidates import CandidateTable
 from pymars._search.grid import Grid
+from pymars._search.plan import Plan, integrated
 from pymars._search.rules import Rules
 from pymars._search.span import Probe, Span
 from pymars._search.split import Split
-from pymars._search.sweeps import Plan, integrated
 
 
 class Window:

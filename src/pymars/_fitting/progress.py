@@ -1,0 +1,27 @@
+"""What `verbose` shows."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from tqdm import tqdm
+
+
+class Progress(AbstractContextManager["Progress"]):
+    """A bar on standard error if `verbose`, and at 2 a line for each advance as well."""
+
+    def __init__(self, verbose: int, total: int, unit: str) -> None:
+        self._verbose = verbose
+        self._bar = (
+            tqdm(total=total, unit=unit, desc="Fitting", file=sys.stderr) if verbose else None
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, done: int, describe: Callable[[], str]) -> None:
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+            if self._verbose > 1:
+                self._bar.write(describe(), file=sys.stderr)
