@@ -86,7 +86,7 @@ def binomial_deviance(y, probabilities):
 
 
 def compare(name, work):
-    """Print a row for each installed peer, or one for PyMARS alone. Return ours and earth's time."""
+    """Print a row for each installed peer, or for PyMARS alone. Return our time and earth's."""
     x, y = work.data(work.rows, work.inputs)
     size = work.terms, work.degree
     if work.family is None:
