@@ -1,5 +1,6 @@
 """Fits on Dask equal fits in memory, and leave nothing behind."""
 
+import pickle
 import time
 
 import dask
@@ -7,10 +8,13 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from problems import friedman, mixed_table, term_ids
 
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
+from pymars._rows.shard import cut_shard
+from pymars._table.encoding import Sample
 
 KNOTS = {j: np.linspace(0.05, 0.95, 19) for j in range(5)}
 
@@ -102,6 +106,14 @@ def test_what_cannot_be_distributed_is_refused_by_name():
             getattr(MARS().fit(X, y), method)(*arguments)
 
 
+def test_a_shard_is_no_larger_after_a_spill_to_disk():
+    X, y = friedman(1000)
+    shard = cut_shard(Sample(X, y[:, None], None, None, None), slice(None))
+    back = pickle.loads(pickle.dumps(shard))
+    assert sizeof(back) == sizeof(shard) < 1.01 * (X.nbytes + y.nbytes)
+    np.testing.assert_array_equal(back.metric, np.ones(1000))
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -145,6 +157,15 @@ class TestOnACluster:
         model = MARS(11, 2, penalty, knots=KNOTS).fit(*self.rows)
         expected = MARS(11, 2, knots=KNOTS).fit(self.X, self.y)
         assert done
+        np.testing.assert_allclose(model.predict(self.X), expected.predict(self.X), atol=1e-8)
+        assert tasks_left(client) == 0
+
+    @pytest.mark.parametrize("task_cells", [10**7, 2000], ids=["direct", "scheduled"])
+    def test_small_partitions_are_summed_together(self, client, task_cells, monkeypatch):
+        monkeypatch.setattr("pymars._rows.distributed._TASK_CELLS", task_cells)
+        rows = da.from_array(self.X, (160, -1)), da.from_array(self.y, 160)
+        model = MARS(7, 2, knots=KNOTS).fit(*rows)
+        expected = MARS(7, 2, knots=KNOTS).fit(self.X, self.y)
         np.testing.assert_allclose(model.predict(self.X), expected.predict(self.X), atol=1e-8)
         assert tasks_left(client) == 0
 

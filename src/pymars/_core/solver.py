@@ -52,10 +52,10 @@ def column_norms(matrix: Floats) -> Floats:
 
 def gram_factor(gram: Floats) -> Floats:
     """Upper triangular R with R'R = gram, lifting the diagonal just enough if it is singular."""
-    diagonal = np.diag(gram)
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
     for lift in (0.0, 1e-13, 1e-10, 1e-7, 1e-4):
-        factor, failed = lapack.dpotrf(gram + np.diag(lift * diagonal) if lift else gram)
+        diagonal = gram.diagonal()
+        lifted = gram + np.diag(lift * np.where(diagonal > 0, diagonal, 1.0)) if lift else gram
+        factor, failed = lapack.dpotrf(lifted)
         if not failed:
             return np.asarray(factor)
     raise linalg.LinAlgError("The matrix of sums of squares is not positive definite.")

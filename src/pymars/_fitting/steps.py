@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pymars._core.criterion import Size
 from pymars._fitting.dataset import Dataset
 from pymars._fitting.objective import Fit, Objective
 from pymars._fitting.settings import Settings
@@ -66,14 +67,14 @@ class Stepper:
     def _judge(self, loss: float, dispersion: float | None) -> Judge:
         """GCV after adding terms with some gain. A dispersion of None follows the loss."""
         criterion = self.objective.criterion(_KNOT_PENALTY)
-        size = size_of(self.fit.terms)
+        freedom = size_of(self.fit.terms).freedom
 
         def judge(terms: Terms, gain: float) -> float:
             left = loss - gain
             if dispersion is None and left <= 1e-13 * loss:
                 left = 0.0
             noise = left / criterion.n_samples if dispersion is None else dispersion
-            return criterion(left, noise, size._replace(n_terms=size.n_terms + len(terms)))
+            return criterion(left, noise, Size(len(self.fit.terms) + len(terms), 0, freedom))
 
         return judge
 

@@ -91,7 +91,21 @@ def add_histograms(
         for fan in range(len(fans.hubs)):
             hub, first, stop = values[fans.hubs[fan]], fans.starts[fan], fans.starts[fan + 1]
             n_rows = _fill_lanes(hub, weights, fans.partners[first:stop], scratch)
-            for j in range(len(cells.inputs)):
+            # A lone tile, as in an additive model, waits on memory, so it takes two inputs at once.
+            n_paired = len(cells.inputs) & ~1 if stop == first + 1 and fan >= len(support) else 0
+            for j in range(0, n_paired, 2):
+                column, cell_of = x[cells.inputs[j], low:], bins[j, low:]
+                next_column, next_cell_of = x[cells.inputs[j + 1], low:], bins[j + 1, low:]
+                anchors, histogram = cells.anchors[cells.starts[j] :], out[first, cells.starts[j] :]
+                shift = np.uint64(cells.starts[j + 1] - cells.starts[j])
+                for k in range(n_rows):
+                    i, product = rows[k], load(lanes, k)
+                    cell, next_cell = cell_of[i], next_cell_of[i] + shift
+                    distance = column[i] - anchors[cell]
+                    next_distance = next_column[i] - anchors[next_cell]
+                    add_to_cell(histogram, cell, product, product * distance)
+                    add_to_cell(histogram, next_cell, product, product * next_distance)
+            for j in range(n_paired, len(cells.inputs)):
                 column, cell_of = x[cells.inputs[j], low:high], bins[j, low:high]
                 start = cells.starts[j]
                 anchors, histogram = cells.anchors[start:], out[first, start:]

@@ -62,9 +62,10 @@ def measure_effects(
     functions = []
     for variables, members in group_by_inputs(terms).items():
         own, rows = coefficients[members], [m - 1 for m in members]
-        variance = np.sum(own * (moments.covariance[members][:, members] @ own)) / own.shape[1]
-        whitener = invert_triangle(gram_factor(inverse[rows] @ inverse[rows].T))
-        rise = float(np.sum((whitener.T @ slopes[rows]) ** 2))
+        covariance = moments.covariance.take(members, 0).take(members, 1)
+        variance, part = np.vdot(own, covariance @ own) / own.shape[1], inverse[rows]
+        whitened = invert_triangle(gram_factor(part @ part.T)).T @ slopes[rows]
+        rise = float(np.vdot(whitened, whitened))
         others = [m for m in range(len(terms)) if m not in members]
         functions.append(
             AnovaFunction(variables, math.sqrt(max(variance, 0.0)), gcv_after(rise, others))

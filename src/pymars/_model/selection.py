@@ -13,8 +13,9 @@ from pymars._model.terms import size_of
 def judge(criterion: Criterion, loss: float, dispersion: float, size: Size) -> Quality:
     """The quality of a fit under this criterion."""
     penalty = charge_per_knot(criterion.penalty, size)
-    gcv = replace(criterion, penalty=penalty)(loss, dispersion, size)
-    return Quality(loss, dispersion, gcv, penalty)
+    if callable(criterion.penalty):  # ask it only once
+        criterion = replace(criterion, penalty=penalty)
+    return Quality(loss, dispersion, criterion(loss, dispersion, size), penalty)
 
 
 def best_size(scores: list[float]) -> int:

@@ -1,5 +1,6 @@
 """A term of the model: a product of factors."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -49,7 +50,7 @@ class BasisFunction:
     @property
     def variables(self) -> list[int]:
         """Positions of the columns that the term reads, in the order they entered."""
-        return list(dict.fromkeys(factor.variable for factor in self._factors))
+        return list(dict.fromkeys([factor.variable for factor in self._factors]))
 
     def evaluate(self, X: Any) -> Floats:
         """The term's value on each row of an array or a data frame."""
@@ -95,5 +96,9 @@ INTERCEPT = BasisFunction()
 
 def size_of(terms: Sequence[BasisFunction]) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
-    level_sets = {factor: factor.freedom for term in terms for factor in term._level_sets}
-    return Size(len(terms), sum([term.degree > 1 for term in terms]), sum(level_sets.values()))
+    n_interactions, level_sets = 0, set[LevelSet]()
+    for term in terms:
+        n_interactions += term.degree > 1
+        if term._level_sets:
+            level_sets.update(term._level_sets)
+    return Size(len(terms), n_interactions, math.fsum([factor.freedom for factor in level_sets]))

@@ -21,8 +21,8 @@ from pymars._rows.shard import Shard
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
     n_rows, widest = len(shard.weights), np.diff(cells.starts).max()
-    # Each type compiles the kernels again, so single bytes are kept for rows by the million.
-    narrowest = np.uint8 if n_rows > 60_000 else np.uint16
+    # Each type compiles the kernels again, so single bytes are kept for long tables.
+    narrowest = np.uint8 if n_rows > 40_000 else np.uint16
     dtype = np.promote_types(narrowest, np.min_scalar_type(widest - 1))
     bins = np.zeros((len(cells.inputs), n_rows), dtype)
     assign_bins(shard.x, cells, bins)

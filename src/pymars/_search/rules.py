@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Rules:
     hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
     hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
 
-    @property
+    @cached_property
     def custom_types(self) -> list[type[HingeFunction]]:
         return [kind for kind in self.hinge_types if kind is not HingeFunction]
 
