@@ -65,7 +65,7 @@ def fit_on_cluster(folder):
     """Print the cluster's figures, and return its time."""
     workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
     with (
-        LocalCluster(host="127.0.0.1", dashboard_address=None, **workers) as cluster,
+        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
         Client(cluster) as client,
     ):
         timed_fit(full_search(11), dd.from_map(table, [WARM_UP] * 4))

@@ -78,10 +78,10 @@ class CandidateTable:
             residuals = self._states[parents, RESIDUAL:, self.grid.cells_of(j)]
             self._best[parents, j] = table.score(residuals, rank, price)
 
-    def best(self) -> Proposal | None:
+    def best(self, rss: float = np.inf) -> Proposal | None:
         """The candidate of greatest gain. Ties go to the earliest parent, input and knot."""
         best = self._best[: len(self.parents)]
-        bar = best.max() * (1 - TIE)
+        bar = min(best.max(), rss) * (1 - TIE)  # a gain above the RSS is rounding error
         if not bar > 0:
             return None
         p, j = divmod(int((best >= bar).argmax()), best.shape[1])

@@ -51,7 +51,7 @@ class Search:
         if self._rules.custom_types:
             best = best_custom_split(self.span, self._table, self._rules)
         for _ in range(_MAX_DOUBTS):
-            proposed, sharpness = self._table.best() or (None, 0.0)
+            proposed, sharpness = self._table.best(self.span.rss) or (None, 0.0)
             if proposed is None or (best is not None and proposed.gain * (1 + TIE) < best.gain):
                 break
             level_set = proposed.level_set
