@@ -80,7 +80,7 @@ def pose(table: Table, roles: Roles, task: str | None) -> Problem:
     kind, values = _survey(target, table.source)
     classify, reason = _choose_task(name, kind, values, task)
     table = table.where(~target.isna())
-    rows = table.frame[roles.inputs]
+    rows = table.frame[roles.inputs].copy()  # or pandas 2 warns of writing to a slice
     rows[name] = table.labels(name) if classify else table.numbers(name)
     for name in roles.inputs:
         rows[name] = (
