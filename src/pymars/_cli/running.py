@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     shown: set[str] = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown:
+        # Some libraries' deprecations are UserWarnings too, but the user can do nothing about them.
+        if str(message) not in shown and not isinstance(message, DeprecationWarning):
             shown.add(str(message))
             _say("warning", str(message))
 
