@@ -13,6 +13,8 @@ from pymars._estimators.options import check_options
 from pymars._fitting.settings import Settings
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.terms import BasisFunction
+from pymars._reading.layout import Summary
+from pymars._reading.summary import summarise
 from pymars._search.knots import Spans
 from pymars._table.encoding import Encoding
 
@@ -26,6 +28,10 @@ class EarthMARS(MARS):
     _: KW_ONLY
     output_weights: Sequence[float] | None = None
     bent_features: Mapping[int, float] | None = None  # inputs that need a knot, and their minima
+
+    def summary(self) -> Summary:
+        """As `MARS.summary`, and under that name, since this class is private."""
+        return summarise(self._model, MARS.__name__)
 
     def _settings(self, encoding: Encoding) -> Settings:
         settings = super()._settings(encoding)
