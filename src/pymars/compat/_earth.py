@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pymars._core.arrays import Floats
+from pymars._core.frames import is_frame, kind_of, to_pandas
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._table import vectors
@@ -265,7 +266,9 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
 
     def _matrix(self, X: Any, missing: Any, reset: bool) -> Floats:
         """X as floats with NaN for its gaps. As in py-earth, a vector is one column."""
-        if np.asarray(X).ndim == 1 and (reset or len(self.xlabels_) == 1):
+        if is_frame(X):
+            _require_numbers(to_pandas(X))
+        elif np.asarray(X).ndim == 1 and (reset or len(self.xlabels_) == 1):
             X = np.asarray(X)[:, None]
         matrix = validate_data(
             self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
@@ -293,10 +296,22 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         return ruled_table(["iter", "term", "terms", "mse", "gcv", "rsq", "grsq"], rows)
 
 
+def _require_numbers(frame: pd.DataFrame) -> None:
+    """A cast to floats would read codes as amounts, and dates in whatever unit they are stored."""
+    for name, series in frame.items():
+        if (kind := kind_of(series)) in ("date", "category", "ordered"):
+            held = "dates" if kind == "date" else "text or categories"
+            raise ValueError(
+                f"Column {name!r} holds {held}, but Earth takes only numbers; convert it, or use "
+                "pymars.MARS."
+            )
+
+
 def _responses(y: Any, n_rows: int) -> Floats:
     if y is None:
         raise ValueError("Earth requires y to be passed, but the target y is None.")
-    return np.column_stack([vectors.read_numbers(y, "y", n_rows)])
+    remedy = " For labels, use MARSClassifier."
+    return np.column_stack([vectors.read_numbers(y, "y", n_rows, remedy)])
 
 
 def _row_weights(sample_weight: Any, n_rows: int) -> Floats | None:

@@ -75,7 +75,7 @@ def formula_of(estimator: Any, offset: Offset) -> Formula:
     if not hasattr(type(estimator), "_model"):
         raise TypeError(
             f"model must be a fitted PyMARS estimator; got {type(estimator).__name__}. From a "
-            "pipeline or a search, pass the estimator inside it."
+            "pipeline or a search, pass the estimator inside it; from an Earth, its mars_."
         )
     return _Builder(estimator._model, offset).formula()
 
