@@ -2,13 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-oldest lint docs
 
 demo: .venv/has-package
 	$(BIN)/pymars fit examples/concrete.csv --target compressive_strength --max-degree 2
 
 test: .venv/has-extra-test
 	$(BIN)/pytest -n auto --dist loadfile
+
+# Needs Python 3.11 or 3.12. The test tools have no floors, so they are installed afterwards.
+test-oldest: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct -e ".[dask,onnx]"
+	$(BIN)/uv pip install --quiet --python build/oldest -e ".[test]"
+	build/oldest/bin/pytest
 
 lint: .venv/has-extra-lint
 	$(BIN)/ruff check .
