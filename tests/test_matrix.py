@@ -63,7 +63,7 @@ RESPONSES, CLASSES = ["one response", "two responses"], ["two classes", "three c
 REFUSALS = [
     ([*CLASSIFIERS, "Earth"], [*NAMED_LOSSES, "custom"], TypeError, "argument 'loss'"),
     (["Earth"], ["date"], ValueError, "'date' holds dates.*use pymars.MARS"),
-    (["Earth"], ["text", "ordered", "codes"], ValueError, "'{}' holds text or categories"),
+    (["Earth"], ["text", "ordered"], ValueError, "'{}' holds text"),
     (REGRESSORS, CLASSES, ValueError, "For labels, use MARSClassifier"),
     (CLASSIFIERS, ["one response"], ValueError, "Unknown label type: continuous"),
     (CLASSIFIERS, ["two responses"], ValueError, r"y should be a 1d array.*\(300, 2\)"),
@@ -90,7 +90,7 @@ def problem(kinds, output):
 
 def fit(name, loss, X, y):
     options = ESTIMATORS[name] | LOSSES[loss]
-    if name == "Earth":  # it has no categorical_features, so only a dtype can mark the codes
+    if name == "Earth":  # as in py-earth, codes are amounts whatever their dtype
         marked = X.astype({"codes": "category"}) if "codes" in X else X
         return Earth(**options).fit(marked, y, WEIGHTS)
     marked = ["codes"] if "codes" in X else None
@@ -127,7 +127,7 @@ def check_slopes(model, X, path):
             rise = scores(model, X.assign(**{kind: X[kind] + steps[kind]})) - scores(model, X)
             slope = rise.reshape(len(X), -1) / (1 / 1440 if kind == "date" else steps[kind])
             np.testing.assert_allclose(slopes[:, j], slope, rtol=1e-3, atol=1e-5)
-        elif kind != "boolean":
+        elif kind != "boolean" and not isinstance(model, Earth):
             assert not slopes[:, j].any()
 
 

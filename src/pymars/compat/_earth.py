@@ -297,10 +297,11 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
 
 
 def _require_numbers(frame: pd.DataFrame) -> None:
-    """A cast to floats would read codes as amounts, and dates in whatever unit they are stored."""
+    """As in py-earth, categories that are numbers count as amounts. A date has no one number."""
     for name, series in frame.items():
-        if (kind := kind_of(series)) in ("date", "category", "ordered"):
-            held = "dates" if kind == "date" else "text or categories"
+        values = series.cat.categories.to_series() if series.dtype == "category" else series
+        if (kind := kind_of(values)) in ("date", "category", "ordered"):
+            held = "dates" if kind == "date" else "text"
             raise ValueError(
                 f"Column {name!r} holds {held}, but Earth takes only numbers; convert it, or use "
                 "pymars.MARS."
