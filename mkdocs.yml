@@ -1,5 +1,6 @@
 site_name: PyMARS
 site_description: Multivariate adaptive regression splines for Python
+use_directory_urls: false
 theme:
   name: mkdocs
   highlightjs: false
@@ -12,6 +13,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
+            docstring_section_style: list
             docstring_options:
               warn_missing_types: false
               warn_unknown_params: false

@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
@@ -16,6 +17,7 @@ from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
 from pymars._rows.shard import cut_shard
 from pymars._table.encoding import Sample
 
+INPUTS = list("abcde")
 KNOTS = {j: np.linspace(0.05, 0.95, 19) for j in range(5)}
 
 
@@ -70,12 +72,59 @@ def test_arrays_cut_differently_with_an_offset_and_counts():
     assert model.transform(rows).shape == (3000, len(model.coefficients_))
 
 
-def test_columns_of_parquet_files_stay_in_step(tmp_path):
-    X, y = friedman()
-    dd.from_array(np.column_stack([X, y]), 100, columns=list("abcdey")).to_parquet(tmp_path)
-    frame = dd.read_parquet(tmp_path)
-    model = MARS(5).fit(frame.drop(columns="y"), frame["y"])
-    assert term_ids(model) == term_ids(MARS(5).fit(X, y))
+@pytest.fixture
+def files(tmp_path):
+    """A table, and a frame of it from files that Dask's optimiser merges under a few columns."""
+    X, y = friedman(600)
+    table = pd.DataFrame(X, columns=INPUTS).assign(y=y, shift=X[:, 0], group=np.arange(600) % 7)
+    table = table.assign(**{f"unused{k}": 0.0 for k in range(8)})
+    dd.from_pandas(table, 5).to_parquet(tmp_path, write_index=False)
+    return table, dd.read_parquet(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        lambda table, frame: frame["y"],
+        lambda table, frame: frame["y"].values,
+        lambda table, frame: frame["y"].repartition(npartitions=2),
+        lambda table, frame: table["y"],
+        lambda table, frame: da.from_array(table["y"].to_numpy(), ((10, 0, 300, 190, 100),)),
+    ],
+    ids=["column", "values", "repartitioned", "in memory", "as many other cuts"],
+)
+def test_y_stays_in_step_with_parquet_files(files, response):
+    table, frame = files
+    model = MARS(5).fit(frame[INPUTS], response(table, frame))
+    expected = MARS(5).fit(table[INPUTS], table["y"])
+    np.testing.assert_allclose(model.coefficients_, expected.coefficients_)
+
+
+def test_y_stays_in_step_through_a_shuffle(files):
+    table, frame = files[0], files[1].shuffle("group")
+    model = MARS(5).fit(frame[INPUTS], frame["y"].repartition(npartitions=2))
+    expected = MARS(5).fit(table[INPUTS], table["y"])
+    np.testing.assert_allclose(model.coefficients_, expected.coefficients_)
+
+
+def test_arrays_from_separate_runs_of_a_shuffle_are_refused(files):
+    frame = files[1].shuffle("group")
+    for X in (frame[INPUTS], frame[INPUTS].values):
+        with pytest.raises(ValueError, match="X and y come from separate runs of a shuffle"):
+            MARS(5).fit(X, frame["y"].values)
+
+
+def test_lazy_predictions_line_up_with_their_frame(files):
+    table, frame = files
+    model = MARS(5).fit(table[INPUTS], table["y"], offset=table["shift"])
+    expected = model.predict(table[INPUTS], table["shift"])
+    lazy = model.predict(frame[INPUTS], frame["shift"])
+    np.testing.assert_allclose(frame.assign(p=lazy).compute()["p"], expected)
+    np.testing.assert_allclose((lazy - frame["y"]).compute(), expected - table["y"])
+    with pytest.raises(ValueError, match="offset must be a number, or a column"):
+        model.predict(frame[INPUTS], table["shift"])
+    indexed = dd.from_pandas(table[INPUTS], 3)
+    np.testing.assert_allclose(model.predict(indexed, table["shift"]).compute(), expected)
 
 
 def test_automatic_knots_from_sketches_lose_nothing():

@@ -8,11 +8,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from pymars._core.frames import is_collection
 from pymars._rows.distributed import DaskRows
 from pymars._rows.shard import Shard, cut_shard, shard_slices
 from pymars._rows.tasks import Kept, Sealed, reduce_tasks
 from pymars._table.encoding import MAX_LEVELS, Encoding
+from pymars._table.pieces import is_cut_alike, pieces_alike
 from pymars._table.survey import Chunk, Survey, merge_surveys, read_chunk, take_survey
 
 _MAX_TALLY = 20 * MAX_LEVELS  # levels that a partition reports, so that an identifier stays put
@@ -22,9 +22,8 @@ class Partitions:
     """The arguments of `fit`, cut alike."""
 
     def __init__(self, X: Any, classify: bool, **others: Any) -> None:
-        X = _whole_rows(X)
-        self._classify = classify
-        self._parts = [_pieces(X), *(_pieces_like(X, v, name) for name, v in others.items())]
+        _require_table(X)
+        self._classify, self._parts = classify, pieces_alike(X, **others)
 
     def survey(self, categorical_features: Any) -> Survey:
         tasks = Sealed(_survey, self._classify, categorical_features).over(*self._parts)
@@ -45,19 +44,22 @@ def apply_lazily(method: Callable[..., Any], like: Any, X: Any, offset: Any) -> 
 
     An array gives an array, and a frame a series or a frame with the same index.
     """
-    X = _whole_rows(X)
+    _require_table(X)
     task = Sealed(_apply, method, like)
-    tasks = task.over(_pieces(X), _pieces_like(X, offset, "offset"))
     if isinstance(X, da.Array):
+        tasks = task.over(*pieces_alike(X, offset=offset))
         shapes = [(rows, *like.shape[1:]) for rows in X.chunks[0]]
-        blocks = [
-            da.from_delayed(t, shape, like.dtype) for t, shape in zip(tasks, shapes, strict=True)
-        ]
+        blocks = [da.from_delayed(*pair, like.dtype) for pair in zip(tasks, shapes, strict=True)]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
+    # Dask must know how the result lines up with X, or it would join the two by partition number.
+    meta = task(X._meta, None)
+    if offset is None or np.isscalar(offset) or is_cut_alike(X, offset):
+        return X.map_partitions(task, offset, meta=meta, enforce_metadata=False)
+    if not X.known_divisions:
+        raise ValueError("offset must be a number, or a column of X's own Dask frame.")
     import dask.dataframe as dd
 
-    meta = task(X._meta, None)
-    return dd.from_delayed(tasks, meta=meta, divisions=X.divisions if X.known_divisions else None)
+    return dd.from_delayed(task.over(*pieces_alike(X, offset=offset)), meta, X.divisions)
 
 
 def _apply(method: Callable[..., Any], like: Any, X: Any, offset: Any) -> Any:
@@ -69,41 +71,9 @@ def _apply(method: Callable[..., Any], like: Any, X: Any, offset: Any) -> Any:
     return pd.DataFrame(result, X.index)
 
 
-def _whole_rows(X: Any) -> Any:
-    if not is_collection(X) or X.ndim != 2:
+def _require_table(X: Any) -> None:
+    if X.ndim != 2:
         raise ValueError("With Dask, X must be a Dask frame or a two-dimensional Dask array.")
-    return X.rechunk({1: -1}) if isinstance(X, da.Array) else X
-
-
-def _pieces(collection: Any) -> list[Any]:
-    if isinstance(collection, da.Array):
-        return list(np.ravel(collection.to_delayed()))
-    # The optimiser merges the files under a narrow column, which would put y out of step with X.
-    return list(collection.to_delayed(optimize_graph=False))
-
-
-def _pieces_like(X: Any, values: Any, name: str) -> list[Any]:
-    """`values` in the pieces that X has. Sizes are counted only if the two are cut differently."""
-    if values is None or np.isscalar(values):
-        return [values] * X.npartitions
-    if isinstance(values, da.Array) and values.ndim == 2:
-        values = values.rechunk({1: -1})
-    if is_collection(values) and values.npartitions == X.npartitions:
-        sizes = [part.chunks[0] for part in (X, values) if isinstance(part, da.Array)]
-        if len(sizes) < 2 or sizes[0] == sizes[1] or np.isnan(sizes).any():
-            return _pieces(values)
-    sizes, array = _as_sized_array(X).chunks[0], _as_sized_array(values)
-    if len(array) != sum(sizes):
-        raise ValueError(f"{name} has {len(array)} rows, but X has {sum(sizes)}.")
-    return _pieces(array.rechunk((sizes, *array.shape[1:])))
-
-
-def _as_sized_array(values: Any) -> da.Array:
-    if not is_collection(values):
-        return da.from_array(np.asarray(values), chunks=-1)
-    if not isinstance(values, da.Array):
-        return values.to_dask_array(lengths=True)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
 
 
 def _read(classify: bool, *arguments: Any) -> Chunk:

@@ -54,7 +54,8 @@ class Kept:
 
             for future in futures:
                 self.cleanup.callback(future.release)  # a traceback would otherwise keep it alive
-            wait(futures)  # to learn where they lie
+            with futures[0].client.as_current():
+                wait(futures)  # to learn where they lie
         return Kept((*self.columns, kept), self.cleanup)
 
     def reduce(self, function: Sealed, merge: Merge, most: int, direction: int) -> Any:
@@ -77,12 +78,12 @@ class Kept:
             count = min(len(own), max(threads.get(worker, len(own)), -(-len(own) // most)))
             plan[worker] = [self._call(own[start::count]) for start in range(count)]
         is_brief = all(len(calls) <= threads.get(worker, 0) for worker, calls in plan.items())
-        if is_brief and len(plan) <= _FAN_IN:
+        if is_brief and len(threads) <= _FAN_IN:
             # Scheduling would take about as long as the pass. If a worker or its data has gone, the
             # scheduler knows what to do.
             with suppress(OSError):
-                replies = client.run(_run_here, function, plan, workers=list(plan))
-                if all(reply is not None for reply in replies.values()):
+                replies = client.run(_run_here, function, plan)
+                if all(replies.get(worker) for worker in plan):
                     return merge([result for worker in plan for result in replies[worker]])
         calls = [call for calls in plan.values() for call in calls]
         return self._schedule(function, calls[::direction], merge)
@@ -99,7 +100,7 @@ class Kept:
 
 async def _run_here(function: Sealed, plan: dict[str, list[Call]], dask_worker: Any) -> Any:
     """On a worker: the results of its calls, or None if it lacks something that they read."""
-    calls, data = plan[dask_worker.address], dask_worker.data
+    calls, data = plan.get(dask_worker.address, []), dask_worker.data
     if not all(key in data for call in calls for keys in call for key in keys):
         return None
     run = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, function)
