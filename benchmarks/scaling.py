@@ -40,7 +40,9 @@ def huge(rows=1_000_000):
 
 def threads(rows=100_000):
     x, y = uniform(rows, 20)
-    one, two = (best_seconds(full_search(51, n_jobs=n).fit, x, y) for n in (1, 2))
+    # In turns, so that both meet the same spells of noise.
+    turns = [[seconds(full_search(51, n_jobs=n).fit, x, y) for n in (1, 2)] for _ in range(12)]
+    one, two = np.min(turns, axis=0)
     yield f"{rows:,} x 20, 51 terms, 1 thread", f"{one:.3g} s"
     yield "2 threads", f"{two:.3g} s ({one / two:.2f}x as fast)"
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from problems import friedman, hinge, knots_on
 
@@ -72,11 +73,24 @@ def test_refined_knots_record_the_rss_of_a_fresh_fit(shift):
     X[:, 2] = np.exp(6 * X[:, 2])
     w = np.random.default_rng(0).uniform(0.5, 1.5, len(y))
     model = MARS(25, 2, pruning="none").fit(X, y, w)
+    assert knots_on(model, 0)
     root = np.sqrt(w / w.mean())
     q = np.linalg.qr(model.transform(X) * root[:, None])[0]
     left = (y * root) @ (y * root) - np.cumsum((q.T @ (y * root)) ** 2)
     history = model.forward_history_
     np.testing.assert_allclose(history["rss"], left[history["n_terms"] - 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_responses", [1, 2])
+def test_a_long_messy_table_fits_as_well_as_with_every_knot(n_responses):
+    X, y = friedman(12_000, 6)
+    table = pd.DataFrame(X).add_prefix("x")
+    table["x4"] = pd.cut(table["x4"], 5).astype(str)
+    table = table.mask(np.random.default_rng(1).random(X.shape) < 0.1)
+    y = np.column_stack([y, 9 * np.abs(X[:, 1] - 0.3)])[:, :n_responses]
+    auto, exact = (MARS(21, 2, knots=knots).fit(table, y) for knots in ("auto", "all"))
+    assert auto.stop_reason_.startswith("max_terms")
+    assert auto.score(table, y) > exact.score(table, y) - 0.001
 
 
 @pytest.mark.parametrize("n_rows", [2_000, 5_000, 70_000])
@@ -91,7 +105,7 @@ def test_a_corner_between_two_grid_knots_is_found_exactly(n_rows):
 @pytest.mark.parametrize("gaps", [False, True])
 def test_automatic_knots_find_the_exact_best_first_knot(gaps):
     rng = np.random.default_rng(0)
-    X = rng.random((9000, 2))
+    X = rng.random((30_000, 2))
     y = np.abs(X[:, 0] - 0.377) + 0.05 * rng.normal(size=len(X))
     if gaps:
         X[::7, 0] = np.nan

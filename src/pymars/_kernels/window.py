@@ -86,8 +86,10 @@ def add_window(
             while remaining > 1:
                 cell += (remaining // 2) & sign_mask(knots[cell + remaining // 2 - 1] - value)
                 remaining -= remaining // 2
-            cell = cell if value == value else last + 1
-            scaled, distance = weights[i] * parent[i], value - cells.anchors[cell]
+            cell, distance = (
+                (cell, value - cells.anchors[cell]) if value == value else (last + 1, 0.0)
+            )
+            scaled = weights[i] * parent[i]
             square = scaled * parent[i]
             add_support(support, cell, square, distance, repeats[i], value == knots[cell])
             for tile in range(len(partners)):
