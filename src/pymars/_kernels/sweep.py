@@ -33,7 +33,7 @@ class Scratch(NamedTuple):
     rows: Integers
     cells: Integers
     distances: Floats
-    lanes: Floats  # (most tiles in a fan, BLOCK, 4)
+    lanes: Floats  # (tiles, BLOCK, 4)
 
 
 @kernel(inner=True)
