@@ -63,7 +63,7 @@ class Distribution:
         tail = np.geomspace(1, len(values) / 2, size // 16).astype(int) - 1
         even = reached.searchsorted(np.linspace(0, reached[-1], size))
         kept = np.sort(np.concatenate([tail, even, len(values) - 1 - tail]))
-        tied = kept[~is_last[kept]]
-        kept[~is_last[kept]] = values.searchsorted(values[tied], side="right") - 1
+        tied = ~is_last[kept]
+        kept[tied] = values.searchsorted(values[kept[tied]], side="right") - 1
         kept = kept[np.diff(kept, append=len(values)) > 0]
         return Distribution(values[kept], reached[kept], self.n_missing, exact=False)

@@ -68,15 +68,9 @@ class Kept:
         if not futures:
             calls = [self._call([position]) for position in range(len(self.columns[0]))]
             return self._schedule(function, calls, merge)
-        client, held = futures[0].client, defaultdict(list)
-        holders, threads = client.who_has(futures), client.nthreads()
-        for position, future in enumerate(futures):
-            held[min(holders[future.key], default=None)].append(position)
-        plan = {}
-        for worker, own in held.items():
-            # What no worker holds was lost, and is being computed again.
-            count = min(len(own), max(threads.get(worker, len(own)), -(-len(own) // most)))
-            plan[worker] = [self._call(own[start::count]) for start in range(count)]
+        client = futures[0].client
+        threads = client.nthreads()
+        plan = self._calls_by_worker(client.who_has(futures), threads, most)
         is_brief = all(len(calls) <= threads.get(worker, 0) for worker, calls in plan.items())
         if is_brief and len(threads) <= _FAN_IN:
             # Scheduling would take about as long as the pass. If a worker or its data has gone, the
@@ -87,6 +81,19 @@ class Kept:
                     return merge([result for worker in plan for result in replies[worker]])
         calls = [call for calls in plan.values() for call in calls]
         return self._schedule(function, calls[::direction], merge)
+
+    def _calls_by_worker(
+        self, holders: dict[Any, list[str]], threads: dict[Any, int], most: int
+    ) -> dict[Any, list[Call]]:
+        """Each worker's partitions, in a call for each of its threads, or more to obey `most`."""
+        held, plan = defaultdict(list), {}
+        for position, task in enumerate(self.columns[0]):
+            held[min(holders[task.key], default=None)].append(position)
+        for worker, own in held.items():
+            # What no worker holds was lost, and is being computed again.
+            count = min(len(own), max(threads.get(worker, len(own)), -(-len(own) // most)))
+            plan[worker] = [self._call(own[start::count]) for start in range(count)]
+        return plan
 
     def _call(self, positions: list[int]) -> Call:
         return [[column[position].key for position in positions] for column in self.columns]

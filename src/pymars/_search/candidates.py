@@ -8,6 +8,7 @@ from pymars._core.arrays import Floats
 from pymars._kernels import scores
 from pymars._kernels.cells import COUNT
 from pymars._kernels.scores import RESIDUAL, TIE
+from pymars._kernels.simd import LANES
 from pymars._model.terms import BasisFunction
 from pymars._search.grid import Batch, Grid
 from pymars._search.levels import LevelTable
@@ -42,7 +43,7 @@ class CandidateTable:
     @staticmethod
     def bytes_for(grid: Grid, max_parents: int, max_terms: int, n_targets: int) -> int:
         level_cells = int(grid.sizes[grid.cells.pivots < 0].sum())
-        per_cell, per_level = 8 * (RESIDUAL + n_targets) + 2, 8 * (max_terms + 6)
+        per_cell, per_level = 8 * (RESIDUAL + n_targets) + 2, 8 * (max_terms + 1 + 2 * LANES)
         return max_parents * (grid.n_cells * per_cell + level_cells * per_level)
 
     def admit(self, batch: Batch, p: int, span: Span, support: Floats, products: Floats) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._kernels.levels import score_level_sets
+from pymars._kernels.simd import LANES
 from pymars._model.columns import Column
 from pymars._model.factors import LevelSet
 
@@ -18,7 +19,7 @@ class LevelTable:
         # The last level is the gap, which has no place in an order.
         self._n_ordered = len(column.levels) - 1 if column.kind == "ordered" else 0
         n_cells = len(column.levels) + 1
-        self.support = np.empty((max_parents, n_cells, 8))
+        self.support = np.empty((max_parents, n_cells, 2 * LANES))
         self.projections = np.empty((max_parents, n_cells, max_terms + 1))
         self.endspans = np.full(max_parents, np.inf)  # infinite where the pair is ruled out
         self._chosen = np.zeros((max_parents, n_cells), dtype=bool)

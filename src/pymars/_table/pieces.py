@@ -17,15 +17,16 @@ def pieces_alike(X: Any, **vectors: Any) -> list[list[Any]]:
     own = _pieces(X)
     result, sizes = [own], None
     for name, values in vectors.items():
-        if is_collection(values) and da.Array in (type(X), type(values)):
-            _require_one_order(own[0], _pieces(values)[0], name)
         if values is None or np.isscalar(values):
             result.append([values] * len(own))
-        elif is_cut_alike(X, values):
-            result.append(_pieces(values))
-        else:
+            continue
+        pieces = _pieces(values)
+        if is_collection(values) and da.Array in (type(X), type(values)):
+            _require_one_order(own[0], pieces[0], name)
+        if not is_cut_alike(X, values):
             sizes = sizes or _sizes(X, own)
-            result.append(_recut(values, sizes, name))
+            pieces = _recut(values, pieces, sizes, name)
+        result.append(pieces)
     return result
 
 
@@ -49,6 +50,10 @@ def _require_one_order(piece: Any, other: Any, name: str) -> None:
 
 
 def _pieces(collection: Any) -> list[Any]:
+    """A task for each partition. What is in memory is one piece."""
+    if not is_collection(collection):
+        is_pandas = isinstance(collection, pd.Series | pd.DataFrame)
+        return [collection if is_pandas else np.asarray(collection)]
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
         return list(np.ravel(whole_rows.to_delayed()))
@@ -57,25 +62,21 @@ def _pieces(collection: Any) -> list[Any]:
 
 
 def _sizes(collection: Any, pieces: list[Any]) -> list[int]:
+    if not is_collection(collection):
+        return [len(pieces[0])]
     if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
         return list(collection.chunks[0])
     return list(dask.compute(*map(dask.delayed(len), pieces)))
 
 
-def _recut(values: Any, wanted: list[int], name: str) -> list[Any]:
-    if is_collection(values):
-        pieces = _pieces(values)
-        starts = np.cumsum([0, *_sizes(values, pieces)])
-    else:
-        pieces = [values if isinstance(values, pd.Series | pd.DataFrame) else np.asarray(values)]
-        starts = np.array([0, len(pieces[0])])
+def _recut(values: Any, pieces: list[Any], wanted: list[int], name: str) -> list[Any]:
+    starts = np.cumsum([0, *_sizes(values, pieces)])
     if starts[-1] != sum(wanted):
         raise ValueError(f"{name} has {starts[-1]} rows, but X has {sum(wanted)}.")
-    recut = []
+    recut, cut = [], dask.delayed(_rows) if is_collection(values) else _rows
     for low, high in pairwise(np.cumsum([0, *wanted])):
         first = min(int(starts.searchsorted(low, "right")), len(pieces)) - 1
         sources = pieces[first : max(first + 1, int(starts.searchsorted(high)))]
-        cut = dask.delayed(_rows) if is_collection(values) else _rows
         recut.append(cut(slice(int(low - starts[first]), int(high - starts[first])), *sources))
     return recut
 
