@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import gzip
 import json
 import math
 import os
@@ -14,7 +15,7 @@ from operator import getitem
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures.saved_models import FOLDER, PROBE, fit_all, results, training_data
+from fixtures.saved_models import FOLDER, PROBE, fit_all, readings, results, training_data
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, check_cv
@@ -26,7 +27,7 @@ from pymars._model.records import Tuning
 from pymars._storage import document, values, write_atomically
 from pymars.losses import CustomLoss
 
-FIXTURES = sorted(FOLDER.glob("format_*/*.model.json"))
+FIXTURES = sorted([*FOLDER.glob("format_*/*.model.json"), *FOLDER.glob("format_*/*.pickle.gz")])
 NAMES = [path.name.removesuffix(".model.json") for path in FOLDER.glob("format_1/*.model.json")]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -94,17 +95,24 @@ def test_a_loaded_estimator_is_the_saved_one(name, fitted, reload, path):
     assert path.read_bytes() == content
 
 
+def open_fixture(file):
+    if file.suffix == ".json":
+        return pymars.load(file)
+    return pickle.loads(gzip.decompress(file.read_bytes()))
+
+
 @pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_files_from_earlier_releases_open(file):
-    loaded = pymars.load(file)
-    expected = json.loads(file.with_name(file.name.replace("model", "results")).read_text())
-    found = results(loaded)
-    for name, listed in expected.items():
-        if np.asarray(listed).dtype.kind == "f":  # processors differ in the last bit
-            np.testing.assert_allclose(found[name], listed, rtol=1e-12)
-        else:
-            assert found[name] == listed
+    loaded, name = open_fixture(file), file.name.partition(".")[0]
+    for kind, read, tolerance in (("results", results, 1e-12), ("readings", readings, 1e-8)):
+        found = read(loaded)
+        for key, listed in json.loads(file.with_name(f"{name}.{kind}.json").read_text()).items():
+            if np.asarray(listed).dtype.kind == "f":  # processors differ in the last bits
+                np.testing.assert_allclose(found[key], listed, rtol=tolerance, err_msg=key)
+            else:
+                assert found[key] == listed
     assert "dose" in str(loaded.summary())
+    assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 
 def test_the_fixtures_cover_every_factor_and_record(fitted):
