@@ -159,7 +159,9 @@ def test_an_unseen_level_among_numbered_ones(data, run):
     estimator.save("coded.json")
     Path("new.csv").write_text("x,shop\n5,new\n")
     result = as_frame(run("predict coded.json new.csv", warning="'new'"))
-    assert_allclose(result["prediction"], estimator.predict(pd.DataFrame({"x": [5], "shop": [9]})))
+    with pytest.warns(UserWarning, match="'shop'"):
+        expected = estimator.predict(pd.DataFrame({"x": [5], "shop": [9]}))
+    assert_allclose(result["prediction"], expected)
 
 
 def test_a_model_of_several_responses_from_an_array(data, run):

@@ -48,7 +48,7 @@ def query(request, dialect):
 
 def expected(case):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Missing values in")
+        warnings.filterwarnings("ignore", "Missing values in|.* rare or absent in training")
         return case.expected()
 
 

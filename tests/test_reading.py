@@ -97,6 +97,7 @@ def test_segments_reproduce_the_main_effect(name, column):
     assert_allclose((intercept + slope * np.nan_to_num(x))[inside], model.explain(X)[column])
 
 
+@pytest.mark.filterwarnings("ignore:.* rare or absent in training")
 def test_segments_of_levels_dates_and_several_outputs():
     model, X, _, _ = case("additive")
     X = X.assign(shop=["new", *X["shop"].iloc[1:]])

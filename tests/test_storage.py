@@ -321,8 +321,8 @@ def test_a_truncated_file_is_refused(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    path.write_text('{"format": "pymars", "version": 2, "model": "anything"}')
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    path.write_text('{"format": "pymars", "version": 99, "model": "anything"}')
+    with pytest.raises(ValueError, match=r"version 99.*upgrade"):
         pymars.load(path)
 
 

@@ -44,8 +44,11 @@ def test_an_unseen_level_is_in_no_set_and_is_flagged():
     model = MARS().fit(*eight_levels())
     new = pd.DataFrame({"x": 0.5, "level": ["a", "never seen"]})
     in_sets = [1 in term.variables for term in model.basis_functions_]
-    assert not model.transform(new)[1, in_sets].any()
-    assert_allclose(model.predict(new), 0.5, atol=0.05)
+    with pytest.warns(UserWarning, match="'level'.*'never seen'"):
+        assert not model.transform(new)[1, in_sets].any()
+    with pytest.warns(UserWarning, match="'level'.*'never seen'") as warned:
+        assert_allclose(model.predict(new), 0.5, atol=0.05)
+    assert len(warned) == 1
     assert_array_equal(model.out_of_range(new), [False, True])
 
 

@@ -1,14 +1,11 @@
 """Read from a table what a saved model needs."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymars._cli.tables.names import listed
 from pymars._cli.tables.table import Table
-from pymars._model.columns import Column
 from pymars._model.model import Model
 
 
@@ -33,22 +30,6 @@ def read_offset(table: Table, name: str | None) -> Any:
 def read_inputs(table: Table, model: Model) -> pd.DataFrame:
     """The model's columns in its own order, matched by name."""
     needed, unused = set(needed_names(model)), pd.Series(np.nan, table.frame.index)
-    columns = [_read(table, own) if own.name in needed else unused for own in model.columns]
+    columns = [table.like(own) if own.name in needed else unused for own in model.columns]
     names = [column.name for column in model.columns] if model.named else range(len(columns))
     return pd.concat(columns, axis=1, keys=names)
-
-
-def _read(table: Table, column: Column) -> pd.Series:
-    values = table.like(column)
-    if not column.is_categorical:
-        return values
-    unknown = ~values.isin(column.levels) & values.notna()
-    if unknown.any():
-        warnings.warn(
-            f"Column {column.name!r} has levels that were rare or absent in training, which fall "
-            f"outside every level set: {listed(values[unknown].unique().tolist(), 3)}.",
-            stacklevel=2,
-        )
-    # A model whose levels are numbers refuses text, so a number that it lacks stands in.
-    numbers = [level for level in column.levels if isinstance(level, int | float)]
-    return values.mask(unknown, max(numbers) + 1) if numbers else values

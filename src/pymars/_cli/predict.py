@@ -11,7 +11,7 @@ import pandas as pd
 import pymars
 from pymars._cli import matching, streams
 from pymars._cli.tables.table import Table
-from pymars._table.inputs import plain_level
+from pymars._core.levels import plain_level
 
 # A spreadsheet would run these cells. A signed number, or a sign alone, is harmless.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?$))")

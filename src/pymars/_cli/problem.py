@@ -11,9 +11,8 @@ import pandas as pd
 from pymars._cli import parts
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
-from pymars._core.frames import Kind, kind_of
-from pymars._model.columns import Level
-from pymars._table.inputs import plain_level
+from pymars._core.cells import Kind, kind_of
+from pymars._core.levels import Level, plain_level
 
 _MAX_CLASSES = 100
 _FEW_VALUES = 10

@@ -1,32 +1,13 @@
-"""Columns of any supported table, as pandas series and as numbers."""
+"""Any supported table as a pandas frame, with nothing lost on the way."""
 
-from typing import Any, Literal
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from pymars._core.arrays import Floats
-
-Kind = Literal["number", "boolean", "date", "category", "ordered"]
-
-_DAY = pd.Timedelta(days=1)
-_INFERRED_KINDS: dict[str, Kind] = {
-    "boolean": "boolean",
-    "date": "date",
-    "datetime": "date",
-    "datetime64": "date",
-    "decimal": "number",
-    "empty": "number",
-    "floating": "number",
-    "integer": "number",
-    "integer-na": "number",
-    "mixed-integer-float": "number",
-    "string": "category",
-    "timedelta": "number",
-    "timedelta64": "number",
-}
+from pymars._core.cells import as_numbers, kind_of
 
 
 def is_frame(table: Any) -> bool:
@@ -40,7 +21,7 @@ def is_collection(table: Any) -> bool:
 
 
 def to_pandas(table: Any) -> pd.DataFrame:
-    """A frame or a two-dimensional array as a pandas frame, without needing pyarrow."""
+    """A frame or a two-dimensional array as a pandas frame."""
     if isinstance(table, pd.DataFrame):
         return table
     if not is_frame(table):
@@ -49,28 +30,11 @@ def to_pandas(table: Any) -> pd.DataFrame:
     return pd.DataFrame({name: _pandas_series(frame[name]) for name in frame.columns}, copy=False)
 
 
-def kind_of(series: pd.Series) -> Kind | None:
-    """How a column reads, or None for a mixture or a type that has no reading."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return "ordered" if series.dtype.ordered else "category"
-    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is types.CategoricalDtype.type:
-        return "ordered" if series.dtype.pyarrow_dtype.ordered else "category"
-    inferred = types.infer_dtype(series, skipna=True)
-    if inferred == "mixed":  # NaT among other objects is not skipped
-        inferred = types.infer_dtype(series.dropna())
-    return _INFERRED_KINDS.get(inferred)
-
-
-def as_numbers(series: pd.Series) -> Floats:
-    """Floats with NaN for gaps. Dates are days since 1970-01-01 UTC, and durations are days."""
-    if series.dtype.kind not in "fiub":
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            series = series.astype(object)
-        if kind_of(series) == "date":
-            series = (pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")) / _DAY
-        elif types.infer_dtype(series, skipna=True).startswith("timedelta"):
-            series = pd.to_timedelta(series) / _DAY
-    return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
+def to_series(vector: Any) -> Any:
+    """A series from polars or Arrow as a pandas one. Anything else is returned as it is."""
+    if isinstance(vector, pd.Series) or not nw.dependencies.is_into_series(vector):
+        return vector
+    return _pandas_series(nw.from_native(vector, series_only=True))
 
 
 def numeric_matrix(table: Any) -> Floats:
@@ -93,6 +57,14 @@ def _pandas_series(series: nw.Series[Any]) -> pd.Series:
     dtype = series.dtype
     if isinstance(dtype, nw.Enum):
         return pd.Series(pd.Categorical(series.to_list(), dtype.categories, ordered=True))
-    if dtype.is_numeric() or dtype in (nw.Date, nw.Datetime, nw.Duration):
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return series.to_native().to_pandas()  # which keeps the order of the levels
+    if dtype.is_integer() and series.null_count():
+        # NumPy would hold these as floats, which merge codes above 2^53.
+        return pd.Series(pd.array(series.fill_null(0).to_numpy())).mask(series.is_null().to_numpy())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    if dtype.is_integer() or dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
         return pd.Series(series.to_numpy())
     return pd.Series(series.to_list(), dtype=object)

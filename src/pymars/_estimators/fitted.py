@@ -1,7 +1,7 @@
 """What every estimator can do once fitted. All of it reads the fitted model and nothing else."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from pymars._model.model import Model
 from pymars._model.naming import Names
 from pymars._model.terms import BasisFunction
 from pymars._table import vectors
-from pymars._table.inputs import encode, read_inputs
+from pymars._table.inputs import encode, read_inputs, warn_of_surprises
 
 
 class FittedModel(BaseEstimator):
@@ -45,17 +45,22 @@ class FittedModel(BaseEstimator):
         kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
         self.__dict__ = kept | state
 
-    def _encode(self, X: Any) -> Floats:
-        """X as an encoded table, once its columns are known to be the training ones."""
+    def _encode(self, X: Any, also: Iterable[int] = (), warn: bool = True) -> Floats:
+        """X as an encoded table, of which only the columns in use, and `also`, mean anything."""
         model = self._model
         inputs = read_inputs(X)
         if model.named or isinstance(inputs, pd.DataFrame) or inputs.shape[1] != len(model.columns):
             validate_data(self, inputs, reset=False, skip_check_array=True)
-        return encode(inputs, model.columns)
+        # A custom factor is handed the whole table, and may read any of it.
+        needed = None if model.program.custom else sorted({*model.used, *also})
+        table = encode(inputs, model.columns, needed)
+        if warn:
+            warn_of_surprises(inputs, table, model.columns, model.used)
+        return table
 
-    def _prepare(self, X: Any) -> Floats:
+    def _prepare(self, X: Any, also: Iterable[int] = ()) -> Floats:
         """X as the terms see it."""
-        return self._model.prepare(self._encode(X))
+        return self._model.prepare(self._encode(X, also))
 
     def _offset(self, offset: Any, n_rows: int) -> Floats | None:
         """The offset as a matrix. It is required exactly when training had one."""
@@ -174,4 +179,4 @@ class FittedModel(BaseEstimator):
         Those have, in a column that the model uses, a number outside the training range, a rare or
         unseen level, or a gap where training had none.
         """
-        return np.asarray(self._model.outside(self._encode(X)).any(axis=1))
+        return np.asarray(self._model.outside(self._encode(X, warn=False)).any(axis=1))

@@ -15,6 +15,7 @@ from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, with_options
 from pymars._fitting.losses import Binomial, CustomLoss, Loss, Multinomial
 from pymars._model.model import inverse_link
+from pymars._table import vectors
 from pymars._table.encoding import Encoding
 
 
@@ -37,7 +38,9 @@ class Regressor(RegressorMixin, BaseMARS):
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R² of the predictions, whatever the loss."""
         _require_in_memory(X)
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset)
+        truth = vectors.read_numbers(y, "y", len(predicted))
+        return float(r2_score(truth, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -127,8 +127,9 @@ class MARSCV(_Tuned, Regressor):
 
         Returns lower and upper bounds, (n_samples, 2), with a last axis for several responses.
         """
-        model, prepared = self._model, self._prepare(X)
+        model = self._model
         assert model.intervals is not None
+        prepared = self._prepare(X, model.intervals.used)
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")
         shift = self._offset(offset, len(prepared))

@@ -95,6 +95,6 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
             f"Column {column.name!r} spans {extent:.1e}, whose powers do not fit in floating "
             "point; rescale it."
         )
-    return Column(
-        column.name, column.kind, (), (), tuple(quantiles), seen.n_missing > 0, settings.clip
+    return replace(
+        column, quantiles=tuple(quantiles), has_gaps=seen.n_missing > 0, clipped=settings.clip
     )

@@ -1,19 +1,19 @@
 """What a model remembers about each input."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from pymars._core.frames import Kind
-
-Level = str | int | float | bool | None  # None is the level of the rows that had a gap
+from pymars._core.cells import Content, Kind, Timed
+from pymars._core.levels import Level, other_precision
 
 
 @dataclass(frozen=True)
 class Column:
-    """One input.
+    """One input. Prediction, the command and every exporter read a cell as this says.
 
     In an encoded table a number is itself, a boolean is 0 or 1, a date is days since 1970-01-01
-    UTC, and a gap in any of these is NaN. A category is its position in `levels`, and any other
-    level, rare or unseen, is `len(levels)`.
+    UTC, a duration is days, and a gap in any of these is NaN. A category is its position in
+    `levels`, and any other level, rare or unseen, is `len(levels)`.
     """
 
     name: str
@@ -23,10 +23,27 @@ class Column:
     quantiles: tuple[float, ...] = ()  # of the training values, at 0%, 5%, ..., 100%
     has_gaps: bool = False  # if not, a number missing at prediction is replaced by the median
     clipped: bool = False  # held to [low, high] at prediction
+    timed: Timed | None = None  # if the training cells were dates or durations
+    zone: str | None = None  # of those dates, as `zone_of` gives it
+    merged: tuple[tuple[str, str], ...] = ()  # (spelling, level), where training read two as one
 
     @property
     def is_categorical(self) -> bool:
         return self.kind in ("category", "ordered")
+
+    @cached_property
+    def content(self) -> Content:
+        """What the cells held in training."""
+        if not self.is_categorical:
+            return self.timed or self.kind  # type: ignore[return-value]
+        return self.timed or content_of_levels(self.levels)
+
+    @cached_property
+    def spellings(self) -> tuple[tuple[Level, Level], ...]:
+        """(value, level) for each value that counts as a level without being one."""
+        pairs = {other_precision(level): level for level in self.levels} | dict(self.merged)
+        levels = set(self.levels)
+        return tuple(pair for pair in pairs.items() if pair[0] not in levels)
 
     @property
     def low(self) -> float:
@@ -42,3 +59,8 @@ class Column:
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)
+
+
+def content_of_levels(levels: tuple[Level, ...]) -> Content:
+    first = next((level for level in levels if level is not None), "")
+    return "text" if isinstance(first, str) else "boolean" if isinstance(first, bool) else "number"

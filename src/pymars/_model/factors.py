@@ -8,7 +8,8 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._core.frames import numeric_matrix, to_pandas
-from pymars._model.columns import Level
+from pymars._core.levels import Level, match, other_precision
+from pymars._model.columns import content_of_levels
 
 
 class Factor:
@@ -133,12 +134,9 @@ class LevelSet(Factor):
         return ("LevelSet", self.variable, self.levels)
 
     def evaluate(self, X: Any) -> Floats:
-        values = to_pandas(X).iloc[:, self.variable].astype(object)
-        named = [level for level in self.levels if level is not None]
-        if all(isinstance(level, str) for level in named):
-            values = values.map(str, na_action="ignore")
-        inside = values.isin(named) | (values.isna() & (None in self.levels))
-        return np.asarray(inside, dtype=np.float64)
+        spellings = [(other_precision(level), level) for level in self.levels]
+        series, content = to_pandas(X).iloc[:, self.variable], content_of_levels(self.levels)
+        return np.asarray(match(series, self.levels, content, spellings) < len(self.levels), float)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The fitted model."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -123,6 +124,11 @@ class Intervals:
     n_errors: float  # how many errors those quantiles summarise
     floor: float | None  # the least value that the response can take
 
+    @property
+    def used(self) -> set[int]:
+        """Positions of the model's columns that some spread reads."""
+        return {j for own in self.spreads for j in own.used if j < len(own.columns) - 1}
+
     @staticmethod
     def spread_inputs(prepared: Floats, linear: Floats) -> Floats:
         """A spread reads the model's inputs, then its prediction on the link scale."""
@@ -175,6 +181,15 @@ class Model(Equation):
     def shaped(self, result: Floats) -> Floats:
         """Drop the last axis, that of the outputs, unless the user expects one."""
         return result if self.response.is_matrix else result[..., 0]
+
+    def with_merged(self, merged: Mapping[str, Mapping[str, str]]) -> "Model":
+        """Record, by column, the spellings that were read as another level before fitting."""
+
+        def recorded(column: Column) -> Column:
+            pairs = merged.get(column.name, {}).items()
+            return replace(column, merged=tuple(p for p in pairs if p[1] in column.levels))
+
+        return replace(self, columns=tuple(map(recorded, self.columns)))
 
     def with_timings(self, timings: dict[str, float]) -> "Model":
         return replace(self, training=replace(self.training, timings=timings))

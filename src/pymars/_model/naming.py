@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from pymars._model.columns import Column, Level
+from pymars._core.levels import Level
+from pymars._model.columns import Column
 from pymars._model.factors import (
     CubicHinge,
     Factor,

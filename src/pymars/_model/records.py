@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from pymars._core.arrays import Floats
-from pymars._model.columns import Level
+from pymars._core.levels import Level
 from pymars._model.terms import Terms
 
 Link = Literal["identity", "log", "logit", "softmax"]

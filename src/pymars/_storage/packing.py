@@ -48,6 +48,9 @@ def _column(column: Column) -> schema.Column:
         list(column.quantiles),
         column.has_gaps,
         column.clipped,
+        column.timed,
+        column.zone,
+        list(column.merged),
     )
 
 

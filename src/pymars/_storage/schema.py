@@ -1,4 +1,4 @@
-"""Format version 1.
+"""Format version 2, which also describes version 1: what that lacks has a default.
 
 These structs are a promise: every later release reads what they describe. They mirror the fitted
 model's records without being them, so that those stay free to change.
@@ -6,10 +6,10 @@ model's records without being them, so that those stay free to change.
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 FORMAT = "pymars"
-VERSION = 1
+VERSION = 2
 
 Estimator = Literal[
     "MARS", "MARSClassifier", "SparseMARS", "BoostedMARS", "MARSCV", "MARSClassifierCV"
@@ -46,6 +46,9 @@ class Column(Record):
     quantiles: list[float]
     has_gaps: bool
     clipped: bool
+    timed: Literal["date", "duration"] | None = None
+    zone: str | None = None
+    merged: list[tuple[str, str]] = field(default_factory=list)
 
 
 class _Factor(Record, tag_field="kind"):

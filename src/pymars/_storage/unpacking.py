@@ -93,6 +93,9 @@ def _column(stored: schema.Column) -> Column:
         tuple(quantiles),
         stored.has_gaps,
         stored.clipped,
+        stored.timed,
+        stored.zone,
+        tuple(stored.merged),
     )
     if column.is_categorical:
         fits = levels[-1:] == (None,) and _distinct(levels) and len(shares) == len(levels)

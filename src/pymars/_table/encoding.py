@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pymars._core.arrays import Floats, Integers
-from pymars._model.columns import Column, Level
+from pymars._core.levels import Level
+from pymars._model.columns import Column
 from pymars._table.inputs import encode
 from pymars._table.survey import Chunk, ColumnSurvey, Survey
 from pymars._table.vectors import check_offset
@@ -124,8 +125,9 @@ def _resolve_class_weight(class_weight: Any, classes: list[Any], totals: Floats)
 
 
 def _describe(name: str, survey: ColumnSurvey, frequency: bool) -> Column:
-    if survey.kind not in ("category", "ordered"):
-        return Column(name, survey.kind or "number")
+    column = Column(name, survey.kind or "number", timed=survey.timed, zone=survey.zone)
+    if not column.is_categorical:
+        return column
     counts: dict[Any, float] = {}
     mixed = len({isinstance(level, str) for level in survey.tally if level is not None}) > 1
     for level, sums in survey.tally.items():
@@ -140,7 +142,7 @@ def _describe(name: str, survey: ColumnSurvey, frequency: bool) -> Column:
             _warn_of_stray_text(name, list(counts))
         common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         levels = sorted(level for level in common if counts[level] >= MIN_LEVEL_ROWS)
-    return Column(name, survey.kind, (*levels, None), has_gaps=has_gaps)
+    return replace(column, levels=(*levels, None), has_gaps=has_gaps)
 
 
 def _warn_of_stray_text(name: str, levels: list[str]) -> None:

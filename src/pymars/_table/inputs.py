@@ -1,6 +1,7 @@
 """Read the inputs X: decide what each column is, and encode it as floats."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,10 +9,14 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from pymars._core.arrays import Floats, Integers
-from pymars._core.frames import Kind, as_numbers, is_collection, is_frame, kind_of, to_pandas
-from pymars._model.columns import Column, Level
+from pymars._core.cells import NO_ZONE, Kind, as_numbers, content_of, from_text, kind_of, zone_of
+from pymars._core.frames import is_collection, is_frame, to_pandas
+from pymars._core.levels import levels_of, match
+from pymars._model.columns import Column
 
 Inputs: TypeAlias = pd.DataFrame | Floats
+
+_LEVELS_SHOWN = 3
 
 
 def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
@@ -65,64 +70,95 @@ def column_kind(series: pd.Series, name: str, marked: bool) -> Kind:
     return kind or "number"
 
 
-def factorize(series: pd.Series) -> tuple[Integers, list[Level]]:
-    """Codes and the plain Python values that they stand for, with None for a gap."""
-    codes, found = pd.factorize(series)
-    return np.where(codes < 0, len(found), codes), [*map(plain_level, found), None]
+def encode(
+    inputs: Inputs, columns: Sequence[Column], needed: Collection[int] | None = None
+) -> Floats:
+    """The table as floats, in the way that `Column` describes. Never changes `inputs`.
 
-
-def plain_level(value: Any) -> Level:
-    """A level as text, a boolean or a number. Whole numbers are integers, whatever their type."""
-    if isinstance(value, np.bool_ | np.number | np.str_):
-        value = value.item()
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if isinstance(value, str | bool | int | float) else str(value)
-
-
-def encode(inputs: Inputs, columns: Sequence[Column]) -> Floats:
-    """The table as floats, in the way that `Column` describes. Never changes `inputs`."""
+    A column that is not `needed` is not looked at, so nothing in it can be an error.
+    """
+    positions = range(len(columns)) if needed is None else needed
     if isinstance(inputs, np.ndarray) and not any(column.levels for column in columns):
         table = inputs
     else:
-        table = np.empty(inputs.shape, order="F")
-        for position, column in enumerate(columns):
-            series = column_at(inputs, position)
-            encoder = _codes if column.is_categorical else _matching_numbers
-            table[:, position] = encoder(series, column)
+        table = np.zeros(inputs.shape, order="F")
+        for position in positions:
+            series, column = column_at(inputs, position), columns[position]
+            table[:, position] = (_codes if column.is_categorical else _amounts)(series, column)
     if np.isinf(table).any():
-        name = columns[int(np.isinf(table).any(axis=0).argmax())].name
-        raise ValueError(
-            f"Column {name!r} contains infinity; replace it with a finite number, or with NaN to "
-            "mark it as missing."
-        )
+        for position in (j for j in positions if np.isinf(table[:, j]).any()):
+            raise ValueError(
+                f"Column {columns[position].name!r} contains infinity; replace it with a finite "
+                "number, or with NaN to mark it as missing."
+            )
     return table
 
 
-def _codes(series: pd.Series, column: Column) -> Floats:
-    codes, found = factorize(series)
-    known = [level for level in column.levels if level is not None]
-    if known and all(isinstance(level, str) for level in known):
-        found = [None if level is None else str(level) for level in found]
-    elif known and any(isinstance(level, str) for level in found):
-        raise ValueError(
-            f"Column {column.name!r} holds text, but its levels were numbers or booleans in "
-            "training; convert it to the same type."
+def warn_of_surprises(
+    inputs: Inputs, table: Floats, columns: Sequence[Column], used: Iterable[int]
+) -> None:
+    """Say where new rows, encoded as `table`, can only be read by a guess."""
+    for position in used:
+        column = columns[position]
+        if column.zone is not None:
+            _compare_zones(zone_of(column_at(inputs, position)), column)
+        if column.is_categorical:
+            codes, gap = table[:, position], len(column.levels) - 1
+            unknown = codes > gap if column.has_gaps else codes >= gap
+            if unknown.any():
+                _warn_of_levels(column_at(inputs, position)[unknown], column)
+
+
+def _compare_zones(zone: str | None, column: Column) -> None:
+    if zone is not None and (zone == NO_ZONE) != (column.zone == NO_ZONE):
+        then, now = (
+            f"the time zone {own}" if own else "no time zone" for own in (column.zone, zone)
         )
-    positions = {level: position for position, level in enumerate(column.levels)}
-    return np.array([positions.get(level, len(positions)) for level in found], dtype=float)[codes]
+        warnings.warn(
+            f"Column {column.name!r} had {then} in training, but has {now} here. Times with no "
+            "zone were read as UTC, so they may be some hours off; give both the same form.",
+            stacklevel=3,
+        )
 
 
-def _matching_numbers(series: pd.Series, column: Column) -> Floats:
-    if column.kind == "date" and kind_of(series) != "date" and series.notna().any():
-        try:
-            series = pd.to_datetime(series.astype("string"), format="ISO8601", utc=True)
-        except ValueError as error:
+def _warn_of_levels(unknown: pd.Series, column: Column) -> None:
+    codes, levels = levels_of(unknown)
+    found = [levels[code] for code in pd.unique(codes)]
+    shown = ", ".join("a gap" if level is None else repr(level) for level in found[:_LEVELS_SHOWN])
+    more = f" and {len(found) - _LEVELS_SHOWN:,} more" if len(found) > _LEVELS_SHOWN else ""
+    warnings.warn(
+        f"Column {column.name!r} has levels that were rare or absent in training, which fall "
+        f"outside every level set: {shown}{more}.",
+        stacklevel=3,
+    )
+
+
+def _codes(series: pd.Series, column: Column) -> Integers:
+    codes = match(series, column.levels, column.content, column.spellings)
+    if column.content in ("number", "boolean"):
+        written = {f"{level}{end}".lower() for level in column.levels[:-1] for end in ("", ".0")}
+        for cell in series[codes == len(column.levels)].unique():
+            if isinstance(cell, str) and cell.strip().lower() in written:
+                raise ValueError(
+                    f"Column {column.name!r} holds text such as {cell!r}, but its levels were "
+                    "numbers or booleans in training; convert it to the same type."
+                )
+    return codes
+
+
+def _amounts(series: pd.Series, column: Column) -> Floats:
+    if series.dtype.kind in "fiub" and column.kind != "date":
+        return as_numbers(series)
+    content = content_of(series)
+    if column.kind == "date" and content != "date":
+        gaps = series.isna() | series.isin(["", "NaT"])
+        series = from_text(series, "date")
+        if (series.isna() & ~gaps).any():
             raise ValueError(
                 f"Column {column.name!r} held dates in training; pass dates, or text such as "
                 "2024-03-31."
-            ) from error
-    elif column.kind != "date" and series.dtype.kind == "M":
+            )
+    elif column.kind != "date" and content == "date" and series.notna().any():
         raise ValueError(f"Column {column.name!r} holds dates, but held numbers in training.")
     return _numbers(series, column.name)
 

@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from pymars._core.arrays import Flags, Floats
-from pymars._core.frames import Kind
-from pymars._model.columns import Level
+from pymars._core.cells import NO_ZONE, Kind, Timed, content_of, zone_of
+from pymars._core.levels import Level, levels_of, named
 from pymars._table import vectors
 from pymars._table.inputs import (
     Inputs,
     column_at,
     column_kind,
     column_names,
-    factorize,
-    plain_level,
     read_inputs,
 )
 from pymars._table.references import positions_of
@@ -74,6 +72,8 @@ class ColumnSurvey:
     tally: Tally = field(default_factory=dict)
     order: tuple[Level, ...] = ()  # of an ordered category
     marked: bool = False
+    timed: Timed | None = None
+    zone: str | None = None
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Survey:
 
 
 def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
-    names, named = column_names(chunk.inputs)
+    names, is_named = column_names(chunk.inputs)
     marked = positions_of(categorical_features, names, "categorical_features")
     weights = chunk.weights
     columns = [
@@ -108,7 +108,7 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
         classes = _tally(codes, labels.tolist(), weights)
     return Survey(
         names,
-        named,
+        is_named,
         columns,
         chunk.response_names,
         chunk.y.ndim == 2,
@@ -138,7 +138,13 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
                     f"Column {name!r} is a {column.kind} in one partition and a {addition.kind} "
                     "in another; give it one type."
                 )
-            column.kind = column.kind or addition.kind
+            if {column.zone, addition.zone} - {None} > {NO_ZONE}:
+                raise ValueError(
+                    f"Column {name!r} has a time zone in one partition and none in another; give "
+                    "it one type."
+                )
+            column.kind, column.timed = column.kind or addition.kind, column.timed or addition.timed
+            column.zone = addition.zone if column.zone is None else column.zone
             column.order = max(column.order, addition.order, key=len)
             _add_tally(column.tally, addition.tally)
     return whole
@@ -147,22 +153,29 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
 def _survey_column(
     series: pd.Series, name: str, marked: bool, weights: Floats | None
 ) -> ColumnSurvey:
-    kind = column_kind(series, name, marked)
-    empty = series.dtype.kind == "O" and kind != "ordered" and not marked and series.isna().all()
-    if kind not in ("category", "ordered") and not empty:
-        return ColumnSurvey(kind)
-    order = series.astype("category").cat.categories if kind == "ordered" else ()
-    return ColumnSurvey(
-        None if empty else kind,
-        _tally(*factorize(series), weights),
-        tuple(map(plain_level, order)),
-        marked or isinstance(series.dtype, pd.CategoricalDtype),
-    )
+    kind, content = column_kind(series, name, marked), content_of(series)
+    survey = ColumnSurvey(kind, marked=marked or isinstance(series.dtype, pd.CategoricalDtype))
+    if content == "date":
+        survey.timed, survey.zone = content, zone_of(series)
+    elif content == "duration":
+        survey.timed = content
+    if series.dtype.kind == "O" and kind != "ordered" and not marked and series.isna().all():
+        survey.kind = None
+    if survey.kind in ("category", "ordered", None):
+        survey.tally = _tally(*levels_of(series), weights)
+    if kind == "ordered":
+        order = series.astype("category").cat.categories.to_series()
+        survey.order = tuple(dict.fromkeys(named(order)))
+    return survey
 
 
 def _tally(codes: NDArray[Any], values: list[Any], weights: Floats | None) -> Tally:
     sums = np.column_stack([np.bincount(codes, w, len(values)) for w in (None, weights)])
-    return {value: row for value, row in zip(values, sums.astype(float), strict=True) if row[0]}
+    tally: Tally = {}
+    for value, row in zip(values, sums.astype(float), strict=True):
+        if row[0]:
+            tally[value] = tally[value] + row if value in tally else row
+    return tally
 
 
 def _add_tally(total: Tally, addition: Tally) -> None:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_collection, is_frame, to_pandas
+from pymars._core.cells import as_numbers, content_of
+from pymars._core.frames import is_collection, is_frame, to_pandas, to_series
 
 
 def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
@@ -20,19 +21,19 @@ def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
 
 
 def read_numbers(values: Any, name: str, n_rows: int, remedy: str = "") -> Floats:
-    """A vector or matrix of floats with `n_rows` rows."""
+    """A vector or matrix of floats with `n_rows` rows. Durations are days, as in X."""
     values = _in_memory(values, name)
-    if isinstance(values, pd.Series | pd.DataFrame):
-        values = values.to_numpy(na_value=np.nan) if values.isna().any(axis=None) else values
-    array = np.asarray(values)
-    if array.dtype.kind in "cM":
+    array = values if isinstance(values, pd.Series | pd.DataFrame) else np.asarray(values)
+    _require_rows(array, name, n_rows)
+    if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
+        return array.astype(np.float64, copy=False)
+    columns = [series for _, series in pd.DataFrame(array).items()]
+    if any(series.dtype.kind == "c" or content_of(series) == "date" for series in columns):
         raise ValueError(f"{name} must hold real numbers. Complex data not supported, nor dates.")
     try:
-        array = array.astype(np.float64, copy=False)
+        return np.column_stack([*map(as_numbers, columns)]).reshape(array.shape)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, but: {error}.{remedy}") from None
-    _require_rows(array, name, n_rows)
-    return array
 
 
 def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
@@ -80,10 +81,10 @@ def require_finite(values: Floats, name: str) -> None:
 def _in_memory(values: Any, name: str) -> Any:
     if is_collection(values):
         raise TypeError(f"{name} is a Dask collection, so X must be one too; or compute {name}.")
-    return to_pandas(values) if is_frame(values) else values
+    return to_pandas(values) if is_frame(values) else to_series(values)
 
 
-def _require_rows(array: NDArray[Any], name: str, n_rows: int) -> None:
+def _require_rows(array: Any, name: str, n_rows: int) -> None:
     if array.ndim not in (1, 2) or len(array) != n_rows or 0 in array.shape[1:]:
         raise ValueError(
             f"{name} must have one entry for each of the {n_rows} rows of X; got shape "

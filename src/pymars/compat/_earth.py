@@ -12,7 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_frame, kind_of, to_pandas
+from pymars._core.cells import kind_of
+from pymars._core.frames import is_frame, to_pandas
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._table import vectors

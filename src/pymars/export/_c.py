@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pymars._model.columns import Column, Level
+from pymars._core.levels import Level
+from pymars._model.columns import Column
 from pymars.export._expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul

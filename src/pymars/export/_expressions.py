@@ -7,7 +7,7 @@ holds. The arithmetic above them never meets a gap, so it means the same in ever
 from dataclasses import dataclass
 from typing import Literal
 
-from pymars._model.columns import Level
+from pymars._core.levels import Level
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any, ClassVar
 
-from pymars._model.columns import Level
+from pymars._core.levels import Level
 from pymars._model.naming import Names
 from pymars.export._expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
 from pymars.export._formula import Formula, Offset, formula_of

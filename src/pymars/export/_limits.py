@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from pymars._model.columns import Column, Level
+from pymars._core.levels import Level
+from pymars._model.columns import Column
 from pymars.export._expressions import Member
 
 DOUBLE_INTEGERS = 2**53

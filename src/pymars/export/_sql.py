@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pymars._model.columns import Level
+from pymars._core.levels import Level
 from pymars.export._expressions import Gap, Member, Number, Read, Step, Winner
 from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text, unique
 from pymars.export._limits import require_no_nul

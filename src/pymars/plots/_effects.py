@@ -49,7 +49,7 @@ def effect(estimator: Any, column: str | int, X: Any = None, *, ax: Axes | None 
     ax : Axes, optional
     """
     model, variable = model_of(estimator), estimator._position(column, "column")
-    table = None if X is None else estimator._encode(X)
+    table = None if X is None else estimator._encode(X, [variable], warn=False)
     equation, ax = main_effect(model, variable), styled(ax)
     scale = Scale(model.columns[variable], knots_of(model, variable))
     curves = along(equation, variable, scale.values).T
@@ -95,7 +95,8 @@ def interaction(
     pair = (estimator._position(first, "first"), estimator._position(second, "second"))
     if pair[0] == pair[1]:
         raise ValueError(f"first and second must be different inputs; both are {first!r}.")
-    k, table = output_position(model, output), None if X is None else estimator._encode(X)
+    k = output_position(model, output)
+    table = None if X is None else estimator._encode(X, pair, warn=False)
     members = [
         m
         for m, term in enumerate(model.terms)

@@ -76,7 +76,7 @@ def reasons(
         The response or class to show. The default is the first response, or the likeliest class.
     ax : Axes, optional
     """
-    model, table = model_of(estimator), estimator._encode(X)
+    model, table = model_of(estimator), estimator._encode(X, warn=False)
     if not (isinstance(row, Integral) and -len(table) <= row < len(table)):
         raise ValueError(f"row must be a position among the {len(table)} rows of X; got {row!r}.")
     shift = estimator._offset(offset, len(table))

@@ -14,8 +14,7 @@ from pymars._cli.tables.dates import read_date
 from pymars._cli.tables.names import listed, loose, tidy
 from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation
 from pymars._cli.tables.numbers import Number, are_plain, read_number
-from pymars._model.columns import Level
-from pymars._table.inputs import plain_level
+from pymars._core.levels import Level, plain_level
 
 _GAPS = {"", "na", "n/a", "nan", "null", "<na>", "#n/a"}
 # Among categories these may well be levels, but among numbers or dates they mean "no value".

@@ -10,7 +10,7 @@ import pandas as pd
 from pymars._cli.tables import names
 from pymars._cli.tables.cells import Cells
 from pymars._cli.tables.notation import CellError, Notation
-from pymars._core.frames import kind_of
+from pymars._core.cells import kind_of
 from pymars._model.columns import Column
 
 
