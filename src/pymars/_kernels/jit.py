@@ -4,7 +4,9 @@ A kernel writes only into arrays that it is given. Numba then counts no referenc
 slices free and nearly halves the time to compile.
 """
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +15,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Free to reorder sums, so that they vectorise. NaN and infinity still behave.
 _REORDER = {"reassoc", "contract", "nsz"}
+
+# Numba's cache looks only at a kernel's own file, though what it stores includes the callees. With
+# this in every name, no kernel compiled from other sources is ever found, or even opened.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
 
 
 def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function], Function]:
@@ -27,6 +35,7 @@ def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function]
     }
 
     def compile(function: Function) -> Function:
+        function.__qualname__ += f"_{_SOURCES}"
         try:
             return cast(Function, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # no folder is writable, so each process compiles for itself
