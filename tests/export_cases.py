@@ -137,6 +137,19 @@ def coded_levels():
 
 
 @case
+def dates_as_levels_and_merged_spellings():
+    steps = np.arange(N_NEW)
+    day = pd.Timestamp("1969-12-31") + pd.to_timedelta(steps % 3 * 25, unit="h")
+    X = pd.DataFrame({"day": day.where(steps > 3), "side": np.where(steps % 2, "north", "south")})
+    y = steps % 3 * (steps > 3) + 5 * (steps < 4) + 7 * (steps % 2)
+    model = MARS(penalty=0, categorical_features=["day"]).fit(X, y)
+    model._adopt(model._model.with_merged({"side": {"North": "north", "SOUTH": "south"}}))
+    X.loc[4:5, "side"] = ["SOUTH", "North"]
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
+    return Case(model, X)
+
+
+@case
 def awkward_text():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.normal(size=2 * len(AWKWARD)) for name in AWKWARD})

@@ -178,7 +178,7 @@ def run_calc(cases, folder):
     translate = pytest.importorskip("openpyxl.formula.translate").Translator
     book = openpyxl.Workbook()
     for title, (case, names) in cases.items():
-        sheet, width = book.create_sheet(title), case.rows.shape[1]
+        sheet, width = book.create_sheet(title[:31]), case.rows.shape[1]
         formulas = [export.to_excel(case.model, output=name, **case.options) for name in names]
         formulas = [translate(formula, "A2") for formula in formulas]
         for i, row in enumerate(cells(case.rows), 2):
@@ -194,7 +194,7 @@ def run_calc(cases, folder):
     book = openpyxl.load_workbook(folder / "done" / "book.xlsx", data_only=True)
     return {
         title: pd.DataFrame(
-            book[title].iter_rows(min_row=2, min_col=case.rows.shape[1] + 1, values_only=True),
+            book[title[:31]].iter_rows(min_row=2, min_col=case.rows.shape[1] + 1, values_only=True),
             columns=names,
         )
         for title, (case, names) in cases.items()

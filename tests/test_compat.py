@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import pymars
-from pymars.compat import Earth
+from pymars.compat import Earth, export
 
 rng = np.random.default_rng(0)
 X = rng.uniform(size=(300, 4))
@@ -214,3 +215,60 @@ def test_scikit_learn_checks():
         "check_sample_weight_equivalence_on_dense_data": "py-earth's weights are not counts",
     }
     check_estimator(Earth(max_terms=7), expected_failed_checks=differences, on_skip=None)
+
+
+def test_traces_hold_each_iteration():
+    assert Earth().forward_trace() is None
+    model = Earth(max_degree=2).fit(X, y)
+    forward, pruning = model.forward_trace(), model.pruning_trace()
+    assert (forward.mse(0), forward.rsq(0)) == pytest.approx((y.var(), 0))
+    assert forward[len(forward) - 1].get_size() == len(pruning) == len(model.basis_)
+    chosen = pruning.get_selected()
+    found = [score(chosen) for score in (pruning.mse, pruning.gcv, pruning.rsq, pruning.grsq)]
+    assert found == pytest.approx([model.mse_, model.gcv_, model.rsq_, model.grsq_])
+    assert str(forward) in model.trace()
+    assert Earth(enable_pruning=False).fit(X, y).pruning_trace() is None
+
+
+def test_score_samples_penalty_and_equality():
+    model = Earth(penalty=2).fit(X, Y)
+    assert_allclose(model.score_samples(X, Y), 1 - (Y - model.predict(X)) ** 2 / Y**2)
+    assert (model.get_penalty(), Earth().get_penalty()) == (2, 3)
+    assert model == pickle.loads(pickle.dumps(model)) == Earth(penalty=2).fit(X, Y)
+    assert model not in [Earth(penalty=2), Earth(penalty=2).fit(X, 2 * Y), "Earth"]
+    assert model in {model}
+
+
+def test_integer_labels_come_before_positions():
+    frame = pd.DataFrame(X, columns=[3, 2, 1, 0])
+    model = Earth().fit(frame, y, linvars=[3])
+    assert model.xlabels_ == ["3", "2", "1", "0"]
+    assert not any(term.has_knot() for term in model.basis_ if term.get_variable() == 0)
+    assert_array_equal(model.predict_deriv(frame, 2), model.predict_deriv(frame)[:, [1]])
+    with pytest.raises(ValueError, match="in the order"):
+        model.predict(frame[[0, 1, 2, 3]])
+
+
+@pytest.mark.parametrize(("options", "truth"), [({}, y), ({"smooth": True}, Y)])
+def test_py_earths_exports_predict(options, truth):
+    model = Earth(max_terms=9, max_degree=2, **options).fit(X, truth)
+    expected, module = model.predict(X[:20]), {}
+    assert_allclose(export.export_python_function(model)(X[:20]), expected)
+    exec(export.export_python_string(model, "predict"), module)
+    assert_allclose(list(module["predict"](X[:20])), expected)
+
+    def evaluate(expressions, names):
+        function = sympy.lambdify(sympy.symbols(names), expressions, "math")
+        return [function(*row) for row in X[:20]]
+
+    assert_allclose(evaluate(export.export_sympy(model, list("abcd")), "a:d"), expected)
+    terms = export.export_sympy_term_expressions(model)
+    assert_allclose(evaluate(terms, "x:4"), model.transform(X[:20]), atol=1e-14)
+
+
+def test_sympy_export_with_gaps():
+    gappy = np.where(np.arange(300)[:, None] % 5 == np.arange(4), np.nan, X)
+    model = Earth(max_terms=9, allow_missing=True).fit(gappy, y)
+    helpers = {"Missing": np.isnan, "NaNProtect": np.nan_to_num}
+    function = sympy.lambdify(sympy.symbols("x:4"), export.export_sympy(model), [helpers, "math"])
+    assert_allclose([function(*row) for row in gappy[:20]], model.predict(gappy[:20]))

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,8 @@ from export_runners import (
 
 from pymars import MARS, export
 
+DIALECTS = ["duckdb", "sqlite", "postgresql"]
+
 
 @pytest.fixture(params=CASES)
 def case(request):
@@ -35,7 +39,7 @@ def postgresql():
         yield query
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgresql"])
+@pytest.fixture(params=DIALECTS)
 def dialect(request):
     return request.param
 
@@ -158,3 +162,78 @@ def test_python_reads_any_kind_of_date(by_date):
     with pytest.warns(UserWarning, match="training median"):
         (filled,) = by_date.predict(pd.DataFrame({"day": [pd.NaT]}))
     assert predict([None]) == predict([pd.NaT]) == predict([pd.NA]) == pytest.approx(filled)
+
+
+def levels_model(levels):
+    """Each level has its own prediction."""
+    X = pd.DataFrame({"c": levels * 4})
+    model = MARS(penalty=0, categorical_features=["c"]).fit(X, [*range(len(levels))] * 4)
+    np.testing.assert_allclose(model.predict(X)[: len(levels)], range(len(levels)), atol=1e-9)
+    return model
+
+
+CASELESS = """CREATE COLLATION pg_temp.caseless
+    (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"""
+DAYS = [date(2024, 1, day) for day in (1, 2, 3)]
+SPANS = [timedelta(hours=hours) for hours in (1.5, 9, 36)]
+STORED = {  # the engine, the column's type, the levels in training, and the cells
+    "padded": ("postgresql", "CHAR(4)", ["a   ", "bb  ", "cccc"], ["a", "bb", "cccc"]),
+    "trimmed": ("postgresql", "CHAR(4)", ["a", "bb", "cccc"], ["a", "bb", "cccc"]),
+    "trailing blank": ("postgresql", "TEXT", ["a", "a ", ""], ["a", "a ", ""]),
+    "real": ("postgresql", "REAL", [0.1, 0.2, 0.3], [0.1, 0.2, 0.3]),
+    "single": ("duckdb", "FLOAT", [0.1, 0.2, 0.3], [0.1, 0.2, 0.3]),
+    "widened": ("sqlite", "REAL", np.float32([0.1, 0.2, 0.3]).tolist(), [0.1, 0.2, 0.3]),
+    "icu": ("postgresql", "TEXT COLLATE pg_temp.caseless", ["a", "A", "b"], ["a", "A", "b"]),
+    "nocase": ("sqlite", "TEXT COLLATE NOCASE", ["a", "A", "b"], ["a", "A", "b"]),
+    "rtrim": ("sqlite", "TEXT COLLATE RTRIM", ["a", "a ", "b"], ["a", "a ", "b"]),
+    "collated": ("duckdb", "TEXT COLLATE NOCASE", ["a", "A", "b"], ["a", "A", "b"]),
+    "words": ("sqlite", "TEXT", [False, True], ["False", "True"]),
+    "codes as text": ("sqlite", "TEXT", [1, 2**60, 2**60 + 1], ["1.0", 2**60, 2**60 + 1]),
+    **{f"dates in {name}": (name, "DATE", DAYS, DAYS) for name in DIALECTS},
+    **{f"times in {name}": (name, "TIMESTAMP", DAYS, pd.to_datetime(DAYS)) for name in DIALECTS},
+    **{
+        f"intervals in {name}": (name, "INTERVAL", SPANS, pd.to_timedelta(SPANS))
+        for name in DIALECTS
+    },
+    **{f"days in {name}": (name, "FLOAT8", SPANS, [0.0625, 0.375, 1.5]) for name in DIALECTS},
+    **{
+        f"clocks in {name}": (name, "TIME", SPANS[:2], ["01:30:00", "09:00:00"])
+        for name in DIALECTS
+    },
+}
+
+
+@pytest.mark.parametrize(("dialect", "kind", "levels", "cells"), STORED.values(), ids=STORED)
+def test_sql_finds_a_level_however_it_is_stored(dialect, kind, levels, cells, query):
+    rows = ", ".join(f"('{cell}')" for cell in cells)
+    script = CASELESS * ("caseless" in kind)
+    script += f"CREATE TEMPORARY TABLE data (c {kind}); INSERT INTO data VALUES {rows};"
+    result = query(script, export.to_sql(levels_model(levels), "data", dialect))
+    np.testing.assert_allclose(result.prediction, range(len(levels)), atol=1e-9)
+
+
+def test_sqlite_reads_booleans_that_were_imported_as_words():
+    model = MARS().fit(pd.DataFrame({"on": [False, True] * 9}), [0, 1] * 9)
+    script = "CREATE TABLE data ([on]); INSERT INTO data VALUES ('True'), ('false'), ('t'), (1);"
+    result = query_sqlite(script, export.to_sql(model, "data", "sqlite"))
+    np.testing.assert_allclose(result.prediction, [1, 0, 1, 1], atol=1e-9)
+
+
+def test_python_finds_a_level_whatever_type_carries_it():
+    cases = [
+        (DAYS, [pd.Timestamp("2024-01-01"), "2024-01-02", np.datetime64("2024-01-03")]),
+        (SPANS, [time(1, 30), np.timedelta64(9, "h"), 1.5]),
+        ([0.1, 0.2, 0.3], [np.float32(0.1), Decimal("0.20"), "0.3"]),
+        ([2**60, 2**60 + 1, 1], [np.int64(2**60), str(2**60 + 1), 1.0]),
+    ]
+    for levels, cells in cases:
+        predict = load_python(export.to_python(levels_model(levels)))["predict"]
+        assert [predict([cell]) for cell in cells] == pytest.approx([0, 1, 2], abs=1e-9)
+
+
+def test_python_warns_of_a_time_without_the_training_zone():
+    X = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=60, tz="Asia/Tokyo")})
+    predict = load_python(export.to_python(MARS().fit(X, range(60))))["predict"]
+    assert predict([X.t[7]]) == pytest.approx(7)
+    with pytest.warns(UserWarning, match="no time zone"):
+        predict(["2024-01-08"])

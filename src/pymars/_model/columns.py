@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pymars._core.cells import Content, Kind, Timed
-from pymars._core.levels import Level, other_precision
+from pymars._core.levels import Level, milliseconds, other_precision
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Column:
         pairs = {other_precision(level): level for level in self.levels} | dict(self.merged)
         levels = set(self.levels)
         return tuple(pair for pair in pairs.items() if pair[0] not in levels)
+
+    def values_matching(self, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+        """The values that count as one of these levels. Times are whole milliseconds."""
+        if self.timed:
+            return tuple(milliseconds(levels, self.timed))
+        return (*levels, *(value for value, level in self.spellings if level in levels))
 
     @property
     def low(self) -> float:

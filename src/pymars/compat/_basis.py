@@ -58,6 +58,7 @@ class Basis(list[Term]):
         basis = cls()
         for position, grown in enumerate(path.pool[: len(path.subsets)]):
             function = grown if position in pruned else next(kept)
+            function.seal()
             basis.append(Term(function, _name(function, labels), position in pruned))
         return basis
 

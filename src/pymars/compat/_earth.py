@@ -19,8 +19,8 @@ from pymars._estimators.mars import MARS
 from pymars._table import vectors
 from pymars._table.references import position_of, positions_of
 from pymars.compat._basis import Basis
-from pymars.compat._options import translate
-from pymars.compat._tables import ruled_table
+from pymars.compat._options import PENALTY, translate
+from pymars.compat._records import Record, gain, ruled_table
 
 _IMPORTANCES = {"gcv": "gcv_importance", "rss": "rss_importance", "nb_subsets": "subset_counts"}
 
@@ -117,18 +117,19 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
             The cells to treat as missing, besides those that are NaN.
         xlabels : list of str, optional
             Names for the columns. The default is a data frame's own, or x0, x1, ...
-        linvars : list of names or positions, optional
-            Columns that get no knots.
+        linvars : list of labels or positions, optional
+            Columns that get no knots. A number is a label if there is one, and else a position.
         """
         criteria = self._criteria()
         matrix = self._matrix(X, missing, reset=True)
-        labels = self._labels(xlabels, matrix.shape[1])
+        given = list(X.columns) if xlabels is None and isinstance(X, pd.DataFrame) else xlabels
+        labels = self._labels(given, matrix.shape[1])
         responses = _responses(y, len(matrix))
         weights = _row_weights(sample_weight, len(matrix))
         mars = translate(
             self.get_params(),
             matrix if weights is None else matrix[weights > 0],
-            positions_of(linvars, labels, "linvars"),
+            positions_of(_by_label(linvars, labels), labels, "linvars"),
             _output_weights(output_weight, responses.shape[1]),
         )
         mars.fit(pd.DataFrame(matrix, columns=labels), _squeezed(responses), weights)
@@ -154,7 +155,7 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         slopes = np.atleast_3d(self.mars_.predict_deriv(frame))
         if variables is None:
             return slopes
-        listed = [variables] if np.isscalar(variables) else variables
+        listed = _by_label([variables] if np.isscalar(variables) else variables, self.xlabels_)
         return slopes[:, [position_of(variable, self.xlabels_, "variables") for variable in listed]]
 
     def score(
@@ -177,6 +178,15 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
             )
         )
 
+    def score_samples(self, X: Any, y: Any = None, missing: Any = None) -> Floats:
+        """`1 - (error / y) ** 2` for each row, shaped as `predict`; NaN without `y`."""
+        predicted = self.predict(X, missing)
+        if y is None:
+            return np.full(predicted.shape, np.nan)
+        truth = _responses(y, len(predicted)).reshape(predicted.shape)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(1 - ((truth - predicted) / truth) ** 2)
+
     def summary(self) -> str:
         """A table of the terms and their coefficients, and the fit's scores."""
         check_is_fitted(self)
@@ -196,14 +206,29 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
     def trace(self) -> str:
         """Tables of the steps of the forward pass and of the pruning pass."""
         check_is_fitted(self)
-        mars = self.mars_
-        text = f"Forward Pass\n{self._steps(mars.forward_history_)}\n{mars.stop_reason_}"
-        if mars.pruning == "none":
+        text = f"Forward Pass\n{self.forward_trace()}\n{self.mars_.stop_reason_}"
+        if (pruning := self.pruning_trace()) is None:
             return text
-        return (
-            f"{text}\n\nPruning Pass\n{self._steps(mars.pruning_history_)}\n"
-            f"Selected iteration: {len(self.basis_) - self.basis_.plen()}"
+        return f"{text}\n\nPruning Pass\n{pruning}\nSelected iteration: {pruning.selected}"
+
+    def forward_trace(self) -> Record | None:
+        """The forward pass, with `mse(i)`, `gcv(i)`, `rsq(i)` and `grsq(i)`; None if unfitted."""
+        if not self.__sklearn_is_fitted__():
+            return None
+        history = self.mars_.forward_history_
+        return Record.of(history, self.mars_._model.training, history["n_terms"].iloc[-1])
+
+    def pruning_trace(self) -> Record | None:
+        """The pruning pass, which also has `get_selected()`; None if there was none."""
+        if not self.__sklearn_is_fitted__() or self.mars_.pruning == "none":
+            return None
+        return Record.of(
+            self.mars_.pruning_history_, self.mars_._model.training, self.basis_.plen()
         )
+
+    def get_penalty(self) -> float:
+        """`penalty`, or its default."""
+        return PENALTY if self.penalty is None else self.penalty
 
     def summary_feature_importances(self, sort_by: str | None = None) -> str:
         """A table of the importances, sorted by one of them; empty if none was asked for."""
@@ -225,6 +250,15 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         basis = Basis.of(self.mars_._model, self._labels(labels, len(self.xlabels_)))
         return np.array([*map(str, basis.piter())], dtype=object)
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the options are equal, and so are any fitted terms and coefficients."""
+        if not isinstance(other, Earth) or type(other) is not type(self):
+            return NotImplemented
+        return self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # a fit must not lose the estimator its place in a set
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mars_")
 
@@ -241,12 +275,18 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         self.xlabels_ = [column.name for column in model.columns]
         self.basis_, self.coef_ = Basis.of(model, self.xlabels_), model.coefficients.T.copy()
         self.mse_, self.gcv_ = quality.loss / model.training.n_samples, quality.gcv
-        self.rsq_, self.grsq_ = _gain(quality.loss, null.loss), _gain(quality.gcv, null.gcv)
+        self.rsq_, self.grsq_ = gain(quality.loss, null.loss), gain(quality.gcv, null.gcv)
         raw = {name: getattr(model.effects, _IMPORTANCES[name]) for name in criteria}
         self._importances = {name: values / (values.sum() or 1.0) for name, values in raw.items()}
         self.feature_importances_ = (
             self._importances[criteria[0]] if len(raw) == 1 else dict(self._importances) or None
         )
+
+    def _identity(self) -> tuple[Any, ...]:
+        options = [np.asarray(value).tolist() for value in self.get_params().values()]
+        if not self.__sklearn_is_fitted__():
+            return (options,)
+        return options, self.xlabels_, self.mars_.basis_functions_, self.coef_.tolist()
 
     def _criteria(self) -> list[str]:
         asked = self.feature_importance_type
@@ -285,16 +325,19 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
 
     def _frame(self, X: Any, missing: Any) -> pd.DataFrame:
         check_is_fitted(self)
+        if isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_"):
+            labels = [*map(str, X.columns)]  # scikit-learn checks only labels that are text
+            if labels != self.xlabels_ and sorted(labels) == sorted(self.xlabels_):
+                raise ValueError(f"X must have its columns in the order {self.xlabels_}.")
         return pd.DataFrame(self._matrix(X, missing, reset=False), columns=self.xlabels_)
 
-    def _steps(self, history: pd.DataFrame) -> str:
-        training = self.mars_._model.training
-        null, n = training.null, training.n_samples
-        rows = []
-        for step, term, size, rss, gcv in history.itertuples():
-            gains = f"{_gain(rss, null.loss):z.4f}", f"{_gain(gcv, null.gcv):z.4f}"
-            rows.append([step, term or "-", size, rss / n, gcv, *gains])
-        return ruled_table(["iter", "term", "terms", "mse", "gcv", "rsq", "grsq"], rows)
+
+def _by_label(references: Any, labels: list[str]) -> Any:
+    """As in py-earth, a number that labels a column means that column, and not the position."""
+    if references is None or isinstance(references, str):
+        return references
+    defaults = {f"x{j}": j for j in range(len(labels))}
+    return [str(own) if str(own) in labels else defaults.get(own, own) for own in references]
 
 
 def _require_numbers(frame: pd.DataFrame) -> None:
@@ -337,8 +380,3 @@ def _output_weights(output_weight: Any, n_responses: int) -> Floats:
 def _squeezed(values: Floats) -> Floats:
     """A matrix of one column as a vector."""
     return values[:, 0] if values.shape[1:] == (1,) else values
-
-
-def _gain(error: float, null_error: float) -> float:
-    """The share of a constant model's error that is gone; 1 if it had none."""
-    return 1 - error / null_error if null_error else 1.0

@@ -18,7 +18,7 @@ from pymars._reading.summary import summarise
 from pymars._search.knots import Spans
 from pymars._table.encoding import Encoding
 
-_ALPHA, _PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
+_ALPHA, PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
 
 
 @with_options
@@ -76,7 +76,7 @@ def translate(
     options = {
         "max_terms": option("max_terms", "max_terms", min(2 * n_inputs + n_rows // 10, 400)),
         "max_degree": option("max_degree", "max_degree", 1),
-        "penalty": option("penalty", "penalty", _PENALTY) / 2,  # py-earth charges for a pair
+        "penalty": option("penalty", "penalty", PENALTY) / 2,  # py-earth charges for a pair
         "minspan": option("minspan", "minspan", "auto"),
         "endspan": endspan,
         "alpha": alpha,

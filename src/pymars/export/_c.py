@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pymars._core.levels import Level
+from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.columns import Column
 from pymars.export._expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
@@ -11,7 +11,11 @@ from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul
 from pymars.export._printer import Printer, indented
 
 _LABEL_TYPES = {str: "const char *", bool: "int ", int: "long long ", float: "double "}
-_NOTES = {"date": ", in days since 1970-01-01 UTC", "boolean": ", as 0 or 1"}
+_NOTES = {
+    "date": ", in days since 1970-01-01 UTC",
+    "duration": ", in days",
+    "boolean": ", as 0 or 1",
+}
 
 
 def to_c(model: Any, *, offset: Offset = None) -> str:
@@ -73,10 +77,11 @@ class _C(Printer):
     def member(self, member: Member) -> str:
         j, column = member.column, self.columns[member.column]
         if not holds_text(column):
-            require_exact(member.levels, DOUBLE_INTEGERS, column.name, "a double")
-            tests = [f"x[{j}] == {_literal(level)}" for level in member.levels]
+            require_exact(member.values, DOUBLE_INTEGERS, column.name, "a double")
+            cell = f"round(x[{j}] * {MILLISECONDS_A_DAY})" if column.timed else f"x[{j}]"
+            tests = [f"{cell} == {_literal(level)}" for level in member.values]
             return " || ".join([f"isnan(x[{j}])"] * member.gap + tests)
-        tests = [f"!strcmp(text[{j}], {_literal(level)})" for level in member.levels]
+        tests = [f"!strcmp(text[{j}], {_literal(level)})" for level in member.values]
         if member.gap:
             return " || ".join([f"!text[{j}]", *tests])
         return f"text[{j}] && ({' || '.join(tests)})"
@@ -118,7 +123,7 @@ class _C(Printer):
 
 def _describe(j: int, column: Column) -> str:
     cell = f"{'text' if holds_text(column) else 'x'}[{j}]"
-    return f"// {cell:<8} {_string(column.name)}{_NOTES.get(column.kind, '')}"
+    return f"// {cell:<8} {_string(column.name)}{_NOTES.get(column.content, '')}"
 
 
 def _literal(level: Level) -> str:

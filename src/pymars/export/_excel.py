@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar
 
-from pymars._core.levels import Level
+from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars.export._expressions import Expression, Gap, Member, Number, Point, Read, Step, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import blank_is_gap, require_exact, require_no_nul
@@ -14,6 +14,7 @@ _MAX_LENGTH = 8192
 _MAX_COLUMNS = 16384
 # A control character, or as much other text as is sure to fit Excel's 255 UTF-16 units.
 _TEXT_PIECE = re.compile(r"[\x00-\x1f]|[^\x00-\x1f]{1,127}")
+_EPOCH = "-DATE(1970,1,1)"
 _TARGET = "a spreadsheet"
 
 
@@ -87,7 +88,7 @@ class _Excel(Printer):
     def read(self, read: Read) -> str:
         column, cell = self.columns[read.column], self._cell(read.column)
         # MAX and MIN skip a cell that holds text or a boolean, unless arithmetic comes first.
-        conversion = "-DATE(1970,1,1)" if column.kind == "date" else "+0" * column.clipped
+        conversion = _EPOCH if column.kind == "date" else "+0" * column.clipped
         return (
             f'IF({cell}="",{"NA()" if read.fill is None else self(read.fill)},{cell}{conversion})'
         )
@@ -97,11 +98,14 @@ class _Excel(Printer):
 
     def member(self, member: Member) -> str:
         column, cell = self.columns[member.column], self._cell(member.column)
-        require_exact(member.levels, 10**_DIGITS, column.name, _TARGET)
+        require_exact(member.values, 10**_DIGITS, column.name, _TARGET)
         tests = [f'({cell}="")'] * member.gap
         for level in blank_is_gap(member, column, _TARGET):
             if holds_text(column):  # = ignores case, and the look-up functions expand wildcards
                 tests.append(f"EXACT({cell},{self._literal(level)})")
+            elif column.timed:
+                time = f"ROUND(({cell}{_EPOCH * (column.timed == 'date')})*{MILLISECONDS_A_DAY},0)"
+                tests.append(f'IF({cell}="",0,1*({time}={level}))')
             else:  # a blank cell equals 0 and FALSE
                 tests.append(f"({cell}={self._literal(level)})" + f'*({cell}<>"")' * (not level))
         return tests[0] if len(tests) == 1 else f"({'+'.join(tests)})"

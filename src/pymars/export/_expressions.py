@@ -40,10 +40,14 @@ class Gap:
 
 @dataclass(frozen=True)
 class Member:
-    """1 where a cell is one of `levels`, or is missing and `gap` is set, else 0."""
+    """1 where a cell is one of `values`, or is missing and `gap` is set, else 0.
+
+    A date or a duration is compared as its days times `MILLISECONDS_A_DAY`, rounded.
+    """
 
     column: int
-    levels: tuple[Level, ...]
+    levels: tuple[Level, ...]  # as a reader knows them
+    values: tuple[Level, ...]  # every spelling of those
     gap: bool
 
 

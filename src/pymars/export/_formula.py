@@ -56,6 +56,7 @@ class Formula:
     offsets: tuple[Step, ...]  # those of the inputs that are offsets
     ramps: tuple[Step, ...]  # how far through each smooth bend the input is, from 0 to 1
     bends: tuple[Step, ...]
+    terms: tuple[Product, ...]
     scores: tuple[Step, ...]  # on the link scale
     predictions: dict[str, Expression]  # by the output's name
     probabilities: dict[str, Expression]
@@ -90,9 +91,7 @@ def unique(name: str, taken: Container[str]) -> str:
 
 
 def holds_text(column: Column) -> bool:
-    """Whether this is a category whose levels are text, and not numbers or booleans."""
-    levels = column.levels[:-1]
-    return column.is_categorical and all(isinstance(level, str) for level in levels)
+    return column.content == "text"
 
 
 class _Builder:
@@ -110,9 +109,8 @@ class _Builder:
     def formula(self) -> Formula:
         model = self._model
         rows = [
-            (coefficients, self._term(term))
+            (coefficients, self._term(term) if any(coefficients) else [ZERO])
             for term, coefficients in zip(model.terms, model.coefficients.tolist(), strict=True)
-            if any(coefficients)
         ]
         offsets = [self._offset(name) for name in self._offset_names]
         scores = []
@@ -129,6 +127,7 @@ class _Builder:
             tuple(dict.fromkeys(offsets)),
             tuple(self._ramps.values()),
             tuple(self._bends.values()),
+            tuple(Product(tuple(factors)) for _, factors in rows),
             tuple(scores),
             *_outputs(model, scores),
         )
@@ -160,7 +159,8 @@ class _Builder:
             case LevelSet():
                 levels = tuple(level for level in factor.levels if level is not None)
                 words = ("missing" if level is None else str(level) for level in factor.levels)
-                member = Member(j, levels, None in factor.levels)
+                values = self._columns[j].values_matching(levels)
+                member = Member(j, levels, values, None in factor.levels)
                 return self._step(self._inputs, member, "x", name, "in", *words)
         raise ValueError(
             f"The model has a custom factor, {type(factor).__name__} on {name!r}, which only its "

@@ -21,12 +21,12 @@ def require_exact(levels: Iterable[Level], limit: int, owner: str, target: str) 
 
 def blank_is_gap(member: Member, column: Column, target: str) -> tuple[Level, ...]:
     """The set's levels without "", for formats in which empty text stands for a gap."""
-    if "" in column.levels and ("" in member.levels) != member.gap:
+    if "" in column.levels and ("" in member.values) != member.gap:
         raise ValueError(
             f"The model treats empty text in {column.name!r} differently from a missing value, "
             f"and {target} cannot. Rename that level and refit."
         )
-    return tuple(level for level in member.levels if level != "")
+    return tuple(level for level in member.values if level != "")
 
 
 def require_no_nul(text: str, target: str) -> None:

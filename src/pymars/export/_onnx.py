@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pymars._core.levels import MILLISECONDS_A_DAY
 from pymars.export._expressions import (
     Call,
     Expression,
@@ -135,8 +136,11 @@ class _Graph:
             levels = [*blank_is_gap(member, column, "ONNX"), *[""] * member.gap]
             tests = [self._node("Equal", cell, self._constant(level)) for level in levels]
         else:
-            require_exact(member.levels, DOUBLE_INTEGERS, column.name, "a double")
-            codes = np.array(member.levels, dtype=np.float64).tolist()
+            require_exact(member.values, DOUBLE_INTEGERS, column.name, "a double")
+            if column.timed:
+                scaled = self._node("Mul", cell, self._constant(float(MILLISECONDS_A_DAY)))
+                cell = self._node("Round", scaled)
+            codes = np.array(member.values, dtype=np.float64).tolist()
             tests = [self._node("Equal", cell, self._constant(code)) for code in codes]
             tests += [self._is_nan(member.column)] if member.gap else []
         return self._indicator(self._chain("Or", tests))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pymars._core.levels import MILLISECONDS_A_DAY
 from pymars.export._expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._printer import Printer, indented
@@ -30,6 +31,23 @@ def _days(value, fill):
         return fill
     moment = datetime.fromisoformat(str(value))
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() / 86400""",
+    "_zoned_days": """\
+def _zoned_days(value, fill):
+    if not _missing(value) and datetime.fromisoformat(str(value)).tzinfo is None:
+        warn(f"{value} has no time zone, unlike the training rows, and was read as UTC.")
+    return _days(value, fill)""",
+    "_duration": """\
+def _duration(value, fill):
+    if _missing(value):
+        return fill
+    if isinstance(value, time):
+        value = datetime.combine(datetime.min, value, None) - datetime.min
+    if hasattr(value, "dtype") and value.dtype.kind == "m":  # NumPy's
+        value = value.astype("m8[us]").item()
+    return value.total_seconds() / 86400 if isinstance(value, timedelta) else float(value)""",
+    "_milliseconds": f"""\
+def _milliseconds(days):
+    return None if days is None else round(days * {MILLISECONDS_A_DAY})""",
     "_offset": """\
 def _offset(value):
     if _missing(value):
@@ -44,7 +62,14 @@ def _text(value):
 def _code(value):
     if _missing(value):
         return None
-    return float(value) if isinstance(value, str) else value""",
+    if isinstance(value, str):
+        return int(value) if value.lstrip("-").isdecimal() else float(value)
+    return int(value) if value % 1 == 0 else float(value)""",
+}
+_IMPORTS = {
+    "_days": ["from datetime import datetime, timezone"],
+    "_zoned_days": ["from warnings import warn"],
+    "_duration": ["from datetime import datetime, time, timedelta"],
 }
 
 
@@ -86,28 +111,40 @@ class _Python(Printer):
             constants += _list("CLASSES = ", map(repr, formula.model.response.classes))
         functions.append(self._scores())
         functions += [source for name, source in _HELPERS.items() if name in self._helpers]
-        imports = ["from datetime import datetime, timezone"] * ("_days" in self._helpers)
+        imports = [line for name in sorted(self._helpers) for line in _IMPORTS.get(name, ())]
         imports += ["from math import exp"] * (formula.model.response.link != "identity")
-        top = "\n\n".join("\n".join(block) for block in ([_HEADER], imports, constants) if block)
+        top = "\n\n".join(
+            "\n".join(block) for block in ([_HEADER], sorted(imports), constants) if block
+        )
         return "\n\n\n".join([top, *functions]) + "\n"
 
     def read(self, read: Read) -> str:
         if read.fill is None:
             return self._call("_offset", read.column)
-        helper = "_days" if self.columns[read.column].kind == "date" else "_number"
-        return self._call(helper, read.column, self(read.fill))
+        return self._amount(read.column, self(read.fill))
 
     def gap(self, gap: Gap) -> str:
         return "not " * gap.negated + self._call("_missing", gap.column)
 
     def member(self, member: Member) -> str:
-        helper = "_text" if holds_text(self.columns[member.column]) else "_code"
-        levels = ", ".join(map(repr, member.levels + (None,) * member.gap))
-        return f"{self._call(helper, member.column)} in {{{levels}}}"
+        j, column = member.column, self.columns[member.column]
+        if column.timed:
+            self._helpers.add("_milliseconds")
+            cell = f"_milliseconds({self._amount(j, 'None')})"
+        else:
+            cell = self._call("_text" if holds_text(column) else "_code", j)
+        return f"{cell} in {{{', '.join(map(repr, member.values + (None,) * member.gap))}}}"
 
     def winner(self, winner: Winner) -> str:
         scores = ", ".join(map(self, winner.scores))
         return f"CLASSES[[{scores}].index(max({scores}))]"
+
+    def _amount(self, j: int, fill: str) -> str:
+        column = self.columns[j]
+        if column.content != "date":
+            return self._call("_duration" if column.timed else "_number", j, fill)
+        self._helpers.add("_days")
+        return self._call("_zoned_days" if column.zone else "_days", j, fill)
 
     def _call(self, helper: str, j: int, *arguments: str) -> str:
         self._helpers |= {helper, "_missing"}

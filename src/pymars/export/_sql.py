@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pymars._core.levels import Level
+from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars.export._expressions import Gap, Member, Number, Read, Step, Winner
 from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text, unique
 from pymars.export._limits import require_no_nul
@@ -18,8 +18,12 @@ class _Dialect:
     number: str
     boolean: str
     date: str
+    duration: str  # an interval, a time of day, or a number of days
     double: str
+    text: str  # compared byte by byte, whatever the column's collation
     identity: Callable[[bytes], bytes]  # what it sees of a name
+    code: str = "{}"  # a whole number, with all its digits
+    padded: str | None = None  # `text`, where that would drop the blanks of a CHAR(n)
     max: str = "GREATEST({}, {})"
     min: str = "LEAST({}, {})"
     exp: str = "EXP({})"
@@ -29,18 +33,29 @@ class _Dialect:
 _DIALECTS = {
     "duckdb": _Dialect(
         number="NULLIF(CAST({} AS DOUBLE), 'NaN')",
-        boolean="CAST({} AS DOUBLE)",
+        boolean="CAST(CAST({} AS BOOLEAN) AS DOUBLE)",
         date="EPOCH({}) / 86400",
+        duration="CASE WHEN CAST({0} AS TEXT) SIMILAR TO '.*(:|day|mon|year).*' "
+        "THEN EPOCH(CAST(CAST({0} AS TEXT) AS INTERVAL)) / 86400 "
+        "ELSE NULLIF(CAST(CAST({0} AS TEXT) AS DOUBLE), 'NaN') END",
+        text='CAST({} AS TEXT) COLLATE "C"',
         double="CAST({} AS DOUBLE)",
         identity=bytes.lower,
         once="",
     ),
     "sqlite": _Dialect(
         number="CAST(NULLIF({}, '') AS REAL)",  # a gap imported from CSV is '', which casts to 0
-        boolean="CAST(NULLIF({}, '') AS REAL)",
+        # Having no booleans, it keeps whatever word was imported, and any word casts to 0.
+        boolean="CASE WHEN LOWER(TRIM({0})) IN ('true', 't', 'yes', 'y') THEN 1.0 "
+        "ELSE CAST(NULLIF({0}, '') AS REAL) END",
         # SQLite counts milliseconds, and rounding to them undoes the Julian day's own rounding.
         date="ROUND((JULIANDAY({}) - 2440587.5) * 86400000) / 86400000",
+        duration="CASE WHEN {0} LIKE '%:%' THEN CAST(SUBSTR({0}, 1, INSTR({0}, ' ')) AS REAL) "
+        "+ ROUND((JULIANDAY(LTRIM(SUBSTR({0}, INSTR({0}, ' ') + 1), 'days, +')) - 2451544.5) "
+        "* 86400000) / 86400000 ELSE CAST(NULLIF({0}, '') AS REAL) END",
         double="CAST({} AS REAL)",
+        text="CAST({} AS TEXT) COLLATE BINARY",
+        code="CAST(NULLIF({}, '') AS NUMERIC)",
         identity=bytes.lower,
         max="MAX({}, {})",
         min="MIN({}, {})",
@@ -49,7 +64,12 @@ _DIALECTS = {
         number="NULLIF(CAST({} AS FLOAT8), 'NaN')",
         boolean="CAST(CAST({} AS INTEGER) AS FLOAT8)",
         date="CAST(EXTRACT(EPOCH FROM {}) AS FLOAT8) / 86400",
+        duration="CASE WHEN CAST({0} AS TEXT) ~ ':|day|mon|year|P' "
+        "THEN CAST(EXTRACT(EPOCH FROM CAST(CAST({0} AS TEXT) AS INTERVAL)) AS FLOAT8) / 86400 "
+        "ELSE NULLIF(CAST(CAST({0} AS TEXT) AS FLOAT8), 'NaN') END",
         double="CAST({} AS FLOAT8)",
+        text='CAST({} AS TEXT) COLLATE "C"',
+        padded='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
         identity=lambda name: name[:63],
         exp=f"EXP(GREATEST({{}}, {-MAX_EXPONENT}))",  # underflow is an error there
     ),
@@ -148,16 +168,25 @@ class _Sql(Printer):
         return self._indicator(f"{self._cell_as_number(gap.column)} {test}")
 
     def member(self, member: Member) -> str:
-        column, cell = self.columns[member.column], self._cell(member.column)
+        column, cell, dialect = (
+            self.columns[member.column],
+            self._cell(member.column),
+            self._dialect,
+        )
+        values = member.values
         if holds_text(column):
-            value, nullable = f"CAST({cell} AS TEXT)", cell
-        elif isinstance(column.levels[0], bool):
-            value = nullable = cell
+            is_padded = any(str(level).endswith(" ") for level in column.levels)
+            value, nullable = ((is_padded and dialect.padded) or dialect.text).format(cell), cell
         else:
-            nullable = self._dialect.number.format(cell)
-            value = nullable if any(isinstance(level, float) for level in member.levels) else cell
-        levels = ", ".join(map(self._literal, member.levels))
-        tests = [f"{value} IN ({levels})"] * bool(levels) + [f"{nullable} IS NULL"] * member.gap
+            value = nullable = self._cell_as_number(member.column)
+            if column.timed:
+                value = f"ROUND({value} * {MILLISECONDS_A_DAY})"
+            elif column.content == "boolean":
+                values = tuple(int(bool(level)) for level in values)
+            elif not any(isinstance(level, float) for level in values):
+                value = dialect.code.format(cell)
+        listed = ", ".join(map(self._literal, values))
+        tests = [f"{value} IN ({listed})"] * bool(listed) + [f"{nullable} IS NULL"] * member.gap
         return self._indicator(" OR ".join(tests))
 
     def winner(self, winner: Winner) -> str:
@@ -192,7 +221,7 @@ class _Sql(Printer):
         return f"t.{self._identifier(name)}"
 
     def _cell_as_number(self, j: int) -> str:
-        template: str = getattr(self._dialect, self.columns[j].kind)
+        template: str = getattr(self._dialect, self.columns[j].content)
         return template.format(self._cell(j))
 
     def _identifier(self, name: str) -> str:

@@ -1,0 +1,62 @@
+"""A model's terms as SymPy expressions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pymars.export._expressions import (
+    Call,
+    Expression,
+    Gap,
+    Number,
+    Product,
+    Quotient,
+    Read,
+    Step,
+    Sum,
+)
+from pymars.export._formula import Formula
+
+
+class Symbolic:
+    """Translates the formula of a model whose inputs are all numbers."""
+
+    def __init__(self, formula: Formula, names: Sequence[str]) -> None:
+        try:
+            import sympy
+        except ImportError as error:
+            raise ImportError("This export needs the package sympy: pip install sympy.") from error
+        self._sympy, self._formula = sympy, formula
+        self._symbols = [sympy.Symbol(name) for name in names]
+
+    def weighted_sum(self, weights: Sequence[float]) -> Any:
+        pairs = zip(weights, self._formula.terms, strict=True)
+        return self._sympy.Add(*(self._number(w) * self(term) for w, term in pairs if w))
+
+    def __call__(self, expression: Expression) -> Any:
+        sympy = self._sympy
+        match expression:
+            case Number(value):
+                return self._number(value)
+            case Read(j) if self._formula.columns[j].has_gaps:
+                return sympy.Function("NaNProtect")(self._symbols[j])
+            case Read(j):
+                return self._symbols[j]
+            case Gap(j, negated):
+                missing = sympy.Function("Missing")(self._symbols[j])
+                return 1 - missing if negated else missing
+            case Step(_, value):
+                return self(value)
+            case Sum(parts):
+                return sympy.Add(*(sign * self(part) for sign, part in parts))
+            case Product(factors):
+                return sympy.Mul(*map(self, factors))
+            case Quotient(numerator, denominator):
+                return self(numerator) / self(denominator)
+            case Call("square", (base,)):
+                return self(base) ** 2
+        assert isinstance(expression, Call)
+        return getattr(sympy, expression.function.title())(*map(self, expression.arguments))
+
+    def _number(self, value: float) -> Any:
+        # Seventeen digits, since SymPy prints no more than it was given, and code is printed.
+        return self._sympy.Integer(value) if value in (0, 1) else self._sympy.Float(value, 17)
