@@ -163,6 +163,27 @@ def test_a_shard_is_no_larger_after_a_spill_to_disk():
     np.testing.assert_array_equal(back.metric, np.ones(1000))
 
 
+def test_a_vector_in_as_many_partitions_of_other_sizes():
+    X, y = friedman(300)
+    table = pd.DataFrame(X, columns=INPUTS)
+    frame, vector = partitioned(table, [100, 200]), partitioned(pd.Series(y), [20, 250])
+    model = MARS(7).fit(frame, vector, offset=0.5 * vector)
+    assert term_ids(model) == term_ids(MARS(7).fit(table, y, offset=0.5 * y))
+    with pytest.raises(ValueError, match="Store the offset with X"):
+        model.predict(frame, vector)
+
+
+def test_no_rows_are_lost_to_repartitioning_by_size(tmp_path):
+    X, y = friedman(3000)
+    dd.from_pandas(pd.DataFrame(X, columns=INPUTS).assign(y=y), 6).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)[["a", "y"]].repartition(partition_size="5kB")
+    try:
+        outcome = str(MARS(3).fit(frame[["a"]], frame["y"]).summary())
+    except ValueError as error:
+        outcome = str(error)
+    assert "3,000" in outcome or "repartition(npartitions" in outcome
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}

@@ -1,5 +1,7 @@
 """The extension points, and the boosted, sparse and smooth variants."""
 
+import copy
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -201,3 +203,67 @@ def test_smoothing_gives_a_continuous_derivative_and_refits():
         assert largest_jump(smooth, j) < 0.1
     assert_allclose(smooth.coefficients_, np.linalg.lstsq(smooth.transform(X), y)[0], rtol=1e-6)
     assert smooth.score(X, y) > rough.score(X, y) - 0.01
+
+
+def test_fitted_terms_cannot_be_changed_but_copies_can():
+    X, y, _ = bends()
+    model = MARS(3).fit(X, y)
+    expected = model.predict(X)
+    for fitted in (model, pickle.loads(pickle.dumps(model)), model.prune(n_terms=2)):
+        term = fitted.basis_functions_[1]
+        with pytest.raises(AttributeError, match="belongs to a fitted model"):
+            term.hinges[0].knot += 0.2
+        with pytest.raises(AttributeError, match="belongs to a fitted model"):
+            term.degree = 2
+    own = copy.copy(term.hinges[0])
+    own.knot += 0.2
+    assert own.knot == term.hinges[0].knot + 0.2
+    assert_allclose(model.transform(X) @ model.coefficients_, expected)
+
+
+def test_a_custom_factor_may_set_its_own_attributes():
+    class Counted(Sine):
+        def __init__(self, variable, knot, direction):
+            super().__init__(variable, knot, direction)
+            self.knot, self.calls = round(knot, 1), 0
+
+        def __call__(self, X):
+            self.calls += 1
+            return super().__call__(X)
+
+    X = np.linspace(0, 20, 100)[:, None]
+    model = MARS(3, knots=9, hinge_types=[Counted]).fit(X, np.sin(X[:, 0]))
+    assert model.basis_functions_[1].hinges[0].calls
+    assert model.score(X, np.sin(X[:, 0])) > 0.99
+
+
+def test_custom_classes_of_one_name_are_kept_apart():
+    def wave(frequency):
+        class Wave(HingeFunction):
+            def __call__(self, X):
+                return np.sin(frequency * (X[:, self.variable] - self.knot))
+
+        return Wave
+
+    X = np.linspace(0, 6, 200)[:, None]
+    y = np.sin(X[:, 0] - 3) + np.sin(5 * (X[:, 0] - 3))
+    model = MARS(5, knots={0: [3.0]}, hinge_types=[wave(1), wave(5)]).fit(X, y)
+    assert_allclose(model.predict(X), y, atol=1e-9)
+    assert model.terms()["term"].is_unique
+
+
+def test_the_search_goes_on_past_any_number_of_vetoes():
+    class NumbersOnly(MARS):
+        def _is_valid_interaction(self, basis, new_hinge):
+            return new_hinge.variable == 30
+
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(0, 2, (2000, 1)).repeat(30, axis=1), rng.random(2000)
+    model = NumbersOnly(categorical_features=range(30))
+    assert used_inputs(model.fit(np.c_[codes, x], 9 * codes[:, 0] + 3 * x)) == {30}
+
+
+def test_pairwise_is_a_limit_on_the_degree():
+    X, y = friedman(300)
+    limited = MARS(21, 3, interaction_cst="pairwise").fit(X, y)
+    assert term_ids(limited) == term_ids(MARS(21, 2).fit(X, y))

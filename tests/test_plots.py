@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from reading_cases import PRICE, case, table
 from sklearn.pipeline import make_pipeline
 
-from pymars import MARS, SparseMARS, plots
+from pymars import MARS, MARSClassifier, SparseMARS, plots
 from pymars._model.records import Tuning
 
 
@@ -147,3 +147,19 @@ def test_errors_name_the_argument():
             call()
     with pytest.raises(TypeError, match="last step"):
         plots.overview(make_pipeline(model))
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_weights_count_as_repeated_rows(classify):
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((900, 1)), rng.integers(0, 4, 900)
+    y = 4 * X[:, 0] + weights + rng.normal(size=900)
+    y, draw = (y > 4, plots.calibration) if classify else (y, plots.residuals)
+    model = (MARSClassifier if classify else MARS)(3).fit(X, y, weights)
+    first, second, third = Figure().subplots(3)
+    draw(model, X, y, sample_weight=weights, ax=first)
+    draw(model, X.repeat(weights, axis=0), y.repeat(weights), ax=second)
+    draw(model, X, y, ax=third)
+    weighted, repeated, plain = (ax.lines[1].get_ydata() for ax in (first, second, third))
+    assert_allclose(weighted, repeated, atol=1e-12)
+    assert np.mean(plain) < np.mean(weighted) - 0.05

@@ -64,3 +64,12 @@ def test_intercept_only_model_without_responses():
     page = Page(render(model, X))
     assert "0 used of 6" in page.text
     assert "Root mean squared error" not in page.text
+
+
+def test_scores_take_the_weights():
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((200, 1)), rng.random(200)
+    y = X[:, 0] + rng.normal(size=200) * (1 - weights)
+    model = MARS(3).fit(X, y, weights)
+    assert f"R2{model.score(X, y, weights):.4f}" in Page(render(model, X, y, None, weights)).text
+    assert "although the fit had weights" in Page(render(model, X, y)).text

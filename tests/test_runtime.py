@@ -1,16 +1,23 @@
 """Threads, forks, interruptions, memory limits and progress output."""
 
 import multiprocessing
+import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import friedman
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import pymars
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
+from pymars._fitting import memory
 
 
 def fit_and_predict(seed):
@@ -80,3 +87,45 @@ def test_progress_goes_to_standard_error(verbose, capsys):
     assert out == ""
     assert "Fitting" in err if verbose else err == ""
     assert err.count("step ") == (len(model.forward_history_) - 1 if verbose == 2 else 0)
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/a/b", {"a/memory.max": 2**33, "a/b/memory.max": "max"}),
+        ("4:memory:/a/b\n0::/", {"memory/a/b/memory.limit_in_bytes": 2**33}),
+        ("4:memory:/docker/a\n1:cpu:/", {"memory/memory.limit_in_bytes": 2**33}),
+    ],
+    ids=["nested", "version 1", "mounted as the root"],
+)
+def test_a_containers_memory_limit_counts(membership, limits, tmp_path, monkeypatch):
+    for name, content in {"membership": membership, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**40))
+    assert memory.available_bytes() == pytest.approx(
+        2**33 - psutil.Process().memory_info().rss, 0.1
+    )
+
+
+def test_a_new_build_never_runs_kernels_compiled_from_the_old_one(tmp_path):
+    """The changed kernel is only ever called from other files, which stay as they were."""
+    package = tmp_path / "pymars"
+    shutil.copytree(Path(pymars.__file__).parent, package)
+    script = (
+        "import numpy, pymars; x = numpy.arange(99.0)[:, None]; "
+        "print(pymars.MARS(3, minspan=1).fit(x, abs(x[:, 0] - 40)).coefficients_[-1])"
+    )
+
+    def slope():
+        done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+        return float(done.stdout or done.stderr)
+
+    assert slope() == pytest.approx(1)
+    kernel = package / "_kernels" / "terms.py"
+    old, new = "ramp = direction * (", "ramp = 2 * direction * ("
+    assert old in kernel.read_text()
+    kernel.write_text(kernel.read_text().replace(old, new))
+    assert slope() == pytest.approx(0.5)

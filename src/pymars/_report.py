@@ -16,6 +16,7 @@ from sklearn import metrics
 from pymars import plots
 from pymars._core.arrays import Floats
 from pymars._reading.layout import Section
+from pymars._table.vectors import read_numbers
 from pymars.plots._common import model_of
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
@@ -45,15 +46,17 @@ img { width: 100%; max-width: 36rem; break-inside: avoid; }
 </style>"""
 
 
-def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
+def render(
+    estimator: Any, X: Any, y: Any = None, offset: Any = None, sample_weight: Any = None
+) -> str:
     """The page for a fitted estimator and some rows. With `y` it also judges the predictions."""
     model, summary = model_of(estimator), estimator.summary()
     facts, equation, *tables = (section.html() for section in summary.sections)
     title, linear = escape(summary.title), estimator._linear(X, offset)
     body = [f"<h1>{title}</h1>", facts, "<h2>Equation</h2>", equation]
     with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
-        # The browser draws the text in its own fonts, and `_linear` has reported any gaps.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in")
+        # The browser draws the text in its own fonts, and `_linear` has given the warnings.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in|Column ")
         mains = _drawn(effect_panels(estimator, X)[:_MAX_EFFECTS])
         match_heights(mains)
         pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])
@@ -64,8 +67,8 @@ def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
                 "The strongest pairs, with their main effects. Veiled corners are extrapolation.",
                 pairs,
             ),
-            _fit(estimator, X, y, offset),
-            _scores(estimator, X, y, offset).html(),
+            _fit(estimator, X, y, offset, sample_weight),
+            _scores(estimator, X, y, offset, sample_weight).html(),
             _extremes(estimator, X, offset, linear[:, 0]) if model.used else "",
         ]
     if tables:
@@ -75,16 +78,17 @@ def render(estimator: Any, X: Any, y: Any = None, offset: Any = None) -> str:
     return "\n".join([*head, "</head>", "<body>", *filter(None, body), "</body>", "</html>\n"])
 
 
-def _fit(estimator: Any, X: Any, y: Any, offset: Any) -> str:
+def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
     response = model_of(estimator).response
     panels: list[Panel] = [
         partial(draw, estimator) for draw in (plots.importances, plots.selection)
     ]
     if y is not None and response.classes:
-        panels.append(partial(plots.calibration, estimator, X, y, offset))
+        panels.append(partial(plots.calibration, estimator, X, y, offset, sample_weight=weights))
     elif y is not None:
         panels += [
-            partial(plots.residuals, estimator, X, y, offset, output=n) for n in response.names
+            partial(plots.residuals, estimator, X, y, offset, sample_weight=weights, output=n)
+            for n in response.names
         ]
     return _gallery("Fit", "What matters, and how the size was chosen.", _drawn(panels))
 
@@ -101,20 +105,28 @@ def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:
     return _gallery("Reasons", caption, _drawn(panels, _WIDE), "grid wide")
 
 
-def _scores(estimator: Any, X: Any, y: Any, offset: Any) -> Section:
+def _scores(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> Section:
     outside = estimator.out_of_range(X)
     rows = [("Rows", f"{len(outside):,}"), ("Outside the training range", f"{outside.sum():,}")]
-    if y is not None and hasattr(estimator, "classes_"):
-        loss = metrics.log_loss(y, estimator.predict_proba(X, offset), labels=estimator.classes_)
-        rows += [("Accuracy", f"{estimator.score(X, y, offset=offset):.4f}")]
+    if y is None:
+        return Section("On the rows of this report", rows, "<>")
+    if hasattr(estimator, "classes_"):
+        chances = estimator.predict_proba(X, offset)
+        loss = metrics.log_loss(y, chances, sample_weight=weights, labels=estimator.classes_)
+        rows += [("Accuracy", f"{estimator.score(X, y, weights, offset):.4f}")]
         rows += [("Log loss", f"{loss:.4g}")]
-    elif y is not None:
-        predictions = estimator.predict(X, offset)
-        errors = metrics.root_mean_squared_error(y, predictions, multioutput="raw_values")
+    else:
+        y, predictions = read_numbers(y, "y", len(outside)), estimator.predict(X, offset)
+        errors = metrics.root_mean_squared_error(
+            y, predictions, sample_weight=weights, multioutput="raw_values"
+        )
         rows += [("Root mean squared error", ", ".join(f"{error:.4g}" for error in errors))]
         if len(outside) > 1:
-            rows += [("R2", f"{metrics.r2_score(y, predictions):.4f}")]
-    note = "" if y is None else "Unweighted, and optimistic if the model was fitted on these rows."
+            rows += [("R2", f"{metrics.r2_score(y, predictions, sample_weight=weights):.4f}")]
+    weighing = "Unweighted" if weights is None else "Weighted"
+    if weights is None and model_of(estimator).training.weight_type != "none":
+        weighing += ", although the fit had weights"
+    note = f"{weighing}, and optimistic if the model was fitted on these rows."
     return Section("On the rows of this report", rows, "<>", note=note)
 
 

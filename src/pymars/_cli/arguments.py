@@ -134,6 +134,7 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weights", metavar="COL", help="each row's weight in scores and plots")
     _add_offset_and_output(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
 

@@ -55,7 +55,10 @@ def report(arguments: Namespace) -> None:
     table = streams.open_data(arguments, matching.needed_names(model))
     table, y = _with_truth(table, model.response)
     X, offset = matching.read_inputs(table, model), matching.read_offset(table, arguments.offset)
-    streams.write([render(estimator, X, y, offset).encode()], arguments.output)
+    weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
+    if weights is not None and y is None:
+        raise ValueError("--weights is only used to judge the fit, which needs the target column.")
+    streams.write([render(estimator, X, y, offset, weights).encode()], arguments.output)
 
 
 def _refuse_terminal(arguments: Namespace, example: str) -> None:

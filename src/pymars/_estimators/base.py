@@ -192,10 +192,11 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     def _settings(self, encoding: Encoding) -> Settings:
         columns, loss = encoding.columns, self._loss(encoding)
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
+        degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
         rules = Rules(
-            self.max_degree,
+            degree,
             Spans(minspan, endspan, self.alpha, len(columns)),
-            options.interaction_groups(self.interaction_cst, columns),
+            groups,
             tuple(self.hinge_types or [HingeFunction]),
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
         )

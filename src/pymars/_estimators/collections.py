@@ -56,7 +56,10 @@ def apply_lazily(method: Callable[..., Any], like: Any, X: Any, offset: Any) -> 
     if offset is None or np.isscalar(offset) or is_cut_alike(X, offset):
         return X.map_partitions(task, offset, meta=meta, enforce_metadata=False)
     if not X.known_divisions:
-        raise ValueError("offset must be a number, or a column of X's own Dask frame.")
+        raise ValueError(
+            "offset must be a number, or a column of X's own Dask frame, since Dask does not know "
+            "X's divisions. Store the offset with X, or give X divisions with set_index."
+        )
     import dask.dataframe as dd
 
     return dd.from_delayed(task.over(*pieces_alike(X, offset=offset)), meta, X.divisions)

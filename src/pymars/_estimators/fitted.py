@@ -105,6 +105,8 @@ class FittedModel(BaseEstimator):
     @property
     def basis_functions_(self) -> list[BasisFunction]:
         """The terms, intercept first, in the user's units."""
+        for term in self._model.terms:
+            term.seal()
         return list(self._model.terms)
 
     @property
@@ -154,7 +156,7 @@ class FittedModel(BaseEstimator):
 
     def get_anova_decomposition(self) -> dict[int, list[BasisFunction]]:
         """The terms by interaction order: 0 is the intercept, and 1 the main effects."""
-        terms = self._model.terms
+        terms = self.basis_functions_
         degrees = sorted({term.degree for term in terms})
         return {degree: [term for term in terms if term.degree == degree] for degree in degrees}
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -141,20 +140,25 @@ def knot_rule(knots: Any, columns: Sequence[Column], linear: frozenset[int]) -> 
     return {position_of(reference, names, "knots"): own for reference, own in knots.items()}
 
 
-def interaction_groups(cst: Any, columns: Sequence[Column]) -> tuple[frozenset[int], ...] | None:
-    """As in scikit-learn's histogram boosting: the columns in no group form one more group."""
+def interaction_limits(
+    cst: Any, max_degree: int, columns: Sequence[Column]
+) -> tuple[int, tuple[frozenset[int], ...] | None]:
+    """The highest degree, and any groups.
+
+    As in scikit-learn's histogram boosting, the columns in no group form one more group.
+    """
     everything, names = range(len(columns)), [column.name for column in columns]
     if cst is None:
-        return None
+        return max_degree, None
     if isinstance(cst, str) and cst in ("no_interactions", "pairwise"):
-        return tuple(map(frozenset, combinations(everything, 2))) if cst == "pairwise" else ()
+        return min(max_degree, 2 if cst == "pairwise" else 1), None
     if isinstance(cst, str) or not isinstance(cst, Iterable):
         raise ValueError(
             "interaction_cst must be 'pairwise', 'no_interactions' or a list of groups of columns; "
             f"got {cst!r}."
         )
     groups = [positions_of(group, names, "Each group in interaction_cst") for group in cst]
-    return (*groups, frozenset(everything).difference(*groups))
+    return max_degree, (*groups, frozenset(everything).difference(*groups))
 
 
 def monotone_signs(cst: Any, columns: Sequence[Column]) -> dict[int, int]:

@@ -1,22 +1,22 @@
 """Refuse a fit that cannot fit in memory, before it starts."""
 
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import psutil
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _SURELY_FITS = 2**26  # asking the system costs as much as a small fit's whole forward step
 
 
 def available_bytes() -> int:
     """Free memory, or what this process's container or address-space limit leaves of it."""
     process = psutil.Process()
-    room = [psutil.virtual_memory().available]
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        room.append(int(limit) - process.memory_info().rss)
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available, *(limit - used.rss for limit in _cgroup_limits())]
     if sys.platform == "linux" and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room.append(cap - process.memory_info().vms)
+        room.append(cap - used.vms)
     return min(room)
 
 
@@ -26,3 +26,19 @@ def require_memory(needed: float, purpose: str, remedy: str) -> None:
             f"This fit needs about {needed / 1e9:,.2f} GB for {purpose}, but "
             f"{available / 1e9:,.2f} GB is available. {remedy}"
         )
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """The limits on this process's control group and on each one above it, in either version.
+
+    A container may mount its own group as the root, so the deeper folders need not exist.
+    """
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        group = PurePosixPath(name.lstrip("/"))
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        for path in (_CGROUPS / controllers / own / file for own in (group, *group.parents)):
+            if path.exists() and (limit := path.read_text().strip()).isdigit():
+                yield int(limit)

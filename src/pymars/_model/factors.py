@@ -10,6 +10,7 @@ from pymars._core.arrays import Floats
 from pymars._core.frames import numeric_matrix, to_pandas
 from pymars._core.levels import Level, match, other_precision
 from pymars._model.columns import content_of_levels
+from pymars._model.sealing import Sealable
 
 
 class Factor:
@@ -23,11 +24,11 @@ class Factor:
 
     @property
     def key(self) -> Hashable:
-        """Identifies the factor by plain values, the same in every process."""
+        """Identifies the factor, whichever fit it comes from."""
         return (type(self).__name__, *vars(self).values())
 
 
-class HingeFunction(Factor):
+class HingeFunction(Factor, Sealable):
     """`max(0, direction * (X[:, variable] - knot))`.
 
     A subclass that overrides `__call__` is a new kind of factor. List it in an estimator's
@@ -43,15 +44,14 @@ class HingeFunction(Factor):
 
     knot: float
     direction: int
+    _defining = ("variable", "knot", "direction")
 
     def __init__(self, variable: int, knot: float, direction: int) -> None:
         if not isinstance(variable, (int, np.integer)) or variable < 0:
             raise ValueError(f"variable must be a column's position; got {variable!r}.")
         if direction not in (1, -1):
             raise ValueError(f"direction must be +1 or -1; got {direction!r}.")
-        self.variable = int(variable)
-        self.knot = float(knot)
-        self.direction = int(direction)
+        vars(self).update(variable=int(variable), knot=float(knot), direction=int(direction))
 
     def __call__(self, X: Floats) -> Floats:
         """The factor's value on each row of a matrix of floats."""
@@ -70,7 +70,9 @@ class HingeFunction(Factor):
 
     @property
     def key(self) -> Hashable:
-        return (type(self).__qualname__, self.variable, self.knot, self.direction)
+        # A custom class stands for itself, since two can have the same name.
+        kind: Any = "HingeFunction" if type(self) is HingeFunction else type(self)
+        return (kind, self.variable, self.knot, self.direction)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, HingeFunction) and self.key == other.key

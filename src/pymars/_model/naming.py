@@ -37,7 +37,12 @@ class Names:
     def __init__(self, columns: Sequence[Column], terms: Iterable[BasisFunction]) -> None:
         self._columns = columns
         self._knots: dict[int, set[float]] = {}
+        self._custom: dict[type, str] = {}
         for term in terms:
+            for kind in (type(factor) for factor in term.hinges if is_custom(factor)):
+                if kind not in self._custom:
+                    namesakes = sum(other.__name__ == kind.__name__ for other in self._custom)
+                    self._custom[kind] = kind.__name__ + f"_{namesakes + 1}" * bool(namesakes)
             for variable, knot, _ in term.get_knot_info():
                 self._knots.setdefault(variable, set()).add(knot)
 
@@ -51,7 +56,8 @@ class Names:
         match factor:
             case HingeFunction() if is_custom(factor):
                 knot = self.value(variable, factor.knot)
-                return f"{type(factor).__name__}({name}, {knot}, {factor.direction:+d})"
+                kind = self._custom.get(type(factor), type(factor).__name__)
+                return f"{kind}({name}, {knot}, {factor.direction:+d})"
             case HingeFunction():
                 return f"max(0, {self._difference(variable, factor.knot, factor.direction)})"
             case CubicHinge():

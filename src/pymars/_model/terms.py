@@ -10,9 +10,10 @@ import numpy as np
 from pymars._core.arrays import Floats
 from pymars._core.criterion import Size
 from pymars._model.factors import CubicHinge, Factor, HingeFunction, IsPresent, LevelSet
+from pymars._model.sealing import Sealable
 
 
-class BasisFunction:
+class BasisFunction(Sealable):
     """The product of some factors, or the constant 1 when there are none.
 
     Parameters
@@ -27,10 +28,17 @@ class BasisFunction:
         The number of factors, not counting an "is present" that guards another factor.
     """
 
+    id: Hashable
+    degree: int
+    _factors: tuple[Factor, ...]
+    _level_sets: tuple[LevelSet, ...]
+    _hash: int
+    _defining = ("id", "degree")
+
     def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
-        self._factors = () if hinges is None else tuple(hinges)
+        factors = () if hinges is None else tuple(hinges)
         inputs, guards, keys, level_sets = [], set(), [], []
-        for factor in self._factors:
+        for factor in factors:
             keys.append((factor.variable, factor.key))
             if isinstance(factor, IsPresent):
                 guards.add(factor.variable)
@@ -38,9 +46,21 @@ class BasisFunction:
                 inputs.append(factor.variable)
             if isinstance(factor, LevelSet):
                 level_sets.append(factor)
-        self.degree = len(inputs) + len(guards.difference(inputs))
-        self.id: Hashable = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
-        self._level_sets, self._hash = tuple(level_sets), hash(self.id)
+        identity = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
+        vars(self).update(
+            id=identity,
+            degree=len(inputs) + len(guards.difference(inputs)),
+            _factors=factors,
+            _level_sets=tuple(level_sets),
+            _hash=hash(identity),
+        )
+
+    def seal(self) -> None:
+        """Make the term and its factors read-only, as a fitted model does."""
+        super().seal()
+        for factor in self._factors:
+            if isinstance(factor, Sealable):
+                factor.seal()
 
     @property
     def hinges(self) -> list[Factor]:

@@ -26,6 +26,14 @@ class Rules:
     def custom_types(self) -> list[type[HingeFunction]]:
         return [kind for kind in self.hinge_types if kind is not HingeFunction]
 
+    @cached_property
+    def _groups_with(self) -> dict[int, list[frozenset[int]]]:
+        holders: dict[int, list[frozenset[int]]] = {}
+        for group in self.groups or ():
+            for variable in group:
+                holders.setdefault(variable, []).append(group)
+        return holders
+
     def max_parents(self, max_terms: int) -> int:
         return 1 if self.max_degree == 1 else max_terms
 
@@ -36,7 +44,7 @@ class Rules:
         """The inputs that may multiply `parent`."""
         used = parent.variables
         is_open = np.full(n_inputs, self.groups is None or not used)
-        for group in self.groups or ():
+        for group in self._groups_with.get(used[0], ()) if used else ():
             if group.issuperset(used):
                 is_open[list(group)] = True
         is_open[used] = False

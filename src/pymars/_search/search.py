@@ -16,7 +16,7 @@ from pymars._search.trial import Trial
 from pymars._search.window import Window
 
 _CONFIRMED = 0.999  # share of a running score that the rows must bear out
-_MAX_DOUBTS = 25
+_MAX_DOUBTS = 25  # so many scores that the rows belie are rounding error; a veto is not one
 
 
 def search_bytes(grid: Grid, rules: Rules, max_terms: int, n_rows: int, n_targets: int) -> int:
@@ -50,7 +50,8 @@ class Search:
         best = None
         if self._rules.custom_types:
             best = best_custom_split(self.span, self._table, self._rules)
-        for _ in range(_MAX_DOUBTS):
+        doubts = 0
+        while doubts < _MAX_DOUBTS:
             proposed, sharpness = self._table.best(self.span.rss) or (None, 0.0)
             if proposed is None or (best is not None and proposed.gain * (1 + TIE) < best.gain):
                 break
@@ -67,6 +68,7 @@ class Search:
                     self._rules.hook and split.gain > 0
                 ):
                     break
+                doubts += 1
             self._table.withdraw(proposed)
         return best
 

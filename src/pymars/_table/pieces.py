@@ -36,7 +36,10 @@ def is_cut_alike(X: Any, values: Any) -> bool:
         return False
     if isinstance(X, da.Array):
         return X.chunks[0] == values.chunks[0] and not np.isnan(X.shape[0])
-    return bool(X.divisions == values.divisions)
+    if X.divisions != values.divisions:
+        return False
+    # Unknown divisions say only how many partitions there are, so the two must share a source.
+    return bool(X.known_divisions) or not set(X.dask).isdisjoint(values.dask)
 
 
 def _require_one_order(piece: Any, other: Any, name: str) -> None:
@@ -58,7 +61,15 @@ def _pieces(collection: Any) -> list[Any]:
         whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
         return list(np.ravel(whole_rows.to_delayed()))
     # Optimised apart, X and y would merge their files differently, and each shuffle on its own.
-    return list(collection.to_delayed(optimize_graph=False))
+    pieces = list(collection.to_delayed(optimize_graph=False))
+    # Dask sizes such partitions on the optimised frame, and the plain one can then lack rows.
+    resized = any(key_split(key) == "repartitionsize" for key in pieces[0].dask)
+    if resized and sum(_sizes(collection, pieces)) != len(collection):
+        raise ValueError(
+            "Dask loses rows of this frame after repartition(partition_size=...). Call persist() "
+            "on it first, or use repartition(npartitions=...)."
+        )
+    return pieces
 
 
 def _sizes(collection: Any, pieces: list[Any]) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pymars._core.arrays import Floats
+from pymars._core.arrays import Flags, Floats
 from pymars._table import vectors
 from pymars.plots._common import (
     BLUE,
@@ -30,6 +30,7 @@ def residuals(
     y: Any,
     offset: Any = None,
     *,
+    sample_weight: Any = None,
     output: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -41,6 +42,8 @@ def residuals(
     X, y : the rows and their responses, preferably ones that were held out
     offset : array, optional
         Required if `fit` had one.
+    sample_weight : array, optional
+        Weighs the mean and the band. Rows of weight 0 are left out.
     output : str or int, optional
         The response to show, if there are several. The default is the first.
     ax : Axes, optional
@@ -51,22 +54,23 @@ def residuals(
     k, predictions = output_position(model, output), estimator.predict(X, offset)
     n_rows, n_outputs = len(predictions), len(model.output_names)
     observed = vectors.read_numbers(y, "y", n_rows).reshape(n_rows, -1)
-    vectors.require_finite(observed, "y")
     if observed.shape[1] != n_outputs:
         raise ValueError(f"y must have {n_outputs} column(s), as in fit; got {observed.shape[1]}.")
-    fitted = predictions.reshape(n_rows, -1)[:, k]
-    errors, ax = observed[:, k] - fitted, styled(ax)
+    weights, kept = _weights(sample_weight, n_rows)
+    vectors.require_finite(observed[kept], "y")
+    fitted = predictions.reshape(n_rows, -1)[kept, k]
+    errors, ax = observed[kept, k] - fitted, styled(ax)
 
     every = slice(None, None, 1 + n_rows // _MAX_POINTS)
     alpha = float(np.clip(12 / np.sqrt(n_rows), 0.2, 0.8))
     ax.plot(
         fitted[every], errors[every], ".", color=BLUE, alpha=alpha, ms=5, mew=0, rasterized=True
     )
-    bins = _bins(fitted)
-    centres = [fitted[rows].mean() for rows in bins]
-    lower, upper = np.array([np.quantile(errors[rows], [0.05, 0.95]) for rows in bins]).T
+    bins = _bins(fitted, weights)
+    centres = _means(fitted, weights, bins)
+    lower, upper = np.array([_quantiles(errors[own], weights[own], [0.05, 0.95]) for own in bins]).T
     band = ax.fill_between(centres, lower, upper, color=RED, alpha=0.15, linewidth=0)
-    (means,) = ax.plot(centres, [errors[rows].mean() for rows in bins], ".-", color=RED)
+    (means,) = ax.plot(centres, _means(errors, weights, bins), ".-", color=RED)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
     legend(ax, [means, band], ["mean", "5% to 95%"])
     ax.set(xlabel=f"predicted {literal(model.output_names[k], 28)}", ylabel="observed - predicted")
@@ -74,7 +78,13 @@ def residuals(
 
 
 def calibration(
-    estimator: Any, X: Any, y: Any, offset: Any = None, *, ax: Axes | None = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    offset: Any = None,
+    *,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """How often each class occurred, against the probability that a classifier gave it.
 
@@ -86,13 +96,18 @@ def calibration(
     X, y : the rows and their labels, preferably ones that were held out
     offset : array, optional
         Required if `fit` had one.
+    sample_weight : array, optional
+        Weighs the shares. The bars take them as counts of rows if the fit did, and otherwise use
+        each group's effective number of rows.
     ax : Axes, optional
     """
     model = model_of(estimator)
     if not model.response.classes:
         raise ValueError("calibration is for classifiers; for a regressor use plots.residuals.")
     probabilities, names = estimator.predict_proba(X, offset), model.output_names
-    labels = vectors.read_labels(y, len(probabilities)).tolist()
+    weights, kept = _weights(sample_weight, len(probabilities))
+    labels = vectors.read_labels(y, len(probabilities))[kept].tolist()
+    probabilities, are_counts = probabilities[kept], model.training.weight_type == "frequency"
     codes = {label: code for code, label in enumerate(model.response.classes)}
     if unknown := [label for label in labels if label not in codes]:
         raise ValueError(f"y holds {unknown[0]!r}, which is not among the classes {list(codes)}.")
@@ -100,10 +115,13 @@ def calibration(
 
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     for k, code in enumerate(range(len(codes))[-len(names) :]):  # of two classes, the second
-        bins, style = _bins(probabilities[:, code]), line_style(k)
-        centres = [probabilities[rows, code].mean() for rows in bins]
-        rates = np.array([np.mean(observed[rows] == code) for rows in bins])
-        lower, upper = _wilson(rates, np.array([len(rows) for rows in bins], dtype=np.float64))
+        bins, style = _bins(probabilities[:, code], weights), line_style(k)
+        centres = _means(probabilities[:, code], weights, bins)
+        rates = _means(observed == code, weights, bins)
+        totals, squares = np.array(
+            [(weights[own].sum(), np.sum(weights[own] ** 2)) for own in bins]
+        ).T
+        lower, upper = _wilson(rates, totals if are_counts else totals**2 / squares)
         ax.vlines(centres, lower, upper, color=style["color"], alpha=0.5, linewidth=1)
         handles += ax.plot(centres, rates, marker="o", markersize=4, **style)
     if len(names) > 1:
@@ -113,10 +131,26 @@ def calibration(
     return ax
 
 
-def _bins(values: Floats) -> list[Any]:
-    """Row numbers in groups of about equal size, by rising value. Equal values stay together."""
+def _weights(sample_weight: Any, n_rows: int) -> tuple[Floats, Flags]:
+    """The weights above 0, and which rows have them."""
+    weights = vectors.read_weights(1.0 if sample_weight is None else sample_weight, n_rows)
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; give at least one row some weight.")
+    return weights[weights > 0], weights > 0
+
+
+def _means(values: Any, weights: Floats, bins: list[Any]) -> Floats:
+    return np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
+
+
+def _quantiles(values: Floats, weights: Floats, shares: Any) -> Floats:
+    return np.asarray(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
+
+
+def _bins(values: Floats, weights: Floats) -> list[Any]:
+    """Row numbers in groups of about equal weight, by rising value. Equal values stay together."""
     n_bins = int(np.clip(len(values) // _MIN_BIN_ROWS, 1, _MAX_BINS))
-    codes = np.searchsorted(np.quantile(values, np.arange(1, n_bins) / n_bins), values)
+    codes = np.searchsorted(_quantiles(values, weights, np.arange(1, n_bins + 1) / n_bins), values)
     return [np.flatnonzero(codes == code) for code in np.unique(codes)]
 
 

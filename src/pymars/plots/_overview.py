@@ -27,6 +27,7 @@ def overview(
     y: Any = None,
     offset: Any = None,
     *,
+    sample_weight: Any = None,
     figure: Figure | None = None,
 ) -> Figure:
     """Up to twelve panels: the largest effects and interactions, importances and selection.
@@ -42,18 +43,23 @@ def overview(
         With X, adds the residuals or the calibration.
     offset : array, optional
         Required with y, if `fit` had one.
+    sample_weight : array, optional
+        Weighs the residuals or the calibration.
     figure : Figure, optional
         An empty figure to draw on.
     """
     model = model_of(estimator)
     if y is not None and X is None:
         raise ValueError("y needs X, the rows that it belongs to.")
-    if offset is not None and y is None:
-        raise ValueError("offset is only used to compare predictions with y; pass X and y too.")
+    for name, value in (("offset", offset), ("sample_weight", sample_weight)):
+        if value is not None and y is None:
+            raise ValueError(
+                f"{name} is only used to compare predictions with y; pass X and y too."
+            )
     closing: list[Panel] = [partial(importances, estimator), partial(selection, estimator)]
     if y is not None:
         diagnose = calibration if model.response.classes else residuals
-        closing.append(partial(diagnose, estimator, X, y, offset))
+        closing.append(partial(diagnose, estimator, X, y, offset, sample_weight=sample_weight))
     mains, room = effect_panels(estimator, X), _MAX_PANELS - len(closing)
     pairs = interaction_panels(estimator, X)[: max(room // 3, room - len(mains))]
     mains = mains[: room - len(pairs)]
