@@ -45,7 +45,7 @@ def named(distinct: pd.Series) -> list[Level]:
         return [str(moment).removesuffix(" 00:00:00") for moment in moments]
     if content != "number":
         return [*map(plain_level, distinct)]
-    if getattr(distinct.dtype, "numpy_dtype", distinct.dtype) == np.float32:
+    if _is_single(distinct):
         return [plain_level(_shortest(value)) for value in distinct]
     return [plain_level(_from_decimal(v) if isinstance(v, Decimal) else v) for v in distinct]
 
@@ -86,8 +86,11 @@ def match(
         times = zip(levels, milliseconds(levels, timed), strict=True)
         keys = [level if time is None else time for level, time in times]
         found = [np.nan if time is None else time for time in _milliseconds(distinct)]
+    elif content == "text":
+        values = named(distinct) if _is_single(distinct) else distinct
+        found = [str(plain_level(value)) for value in values]
     else:
-        found = [str(plain_level(v)) for v in distinct] if content == "text" else named(distinct)
+        found = named(distinct)
     positions = {key: position for position, key in enumerate(keys)}
     positions |= {value: positions[level] for value, level in spellings if level in positions}
     return np.array([positions.get(key, len(levels)) for key in [*found, None]])[codes]
@@ -103,6 +106,10 @@ def _factorize(series: pd.Series) -> tuple[Integers, pd.Series]:
 def _milliseconds(times: pd.Series) -> list[int | None]:
     scaled = (as_numbers(times) * MILLISECONDS_A_DAY).tolist()
     return [round(time) if time == time else None for time in scaled]
+
+
+def _is_single(series: pd.Series) -> bool:
+    return bool(getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32)
 
 
 def _shortest(single: float) -> float:
