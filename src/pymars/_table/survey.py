@@ -159,7 +159,7 @@ def _survey_column(
         survey.timed, survey.zone = content, zone_of(series)
     elif content == "duration":
         survey.timed = content
-    if series.dtype.kind == "O" and kind != "ordered" and not marked and series.isna().all():
+    if series.dtype.kind in "OU" and kind != "ordered" and not marked and series.isna().all():
         survey.kind = None
     if survey.kind in ("category", "ordered", None):
         survey.tally = _tally(*levels_of(series), weights)
