@@ -1,13 +1,14 @@
 """Files as people save and type them read as the clean file does, or name the trouble."""
 
-import datetime
 import re
 
-import duckdb
-import openpyxl
+import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from pymars._cli.tables import text as text_files
 from pymars._cli.tables.files import Hints, open_table
 from pymars._model.columns import Column
 
@@ -77,7 +78,6 @@ SAME = {
     "month first": dates_as("%m/%d/%y"),
     "dotted dates": dates_as("%d.%m.%Y"),
     "month names": dates_as("%d %b %Y"),
-    "time zones": dates_as("%Y-%m-%dT02:00:00+02:00"),
 }
 
 
@@ -89,7 +89,10 @@ def test_a_file_reads_as_the_clean_one(read, text):
 NOTED = {
     "Skipped 2 lines above": "Sales, by region\nExported;today\n\n" + EUROPEAN,
     "Skipped 1 line above": "sep=,\n" + CLEAN,
-    "totals on line 5": CLEAN + "Total,1512,,,\n",
+    r"totals on line 5\.": CLEAN + "Total,1512,,,\n",
+    "totals on line 5, and 1 line below": CLEAN + "Grand Total,1512,,,\n\nSource: sales\n",
+    "totals on line 6, and 3 lines": CLEAN
+    + "\nTotal:,1512,,,\nAverage,756,-,-,-\na,b,c,d,e,f\n1)\n",
     "column 1, which has no name": "".join(
         f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())
     ),
@@ -112,6 +115,10 @@ REFUSED = {
     "line 3: '2024-02-30' in column 'sold' is not a date": CLEAN.replace("02-03", "02-30"),
     "line 3 has more cells": CLEAN.replace("99.25", "99,25"),
     "line 3: check the quotes": CLEAN.replace("south", '"south'),
+    "line 5: 'x'": CLEAN.replace("north", '"a\nb"', 1).replace("-15000.75", "x"),
+    "line 6: 'x'": CLEAN.replace("-15000.75", "\n,,,,\nx"),
+    "line 2: check the quotes": CLEAN.replace("north", '"north'),
+    "line 3: '1e999'": CLEAN.replace("99.25", "1e999"),
     "2 columns named 'price'": CLEAN.replace("size", "price"),
 }
 
@@ -161,14 +168,106 @@ def test_only_real_ambiguity_needs_an_option(read, column):
     assert column("1,234", "7", decimal="comma") == [1.234, 7]
     assert column("1,234", "7", decimal="point") == [1234, 7]
     with pytest.raises(ValueError, match="--decimal"):
-        read("price;n\n1.234;1\n").numbers("price")
+        read("price;n\n1.234;1\n").amounts("price")
     with pytest.raises(ValueError, match=r"line 2: '01/02/2024'.*--date-order"):
         column("01/02/2024")
     assert column("01/02/2024", date_order="dmy") == [pd.Timestamp("2024-02-01")]
 
 
+@pytest.mark.parametrize(
+    ("cells", "hints"),
+    [
+        (("01/02/2025", "25/01/2025"), {"date_order": "mdy"}),
+        (("01.02.2025", "25.01.2025"), {"date_order": "mdy"}),
+        (("01/02/2025", "01/25/2025"), {"date_order": "dmy"}),
+        (("1,234", "12,5"), {"decimal": "point"}),
+        (("1.234", "12.5"), {"decimal": "comma"}),
+    ],
+)
+def test_an_option_holds_for_every_cell(column, cells, hints):
+    option = next(iter(hints)).replace("_", "-")
+    with pytest.raises(ValueError, match=f"line 3: '{cells[1]}' in .* contradicts --{option}"):
+        column(*cells, **hints)
+
+
+def test_numbers_are_read_to_the_last_bit(column):
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=3000) * 10.0 ** rng.integers(-300, 300, 3000)).tolist()
+    assert column(*numbers) == numbers
+    assert column(*(repr(number).replace(".", ",") for number in numbers)) == numbers
+
+
+def test_the_end_of_a_long_column_settles_its_top(column):
+    assert column(*["1,234"] * 3000, "0,5")[0] == 1.234
+    assert column(*["1.234"] * 3000, "1.234,5")[0] == 1234
+    with pytest.raises(ValueError, match="line 3002: 'x'"):
+        column(*range(3000), "x")
+
+
+CELLS = st.sampled_from(["", "1", "a b", " c", "é", '"d,e"', '"f""g"', ' "h"', '"i\nj"', '5"', '"'])
+ROWS = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, max_size=3)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(ROWS, st.sampled_from(["\n", "\r\n", "\r"])), max_size=3))
+def test_arrow_splits_a_file_as_csv_does_or_not_at_all(rows):
+    text = '"x\ny",z\n' + "".join(",".join(cells) + end for cells, end in rows)
+    by_csv = text_files._split(text_files._lines(text), ",", "")
+    body = text_files._regular_body(text, ",", next(by_csv))
+    assert body is None or dict(by_csv) == {n: [*row] for n, row in body.iterrows() if any(row)}
+
+
+@pytest.mark.parametrize("pattern", ["2024-01-31T{}", "31 Jan 2024 {}"])
+def test_a_time_keeps_its_zone_or_its_lack_of_one(column, pattern):
+    naive, zoned = pattern.format("09:00"), pattern.format("11:00+02:00")
+    assert column(naive) == [pd.Timestamp("2024-01-31 09:00")]
+    assert column(zoned) == [pd.Timestamp("2024-01-31 09:00Z")]
+    with pytest.warns(UserWarning, match="only some times have a zone.*line 3"):
+        assert column(zoned, naive) == [pd.Timestamp("2024-01-31 09:00Z")] * 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "hours"),
+    [
+        ("1 days 02:00:00", 26),
+        ("-1 days +23:30:00", -0.5),
+        ("1 day, 2:00:00", 26),
+        ("2 days", 48),
+        ("09:30:00.000000000", 9.5),
+        ("26:30:00", 26.5),
+        ("-01:30:00", -1.5),
+        ("9:30 PM", 21.5),
+        ("12:00:00 AM", 0),
+        ("P1DT2H", 26),
+        ("-PT1H30M00S", -1.5),
+    ],
+)
+def test_durations_as_programs_write_them(column, cell, hours):
+    assert column(cell, "NaT") == [pd.Timedelta(hours=hours), None]
+
+
+def test_a_doubtful_duration_is_not_guessed_silently(column):
+    with pytest.warns(UserWarning, match="'9:30' as hours and minutes"):
+        assert column("9:30") == [pd.Timedelta(hours=9.5)]
+    assert column("1:10", "1:20", "1:100") == ["1:10", "1:20", "1:100"]
+    with pytest.raises(ValueError, match="line 4: '09:75:00' in column 'price' is not a time"):
+        column("09:30:00", "09:45:00", "09:75:00")
+
+
+def test_a_total_among_the_data_is_kept_aloud(read):
+    with pytest.warns(UserWarning, match="2 lines labelled as a total, from line 3, as data"):
+        table = read("shop,price\na,1\nSubtotal,1\nb,2\nTotal,3\nc,4\n")
+    assert len(table.frame) == 5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16"])
+def test_a_byte_order_mark_is_no_part_of_a_name(read, encoding):
+    text = "\ufeff" + CLEAN.replace("price", '"price"')
+    assert read(text, encoding, encoding=encoding).names == list(EXPECTED)
+
+
 def test_one_column_of_decimal_commas_is_not_split(read):
-    assert values(read("price\n1,5\n2,25\n").numbers("price")) == [1.5, 2.25]
+    assert values(read("price\n1,5\n2,25\n").amounts("price")) == [1.5, 2.25]
 
 
 def test_a_label_that_equals_the_wanted_name_is_not_the_header(read):
@@ -192,6 +291,8 @@ def test_another_encoding_is_named_not_guessed(read):
         (("AA", "Aa"), "aa", "aa"),
         (("EU", "NA"), "NA", "NA"),
         (("EU", "US"), "NA", None),
+        (("north ", "south"), "north ", "north "),
+        ((2**53, 5), str(2**53 + 1), str(2**53 + 1)),
     ],
 )
 def test_a_cell_finds_the_models_level(read, levels, cell, level):
@@ -199,28 +300,9 @@ def test_a_cell_finds_the_models_level(read, levels, cell, level):
     assert values(table.like(Column("code", "category", (*levels, None)))) == [level]
 
 
-def test_a_workbook(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Notes come first"])
-    sheet = book.create_sheet("Sales")
-    for row in (["Sales"], [], [*EXPECTED, "ratio", "text"]):
-        sheet.append(row)
-    for price, size, region, sold, ok in zip(*EXPECTED.values(), strict=True):
-        sheet.append([price, size, region, datetime.date(*sold.timetuple()[:3]), ok, 1.234, "2,5"])
-    book.save(path := tmp_path / "book.XLSX")
-    with pytest.warns(UserWarning, match="header, which is row 3"):
-        table = open_table(path, ["price"], Hints())
-    assert contents(table) == EXPECTED
-    assert (table.numbers("ratio").iloc[0], table.numbers("text").iloc[0]) == (1.234, 2.5)
-    with pytest.raises(ValueError, match="no sheet 'Costs'"):
-        open_table(path, ["price"], Hints(sheet="Costs"))
-
-
 def test_a_parquet_name_is_not_a_pattern(tmp_path):
-    (tmp_path / "clean.csv").write_text(CLEAN)
-    rows = duckdb.read_csv(tmp_path / "clean.csv")
-    rows.write_parquet(str(tmp_path / "a[1].parquet"))
-    rows.limit(1).write_parquet(str(tmp_path / "a1.parquet"))
+    pd.DataFrame(EXPECTED).to_parquet(tmp_path / "a[1].parquet")
+    pd.DataFrame(EXPECTED).head(1).to_parquet(tmp_path / "a1.parquet")
     assert contents(open_table(tmp_path / "a[1].parquet", [], Hints())) == EXPECTED
 
 

@@ -65,7 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 _PURPOSES = {
     "fit": "fit a model, print its equation and score it on held-out rows",
-    "predict": "write a prediction for each row, as CSV",
+    "predict": "write a prediction for each row",
     "summary": "print a saved model's equation and importances",
     "export": "write a saved model as SQL, code or a formula",
     "report": "write one HTML page that explains a saved model on some rows",
@@ -88,6 +88,11 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
     add("--quantile", metavar="Q", type=float, help=f"for --loss quantile ({DEFAULT_QUANTILE})")
     add("--power", metavar="P", type=float, help=f"for --loss tweedie ({DEFAULT_POWER})")
+    add(
+        "--extrapolation",
+        choices=("linear", "clip"),
+        help="beyond the training range, follow the lines or stay level (linear; clip for --auto)",
+    )
 
     add = parser.add_argument_group(
         "columns", "Every other column is an input. COLS is a name, or names joined by commas."
@@ -99,6 +104,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         ("--decreasing", "the prediction never rises as these rise"),
     ):
         add(option, metavar="COLS", action="append", default=[], help=meaning)
+    add("--keep-index", action="store_true", help="a Parquet file's named index is an input too")
     add("--weights", metavar="COL", help="each row's weight")
     add(
         "--weight-type",
@@ -121,7 +127,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         const=0.9,
         help="add lower and upper bounds (0.9); needs a model fitted with --auto",
     )
-    _add_offset_and_output(parser)
+    add("--clip", action="store_true", help="hold each input to its training range")
+    _add_offset_and_output(parser, "; as CSV, unless it ends in .tsv, .xlsx or .parquet")
     _add_data(parser, f"{_FORMATS}, or a folder of Parquet files")
 
 
@@ -139,10 +146,16 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
 
 
-def _add_offset_and_output(parser: argparse.ArgumentParser) -> None:
+def _add_offset_and_output(parser: argparse.ArgumentParser, formats: str = "") -> None:
     add = parser.add_argument
     add("--offset", metavar="COL", help="the offset's column, if the model was fitted with one")
-    add("-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        help=f"write here, not to standard output{formats}",
+    )
 
 
 def _add_data(parser: argparse.ArgumentParser, meaning: str) -> None:

@@ -1,7 +1,10 @@
 """Say how each column was read."""
 
+import pandas as pd
+
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
+from pymars._core.levels import named
 from pymars._model.columns import Column
 from pymars._model.model import Model
 from pymars._model.naming import as_datetime
@@ -19,7 +22,9 @@ def columns_read(model: Model, roles: Roles) -> Section:
 
 
 def _contents(column: Column) -> str:
-    return _values(column) + ("; has gaps" if column.has_gaps else "")
+    in_days = "; in days" if column.timed == "duration" and not column.is_categorical else ""
+    zone = "; with a time zone" if column.zone else ""
+    return _values(column) + in_days + zone + ("; has gaps" if column.has_gaps else "")
 
 
 def _values(column: Column) -> str:
@@ -30,6 +35,8 @@ def _values(column: Column) -> str:
     ends = column.low, column.high
     if column.kind == "date":
         texts = [str(as_datetime(end).date()) for end in ends]
+    elif column.timed == "duration":
+        texts = [str(length) for length in named(pd.Series(pd.to_timedelta(ends, unit="D")))]
     elif column.kind == "boolean":
         texts = [str(bool(end)).lower() for end in ends]
     else:

@@ -16,7 +16,8 @@ from pymars._estimators.options import check_options
 TASKS = ("regression", "classification")
 
 _SECTIONS = 3  # the facts, the equation and the importances; `pymars summary` has the rest
-_PASSED_ON = ("max_degree", "max_terms", "penalty", "weight_type", "loss", "quantile", "power")
+_PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]
+_PASSED_ON += ["loss", "quantile", "power"]
 
 
 def fit(arguments: Namespace) -> None:
@@ -30,6 +31,7 @@ def fit(arguments: Namespace) -> None:
         problem = pose(table, roles, "regression" if arguments.loss else arguments.task)
         estimator = _estimator(arguments, roles, problem.classify, options)
         estimator.fit(*roles.arguments(problem.rows))
+        estimator._adopt(estimator._model.with_merged(problem.merged))
         scores = held_out_scores(estimator, problem.rows, roles, arguments.seed)
 
     # Saving comes first, so that a reader who closes the pipe early still gets the model.

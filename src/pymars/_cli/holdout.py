@@ -12,6 +12,7 @@ from pymars._cli import parts
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
 from pymars._core.arrays import Floats
+from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
 from pymars._reading.layout import Section
 
@@ -71,7 +72,7 @@ def _tally(estimator: Any, roles: Roles, part: pd.DataFrame) -> _Tally | None:
     if not len(part):
         return None
     X, y, weights, offset = roles.arguments(part)
-    weights = np.ones(len(part)) if weights is None else weights.to_numpy(float)
+    weights = np.ones(len(part)) if weights is None else as_numbers(weights)
     measure = _class_measures if is_classifier(estimator) else _error_measures
     truth, measures = measure(estimator, X, y, offset)
     average = partial(np.average, axis=0, weights=weights)
@@ -90,7 +91,7 @@ def _class_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
 
 
 def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, dict[str, Any]]:
-    truth, prediction = y.to_numpy(float), estimator.predict(X, offset)
+    truth, prediction = as_numbers(y), estimator.predict(X, offset)
     errors = truth - prediction
     measures = {"MSE": errors**2}
     loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)

@@ -1,12 +1,17 @@
 """Read from a table what a saved model needs."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pymars._cli.tables.names import listed
 from pymars._cli.tables.table import Table
+from pymars._model.columns import Column
 from pymars._model.model import Model
+
+_MOST_DAYS = pd.Timedelta.max.days
 
 
 def needed_names(model: Model) -> list[str]:
@@ -30,6 +35,32 @@ def read_offset(table: Table, name: str | None) -> Any:
 def read_inputs(table: Table, model: Model) -> pd.DataFrame:
     """The model's columns in its own order, matched by name."""
     needed, unused = set(needed_names(model)), pd.Series(np.nan, table.frame.index)
-    columns = [table.like(own) if own.name in needed else unused for own in model.columns]
+    columns = [_read_input(table, own) if own.name in needed else unused for own in model.columns]
     names = [column.name for column in model.columns] if model.named else range(len(columns))
     return pd.concat(columns, axis=1, keys=names)
+
+
+def _read_input(table: Table, column: Column) -> pd.Series:
+    cells = table.like(column)
+    if column.is_categorical:
+        known = dict(column.merged)
+        respelled = table.respelled(column.name, cells).items()
+        guessed = {
+            text: own for text, own in respelled if own in column.levels and text not in known
+        }
+        if guessed:
+            warnings.warn(
+                f"In {column.name!r}, read {listed([*guessed], 3)} as "
+                f"{listed([*guessed.values()], 3)}, which an exported model would not.",
+                stacklevel=2,
+            )
+    elif column.content == "number" and cells.dtype.kind == "m":
+        # Release 0.1 did not mark durations, and its command read Parquet's as a count of ticks.
+        in_ticks = table.typed and column.high > _MOST_DAYS
+        unit = cells.dt.unit if in_ticks else "days"
+        warnings.warn(
+            f"The model takes numbers for {column.name!r}, so its durations were read in {unit}.",
+            stacklevel=2,
+        )
+        return cells / pd.Timedelta(1, unit)
+    return cells

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import pandas as pd
 from pymars._cli import parts
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
-from pymars._core.cells import Kind, kind_of
+from pymars._core.cells import Content, content_of
 from pymars._core.levels import Level, plain_level
 
 _MAX_CLASSES = 100
@@ -40,6 +41,7 @@ class Problem(NamedTuple):
     rows: Any  # a pandas or Dask frame whose columns have their final types
     classify: bool
     reason: str  # for that choice of task
+    merged: dict[str, dict[str, str]]  # by input, the spellings that were read as another level
 
 
 def assign_roles(table: Table, arguments: Namespace) -> Roles:
@@ -54,7 +56,8 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         for name in names:
             if owners.setdefault(name, option) != option:
                 raise ValueError(f"{name!r} cannot be in both --{owners[name]} and --{option}.")
-    others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
+    dropped = named["drop"] + _unwanted_index(table, owners, arguments.keep_index)
+    others = {*named["target"], *named["weights"], *named["offset"], *dropped}
     inputs = [name for name in table.names if name not in others]
     if not inputs:
         raise ValueError(f"{table.source} has no columns left to predict from.")
@@ -63,10 +66,23 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         next(iter(named["weights"]), None),
         next(iter(named["offset"]), None),
         inputs,
-        named["drop"],
+        dropped,
         named["categorical"],
         dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1),
     )
+
+
+def _unwanted_index(table: Table, named: Collection[str], keep: bool) -> list[str]:
+    """Row labels would give the answer away in a table that was sorted by its target."""
+    if keep and not table.index:
+        raise ValueError(f"--keep-index needs a named pandas index, and {table.source} has none.")
+    unwanted = [] if keep else [name for name in table.index if name not in named]
+    if unwanted:
+        warnings.warn(
+            f"Left out {listed(unwanted)}, which pandas stored as the index; see --keep-index.",
+            stacklevel=3,
+        )
+    return unwanted
 
 
 def pose(table: Table, roles: Roles, task: str | None) -> Problem:
@@ -75,26 +91,31 @@ def pose(table: Table, roles: Roles, task: str | None) -> Problem:
     if task is None:
         target = table.inferred(name, "--task classification")
     else:
-        target = table.numbers(name) if task == "regression" else table.levels(name, merge=True)
-    kind, values = _survey(target, table.source)
-    classify, reason = _choose_task(name, kind, values, task)
+        target = table.amounts(name) if task == "regression" else table.labels(name)
+    content, values = _survey(target, table.source)
+    classify, reason = _choose_task(name, content, values, task)
     table = table.where(~target.isna())
     rows = table.frame[roles.inputs].copy()  # or pandas 2 warns of writing to a slice
-    rows[name] = table.labels(name) if classify else table.numbers(name)
+    rows[name] = table.labels(name) if classify else table.amounts(name)
     for name in roles.inputs:
-        rows[name] = (
-            table.levels(name, merge=False)
-            if name in roles.categorical
-            else table.inferred(name, "--categorical")
-        )
+        rows[name] = _read_input(table, name, roles)
     for role, column in (("weight", roles.weights), ("offset", roles.offset)):
         if column is not None:
             rows[column] = table.complete(column, role)
-    return Problem(rows, classify, reason)
+    merged = {name: table.respelled(name, rows[name]) for name in roles.inputs}
+    return Problem(rows, classify, reason, merged)
+
+
+def _read_input(table: Table, name: str, roles: Roles) -> Any:
+    if name in table.categoricals and name not in roles.monotone:
+        return table.frame[name].astype(table.categoricals[name])
+    if name in roles.categorical:
+        return table.levels_as_written(name)
+    return table.inferred(name, "--categorical")
 
 
 class _Glance(NamedTuple):
-    kind: Kind | None
+    content: Content | None
     n_gaps: int
     values: set[Level]  # the first few distinct ones
 
@@ -102,35 +123,36 @@ class _Glance(NamedTuple):
 def _glance(part: pd.DataFrame, limit: int) -> _Glance:
     present = part.iloc[:, 0].dropna()
     values = set(map(plain_level, present.drop_duplicates().iloc[:limit]))
-    return _Glance(kind_of(present), len(part) - len(present), values)
+    return _Glance(content_of(present), len(part) - len(present), values)
 
 
-def _survey(target: Any, source: str) -> tuple[Kind | None, set[Level]]:
-    """The target's kind, and enough of its values to tell few from many."""
+def _survey(target: Any, source: str) -> tuple[Content | None, set[Level]]:
+    """What the target holds, and enough of its values to tell few from many."""
     glances = parts.results(target.to_frame(), partial(_glance, limit=_MAX_CLASSES + 1))
     filled = [glance for glance in glances if glance.values]
     if not filled:
         raise ValueError(f"{source} has no values in {target.name!r}.")
     if n_gaps := sum(glance.n_gaps for glance in glances):
         warnings.warn(f"Left out {counted(n_gaps, 'row')} with no {target.name!r}.", stacklevel=2)
-    return filled[0].kind, set().union(*(glance.values for glance in filled))
+    return filled[0].content, set().union(*(glance.values for glance in filled))
 
 
 def _choose_task(
-    name: str, kind: Kind | None, values: set[Level], task: str | None
+    name: str, content: Content | None, values: set[Level], task: str | None
 ) -> tuple[bool, str]:
-    if kind in ("date", None):
+    if content in ("date", None):
         raise ValueError(f"The target {name!r} must hold numbers or labels, and holds neither.")
     whole = all(isinstance(value, int) for value in values)
     if task is not None:
         classify, reason = task == "classification", "as asked"
-    elif kind != "number":
+    elif content in ("text", "boolean"):
         classify, reason = True, f"since {name} holds labels"
     elif whole and len(values) == 2:
         classify, reason = True, f"since {name} has two values (see --task)"
     else:
         hint = " (see --task)" if whole and len(values) <= _FEW_VALUES else ""
-        classify, reason = False, f"since {name} holds numbers{hint}"
+        held = "durations, which count in days" if content == "duration" else "numbers"
+        classify, reason = False, f"since {name} holds {held}{hint}"
     if classify and len(values) > _MAX_CLASSES:
         raise ValueError(
             f"The target {name!r} has over {_MAX_CLASSES} different labels, too many to classify: "

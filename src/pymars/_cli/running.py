@@ -21,11 +21,20 @@ _OPTIONS = {
     "weight_type": "--weight-type",
     "max_terms": "--max-terms",
     "max_degree": "--max-degree",
+    "penalty must": "--penalty must",
+    "minspan or penalty": "--penalty",
+    "coverage=": "--interval",
+    "extrapolation=": "--extrapolation",
     "loss=": "--loss",
     "quantile=": "--quantile",
+    "quantile must": "--quantile must",
     "power=": "--power",
+    "power must": "--power must",
 }
-_PARAMETER = re.compile(rf"(?<![\w'/])({'|'.join(_OPTIONS)})(?:=?'(\w+)'|=?([\d.]*\d)|(?![\w']))")
+_PARAMETER = re.compile(
+    r"(?<!\w)'[^']*'(?!\w)"  # the user's own text, which is left alone
+    rf"|(?<![-\w/.])({'|'.join(_OPTIONS)})(?:=?'(\w+)'|=?([\d.]*\d)(?!\w)|(?![-\w/]|\.\w))"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _say(severity: str, message: str) -> None:
     def as_option(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
         return f"{_OPTIONS[match[1]]} {match[2] or match[3] or ''}".rstrip()
 
     line = _PARAMETER.sub(as_option, " ".join(map(str.strip, message.splitlines())))

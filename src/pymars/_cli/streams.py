@@ -9,10 +9,19 @@ from pymars._cli.tables.files import Hints, open_table
 from pymars._cli.tables.table import Table
 from pymars._storage import write_atomically
 
+_ONE_COLUMN = ("weights", "offset")
+_COLUMNS = ("id", "drop", "categorical", "increasing", "decreasing")
+
 
 def open_data(arguments: Namespace, wanted: Collection[str]) -> Table:
+    """DATA. The columns that options name are wanted too, which helps to find the sheet."""
+    given = vars(arguments)
+    named = [given[option] for option in _ONE_COLUMN if given.get(option)]
+    named += [
+        name for option in _COLUMNS for own in given.get(option, ()) for name in own.split(",")
+    ]
     hints = Hints(arguments.decimal, arguments.date_order, arguments.encoding, arguments.sheet)
-    return open_table(arguments.data, wanted, hints)
+    return open_table(arguments.data, {*wanted, *named}, hints)
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

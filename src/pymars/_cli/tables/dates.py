@@ -13,13 +13,18 @@ _TIME = (
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4})"
 _SHORT_YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
 _EITHER_ORDER = re.compile(rf"{_DAY}[-/](?P<month>\d\d?)[-/]{_SHORT_YEAR}{_TIME}", re.IGNORECASE)
+_DOTTED = [
+    re.compile(pattern + _TIME, re.IGNORECASE)
+    for pattern in (
+        rf"{_DAY}\. ?(?P<month>\d\d?)\. ?{_YEAR}",
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+    )
+]
 _ONE_ORDER = [
     re.compile(pattern + _TIME, re.IGNORECASE)
     for pattern in (
         rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.]{_DAY}",
         rf"{_YEAR}-(?P<month>\d\d)",
-        rf"{_DAY}\. ?(?P<month>\d\d?)\. ?{_YEAR}",  # no country puts the month first with points
-        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
         rf"{_DAY}\.?[- ]?{_NAME},?[- ]?{_SHORT_YEAR}",
         rf"{_NAME} (?:{_DAY},? )?{_YEAR}",
     )
@@ -32,12 +37,13 @@ _MONTHS = {"sept": 9} | {
 _PIVOT = 69  # as in POSIX, a two-digit year lies in 1969 to 2068
 
 
-def read_date(text: str) -> dict[str, pd.Timestamp]:
+def read_date(text: str, stated: str | None) -> dict[str, pd.Timestamp]:
     """The moment that one cell names under each order, "dmy" or "mdy", that makes sense of it."""
-    if either := _EITHER_ORDER.fullmatch(text):
+    dotted = _first_match(_DOTTED, text)  # the day comes first, unless the user says otherwise
+    if either := _EITHER_ORDER.fullmatch(text) or (dotted if stated else None):
         fields = either.groupdict()
         orders = {"dmy": fields, "mdy": fields | {"day": fields["month"], "month": fields["day"]}}
-    elif match := next(filter(None, (pattern.fullmatch(text) for pattern in _ONE_ORDER)), None):
+    elif match := dotted or _first_match(_ONE_ORDER, text):
         orders = dict.fromkeys(("dmy", "mdy"), match.groupdict())
     else:
         return {}
@@ -48,10 +54,12 @@ def read_date(text: str) -> dict[str, pd.Timestamp]:
     return readings
 
 
+def _first_match(patterns: list[re.Pattern[str]], text: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(text) for pattern in patterns)), None)
+
+
 def _moment(year: str, month: str, time: str | None, day: str | None = None) -> pd.Timestamp:
-    """In UTC, which is also what a time without a zone is taken to be."""
     if len(year) == 2:
         year = ("19" if int(year) >= _PIVOT else "20") + year
     date = pd.Timestamp(int(year), _MONTHS.get(month.casefold()) or int(month), int(day or 1))
-    moment = pd.Timestamp(f"{date.date()} {time}") if time else date
-    return moment.tz_convert(None) if moment.tzinfo else moment
+    return pd.Timestamp(f"{date.date()} {time}") if time else date

@@ -1,18 +1,27 @@
 """Find the table among the rows of a text file or a worksheet."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import pandas as pd
 
+from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.names import counted, loose
 from pymars._cli.tables.numbers import read_number
 
-Row = tuple[int, list[str]]  # its number as an editor shows it, and its cells
-
 HEADER_WITHIN = 100  # rows
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+
+_FOOTER_WITHIN = 30
+_TOTAL = r"(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal)[.:]?"
+_SUMMARIES = {"average", "mean", "median", "count", "min", "max"}
+_ANY_TOTAL = r"(?:.* |sub-?)?totals?:?"
+
+
+class Row(NamedTuple):
+    number: int  # as an editor shows it
+    cells: list[str]
 
 
 class Header(NamedTuple):
@@ -20,15 +29,10 @@ class Header(NamedTuple):
     n_wanted: int  # how many of the wanted names it holds
 
 
-def filled(rows: Iterable[Row]) -> list[Row]:
-    """The rows that hold anything."""
-    return [row for row in rows if any(map(str.strip, row[1]))]
-
-
 def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     """The first row with the most wanted names; titles and notes are narrower than the table."""
     keys = set(map(loose, wanted))
-    top = [[loose(cell) for cell in cells if cell.strip()] for _, cells in rows[:HEADER_WITHIN]]
+    top = [[loose(cell) for cell in row.cells if cell.strip()] for row in rows[:HEADER_WITHIN]]
     widest = max(map(len, top), default=0)
     ranks = []
     for cells in top:
@@ -40,64 +44,100 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     return Header(ranks.index(best) if ranks else 0, best[0])
 
 
-def as_frame(rows: Sequence[Row], wanted: Collection[str], source: str, unit: str) -> pd.DataFrame:
-    """The cells below the header, as text. The index, named `unit`, holds the rows' numbers."""
-    if not rows:
+def take_header(
+    rows: Iterator[Row], wanted: Collection[str], source: str, unit: str
+) -> tuple[Row, Iterator[Row]]:
+    """The header, and the rows below it. `unit` is what messages call a row."""
+    top = list(islice(rows, HEADER_WITHIN))
+    if not top:
         raise ValueError(f"{source} is empty.")
-    start = find_header(rows, wanted).position
-    header, body = [cell.strip() for cell in rows[start][1]], rows[start + 1 :]
+    start = find_header(top, wanted).position
     if start:
         warnings.warn(
-            f"Skipped {counted(start, unit)} above the header, which is {unit} {rows[start][0]}.",
+            f"Skipped {counted(start, unit)} above the header, which is {unit} "
+            f"{top[start].number}.",
             stacklevel=2,
         )
-    while not header[-1]:
-        header.pop()
-    if body and _is_total(body):
-        warnings.warn(f"Skipped the totals on {unit} {body[-1][0]}.", stacklevel=2)
-        body = body[:-1]
-    _check_widths(body, len(header), source, unit)
-    padding = [""] * len(header)
-    frame = pd.DataFrame(
-        [(cells + padding)[: len(header)] for _, cells in body],
-        index=pd.Index([number for number, _ in body], name=unit),
-        columns=header,
-        dtype=object,
-    )
-    for position, name in enumerate(header):
-        if not name and any(map(str.strip, frame.iloc[:, position])):
+    return top[start], chain(top[start + 1 :], rows)
+
+
+def as_body(rows: Iterable[Row], unit: str) -> pd.DataFrame:
+    """Rows as a frame, indexed by their numbers. The cells that a short row lacks are null."""
+    cells = dict(rows)
+    columns = (pd.array(column, TEXT) for column in zip_longest(*cells.values()))
+    return pd.DataFrame(dict(enumerate(columns)), pd.Index(list(cells), int, name=unit))
+
+
+def as_table(header: Row, body: pd.DataFrame, source: str) -> pd.DataFrame:
+    """The named columns of the body, without its empty rows and its totals."""
+    names = [cell.strip() for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    labels = _first_cells(body)
+    kept = (labels != "").to_numpy(bool) & ~body.index.isin(_footer(body, labels[labels != ""]))
+    body = _with_width(body if kept.all() else body[kept], len(names), source)
+    for position, name in enumerate(names):
+        if not name and (body[position].str.strip() != "").any():
             warnings.warn(f"Skipped column {position + 1}, which has no name.", stacklevel=2)
-    return frame.loc[:, [bool(name) for name in header]]
+    return body.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
 
 def _is_number(cell: str) -> bool:
     return bool(read_number(cell).readings)
 
 
-def _is_total(body: Sequence[Row]) -> bool:
-    """Whether the last row opens with a word for a total, which no other row has there."""
-    cells = body[-1][1]
-    position = next(j for j, cell in enumerate(cells) if cell.strip())
-    label = cells[position]
-    return (
-        len(body) > 2
-        and loose(label).removesuffix(":") in _TOTALS
-        and all(above[position : position + 1] != [label] for _, above in body[:-1])
-    )
+def _is_note(row: pd.Series, first_row: pd.Series) -> bool:
+    """Whether a row is unlike the data: nearly empty, a summary, or without their numbers."""
+    cells, data = ([c.strip() for c in own.dropna() if c.strip()] for own in (row, first_row))
+    lacks_numbers = any(map(_is_number, data)) and not any(map(_is_number, cells))
+    return 2 * len(cells) <= len(data) or lacks_numbers or loose(cells[0]).strip(":") in _SUMMARIES
 
 
-def _check_widths(body: Sequence[Row], width: int, source: str, unit: str) -> None:
+def _first_cells(body: pd.DataFrame) -> pd.Series:
+    """The first thing in each row, or an empty text."""
+    labels = pd.Series("", body.index, TEXT)
+    for _, column in body.items():
+        if (empty := labels == "").any():
+            labels = labels.mask(empty, column.fillna("").str.strip())
+    return labels
+
+
+def _footer(body: pd.DataFrame, labels: pd.Series) -> pd.Index:
+    """The totals that end a table, with the notes below them."""
+    unit, labels = body.index.name, labels.str.lower()
+    totals = labels[labels.str.fullmatch(_TOTAL)].drop_duplicates(keep=False)  # or it is a level
+    end = len(labels)
+    for position in reversed(range(2, len(labels))[-_FOOTER_WITHIN:]):
+        if labels.index[position] in totals.index:
+            end = position
+        elif not _is_note(body.loc[labels.index[position]], body.loc[labels.index[0]]):
+            break
+    footer, labels = labels.index[end:], labels.iloc[:end]
+    if len(footer):
+        below = f", and {counted(len(footer) - 1, unit)} below" * (len(footer) > 1)
+        warnings.warn(f"Skipped the totals on {unit} {footer[0]}{below}.", stacklevel=3)
+    if len(others := labels.index[labels.str.fullmatch(_ANY_TOTAL).to_numpy(bool)]):
+        warnings.warn(
+            f"Read {counted(len(others), unit)} labelled as a total, from {unit} {others[0]}, as "
+            "data. Delete any that add up other rows.",
+            stacklevel=3,
+        )
+    return footer
+
+
+def _with_width(body: pd.DataFrame, width: int, source: str) -> pd.DataFrame:
     """A separator too many or too few moves cells into the wrong columns."""
-    for number, cells in body:
-        if any(map(str.strip, cells[width:])):
-            raise ValueError(
-                f"{source}, {unit} {number} has more cells than the header's {width}. Name every "
-                "column, and put quotes round any cell that holds the separator."
-            )
-    short = [number for number, cells in body if len(cells) < width]
-    if short:
+    unit = body.index.name
+    if len(long := body.index[(_first_cells(body.iloc[:, width:]) != "").to_numpy(bool)]):
+        raise ValueError(
+            f"{source}, {unit} {long[0]} has more cells than the header's {width}. Name every "
+            "column, and put quotes round any cell that holds the separator."
+        )
+    body = body.set_axis(range(body.shape[1]), axis=1).reindex(columns=range(width)).astype(TEXT)
+    if len(short := body.index[body[width - 1].isna()]):
         warnings.warn(
             f"Filled the end of {counted(len(short), unit)} with gaps, from {unit} {short[0]}, "
             f"for having fewer cells than the header's {width}.",
             stacklevel=3,
         )
+    return body

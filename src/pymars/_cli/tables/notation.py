@@ -1,13 +1,13 @@
 """Settle what 1,234 and 01/02/2024 mean, from the other cells or from the user's word."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
 from pymars._cli.tables.dates import read_date
-from pymars._cli.tables.numbers import read_number
+from pymars._cli.tables.numbers import Number, read_number
 
 _Value = TypeVar("_Value")
 
@@ -23,16 +23,17 @@ class CellError(ValueError):
 
 
 class Question(NamedTuple):
-    read: Callable[[str], Mapping[str, Any]]  # a cell's value under each possible answer
+    option: str
     doubt: str
 
 
 DECIMAL = Question(
-    lambda text: read_number(text).readings,
+    "--decimal",
     "could have a decimal mark or a thousands mark; pass --decimal point or --decimal comma",
 )
 DATE_ORDER = Question(
-    read_date, "could have the day or the month first; pass --date-order dmy or --date-order mdy"
+    "--date-order",
+    "could have the day or the month first; pass --date-order dmy or --date-order mdy",
 )
 
 
@@ -43,15 +44,29 @@ class Notation:
     cells: pd.DataFrame
     stated: Mapping[Question, str | None]  # by the user
     semicolons: bool = False  # as separators, which are the custom where 1.234 means 1234
+    stored: frozenset[str] = frozenset()  # a workbook's own numbers, which nobody typed as text
+    _shown: dict[Question, set[str]] = field(default_factory=dict, init=False)
+
+    def number(self, text: str) -> Number:
+        if text in self.stored:
+            return Number({self.stated[DECIMAL] or ".": float(text)})
+        return read_number(text)
+
+    def date(self, text: str) -> dict[str, pd.Timestamp]:
+        return read_date(text, self.stated[DATE_ORDER])
 
     def settle(
         self, question: Question, readings: Mapping[str, Mapping[str, _Value]]
     ) -> dict[str, _Value]:
         """One value for each text of a column, given all the ways to read each."""
-        doubtful = [text for text, ways in readings.items() if len(set(ways.values())) > 1]
-        answer = self.stated.get(question) or ""
-        if doubtful and not answer:
-            answers = _proven(readings.values()) or _proven(self._evidence(question))
+        answer = self.stated[question] or ""
+        if answer:
+            for text in (text for text, ways in readings.items() if answer not in ways):
+                raise CellError(
+                    text, f"contradicts {question.option}; correct that cell or the option"
+                )
+        elif doubtful := [text for text, ways in readings.items() if len({*ways.values()}) > 1]:
+            answers = _proven(readings.values()) or self._shown_by_file(question)
             if not answers and not self.semicolons and all("." in text for text in doubtful):
                 answers = {"."} if question is DECIMAL else set()
             if len(answers) != 1:
@@ -62,13 +77,19 @@ class Notation:
             for text, ways in readings.items()
         }
 
-    def _evidence(self, question: Question) -> Iterator[Mapping[str, Any]]:
-        """The readings of the top of every column that the question concerns."""
-        for _, column in self.cells.head(_SAMPLE_ROWS).items():
-            readings = [question.read(cell.strip()) for cell in column if isinstance(cell, str)]
-            readable = [ways for ways in readings if ways]
-            if len(readable) >= sum(map(bool, column.astype(str).str.strip())) / 2:
-                yield from readable
+    def _shown_by_file(self, question: Question) -> set[str]:
+        """The answers proven by the top of every column that the question concerns."""
+        if question not in self._shown:
+            self._shown[question] = set()
+            for _, column in self.cells.head(_SAMPLE_ROWS).select_dtypes("string").items():
+                texts = [text for cell in column.dropna() if (text := cell.strip())]
+                readings = [
+                    self.number(text).readings if question is DECIMAL else self.date(text)
+                    for text in texts
+                ]
+                if 2 * sum(map(bool, readings)) >= len(texts):
+                    self._shown[question] |= _proven(readings)
+        return self._shown[question]
 
 
 def _proven(readings: Iterable[Mapping[str, Any]]) -> set[str]:

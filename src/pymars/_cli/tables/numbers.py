@@ -3,11 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection
 from typing import NamedTuple
 
-_PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?:[eE][-+]?\d+)?")
 _CURRENCY = r"(?:[$€£¥₹] ?)?"
 _DRESSED = re.compile(
     rf"{_CURRENCY}(?P<sign>[-+]?){_CURRENCY}"
@@ -27,14 +24,6 @@ _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION 
 class Number(NamedTuple):
     readings: dict[str, float]  # its value under each decimal mark that makes sense of it
     unit: str = ""
-
-
-def are_plain(texts: Collection[str]) -> bool:
-    """Whether `float` reads them all, and one of them shows that any point is a decimal point."""
-    if not all(map(_PLAIN.fullmatch, texts)):
-        return False
-    pointed = [text for text in texts if "." in text]
-    return not pointed or not all(map(_MAYBE_THOUSANDS.fullmatch, pointed))
 
 
 def read_number(text: str) -> Number:

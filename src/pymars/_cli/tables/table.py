@@ -1,17 +1,21 @@
 """A table from a file, whose columns can be read for a fit or for a fitted model."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from pymars._cli.tables import names
-from pymars._cli.tables.cells import Cells
+from pymars._cli.tables.cells import TEXT, Cells
 from pymars._cli.tables.notation import CellError, Notation
-from pymars._core.cells import kind_of
+from pymars._core.cells import content_of
+from pymars._core.levels import TIMED, levels_of
 from pymars._model.columns import Column
+
+_TOP_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Table:
     frame: pd.DataFrame  # the index holds line or row numbers, and its name says which
     notation: Notation
     typed: bool = False  # the format has types, so digits stored as text were meant as text
+    categoricals: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)  # as stored
+    index: Sequence[str] = ()  # the columns that pandas stored as its index
 
     @property
     def names(self) -> list[str]:
@@ -57,28 +63,44 @@ class Table:
 
         return self._if_text(name, read)
 
-    def numbers(self, name: str) -> Any:
-        return self._if_text(name, Cells.numbers)
+    def amounts(self, name: str) -> Any:
+        return self._if_text(name, Cells.amounts)
 
-    def levels(self, name: str, merge: bool) -> Any:
-        return self._if_text(name, lambda cells: cells.levels(merge))
+    def levels_as_written(self, name: str) -> Any:
+        return self._if_text(name, Cells.levels_as_written)
 
     def labels(self, name: str) -> Any:
-        """Classes, in a column that has no gaps."""
+        """Classes."""
         return self._if_text(name, lambda cells: cells.levels().infer_objects())
 
     def like(self, column: Column) -> pd.Series:
         """A model's input, read as it was in training whatever these few rows look like."""
-        name = column.name
-        if column.is_categorical:
-            return self._read(name, lambda cells: cells.known_levels(column.levels))
-        if column.kind == "boolean":
-            return self._if_text(name, Cells.booleans)
-        return self._if_text(name, Cells.dates if column.kind == "date" else Cells.numbers)
+        if column.is_categorical and not column.timed:
+            cells = self.frame[self.find(column.name)]
+            if cells.dtype != TEXT:
+                if content_of(cells) in TIMED:
+                    return cells
+                codes, levels = levels_of(cells)
+                texts = pd.array([None if level is None else str(level) for level in levels], TEXT)
+                cells = pd.Series(texts[codes], cells.index)
+            return self._read(column.name, cells, lambda cells: cells.known_levels(column))
+        if column.content == "duration" and column.is_categorical:
+            return self._if_text(column.name, Cells.durations)
+        readers = {"boolean": Cells.booleans, "date": Cells.dates}
+        return self._if_text(column.name, readers.get(column.content, Cells.amounts))
+
+    def respelled(self, name: str, levels: Any) -> dict[str, str]:
+        """The cells of a column that were read, in `levels`, as some other text."""
+        cells = self.frame[self.find(name)]
+        if cells.dtype != TEXT or levels.dtype.kind != "O":
+            return {}
+        firsts = ~cells.duplicated() & cells.notna()
+        pairs = zip(cells[firsts].tolist(), levels[firsts].tolist(), strict=True)
+        return {text: level for text, level in pairs if isinstance(level, str) and text != level}
 
     def complete(self, name: str, role: str) -> Any:
         """A column of numbers that can have no gaps, such as the weights."""
-        column = self.numbers(name)
+        column = self.amounts(name)
         gaps = column.index[column.isna()]
         if len(gaps):
             raise ValueError(
@@ -91,11 +113,10 @@ class Table:
 
     def _if_text(self, name: str, read: Callable[[Cells], pd.Series]) -> Any:
         column = self.frame[self.find(name)]
-        is_text = kind_of(column) == "category" and column.dtype != "category"
-        return self._read(name, read) if is_text else column
+        return self._read(name, column, read) if column.dtype == TEXT else column
 
-    def _read(self, name: str, read: Callable[[Cells], pd.Series]) -> pd.Series:
-        cells = Cells(self.frame[self.find(name)], self.notation)
+    def _read(self, name: str, texts: pd.Series, read: Callable[[Cells], pd.Series]) -> pd.Series:
+        cells = Cells(texts, self.notation)
         try:
             return read(cells)
         except CellError as error:
@@ -114,11 +135,31 @@ class Folder(Table):
             frame = partition.compute()
             if len(frame):
                 rows = pd.RangeIndex(first, first + len(frame), name="row")
-                yield Table(self.source, frame.set_axis(rows), replace(self.notation, cells=frame))
+                notation = replace(self.notation, cells=frame)
+                yield Table(self.source, frame.set_axis(rows), notation, typed=True)
                 first = rows.stop
+        if first == 1:
+            raise ValueError(f"{self.source} has no rows.")
+
+    def inferred(self, name: str, override: str) -> Any:
+        column = self.frame[self.find(name)]
+        if column.dtype == TEXT and Cells(self._top[name], self.notation).resemble_values():
+            warnings.warn(
+                f"Read {name!r} as categories, since the folder stores it as text. Store it as "
+                f"numbers or times, or confirm with {override}.",
+                stacklevel=2,
+            )
+        return column
+
+    def respelled(self, name: str, levels: Any) -> dict[str, str]:
+        return {}
 
     def complete(self, name: str, role: str) -> Any:
-        return self.numbers(name)  # the estimator reports gaps as it meets them
+        return self.amounts(name)  # the estimator reports gaps as it meets them
+
+    @cached_property
+    def _top(self) -> pd.DataFrame:
+        return self.frame.partitions[0].map_partitions(pd.DataFrame.head, _TOP_ROWS).compute()
 
     def _if_text(self, name: str, read: Callable[[Cells], pd.Series]) -> Any:
         return self.frame[self.find(name)]

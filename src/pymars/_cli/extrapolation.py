@@ -1,0 +1,55 @@
+"""Notice the rows that lie far outside what a model was trained on, or hold them to it."""
+
+import warnings
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pymars._cli.tables.names import counted
+from pymars._core.cells import as_numbers
+from pymars._model.model import Model
+
+_FAR = 0.1  # of the training range; new rows from the same source often stray a little
+
+
+def clipped(model: Model) -> Model:
+    columns = (replace(column, clipped=not column.is_categorical) for column in model.columns)
+    return replace(model, columns=tuple(columns))
+
+
+class FarRows:
+    """A count that is kept over the parts of a table, so that there is one warning for all."""
+
+    def __init__(self, model: Model) -> None:
+        self._columns = {j: model.columns[j] for j in model.used if model.columns[j].quantiles}
+        self._n_rows = 0
+        self._by_column: Counter[int] = Counter()
+
+    def count(self, X: pd.DataFrame) -> None:
+        in_any = np.zeros(len(X), dtype=bool)
+        for position, column in self._columns.items():
+            values, margin = as_numbers(X.iloc[:, position]), _FAR * (column.high - column.low)
+            far = (values < column.low - margin) | (values > column.high + margin)
+            self._by_column += Counter({position: int(far.sum())})
+            in_any |= far
+        self._n_rows += int(in_any.sum())
+
+    def warn(self) -> None:
+        if not self._n_rows:
+            return
+        counts = [(self._columns[j], count) for j, count in self._by_column.most_common()]
+        where = ", ".join(f"{column.name!r} ({count:,})" for column, count in counts)
+        if all(column.clipped for column, _ in counts):
+            outcome = "The model holds these inputs to that range."
+        else:
+            outcome = (
+                "The model extends its straight lines there. To hold the inputs to that range, add "
+                "--clip, or fit with --extrapolation clip."
+            )
+        warnings.warn(
+            f"Predicted {counted(self._n_rows, 'row')} far outside the training range of {where}. "
+            f"{outcome}",
+            stacklevel=2,
+        )

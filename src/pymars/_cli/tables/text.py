@@ -1,0 +1,95 @@
+"""Split a CSV file, or one like it, into cells."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from pymars._cli.tables import layout
+from pymars._cli.tables.cells import TEXT
+from pymars._cli.tables.layout import Row
+
+_SEPARATORS = ",\t|;"
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|.+")
+
+
+def read_text(
+    path: Path, wanted: Collection[str], encoding: str | None
+) -> tuple[pd.DataFrame, str]:
+    """The table's cells, indexed by line, and the separator."""
+    try:
+        text = path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
+            "encoding: --encoding cp1252 or --encoding utf-16 suits most files from Excel."
+        ) from None
+    separator = max(_SEPARATORS, key=lambda candidate: _fit_of(candidate, text, wanted))
+    rows = _split(_lines(text), separator, str(path))
+    header, below = layout.take_header(rows, wanted, str(path), "line")
+    body = _regular_body(text, separator, header)
+    if body is None:
+        body = layout.as_body(below, "line")
+    return layout.as_table(header, body, str(path)), separator
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))
+
+
+def _split(lines: Iterable[str], separator: str, source: str, strict: bool = True) -> Iterator[Row]:
+    """The rows that hold anything."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    number = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Row(number, cells)
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{source}, line {number}: check the quotes ({error}).") from None
+
+
+def _fit_of(separator: str, text: str, wanted: Collection[str]) -> tuple[float, ...]:
+    """How well a separator suits the top of a file.
+
+    Counting columns alone would split `1,5;2,5` at its commas, so the wanted names come first.
+    """
+    top = islice(_lines(text), layout.HEADER_WITHIN)
+    rows = list(_split(top, separator, "The file", strict=False))
+    header = layout.find_header(rows, wanted)
+    width, *below = [len(row.cells) for row in rows[header.position :]] or [0]
+    regular = below.count(width) >= len(below) / 2
+    return header.n_wanted, regular, width > 1, -header.position, width
+
+
+def _regular_body(text: str, separator: str, header: Row) -> pd.DataFrame | None:
+    """The lines below the header, split by Arrow, if each is one whole row.
+
+    Arrow is some thirty times faster than `csv`, but it counts no lines and forgives stray quotes.
+    """
+    n_above = header.number + len(re.findall(r"\r\n?|\n", separator.join(header.cells)))
+    data = text[sum(map(len, islice(_lines(text), n_above))) :].encode()
+    if b'"' in data or b" " in data:
+        cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{separator}][^"\r\n{separator}]*)?'
+        regular = rf"^{cell}(?:[\r\n{separator}]{cell})*$"
+        if not pc.match_substring_regex(pa.scalar(data, pa.large_binary()), regular).as_py():
+            return None
+    names = [str(position) for position in range(len(header.cells))]
+    with suppress(pa.ArrowInvalid):  # a row of another width
+        cells = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        lines = pd.RangeIndex(n_above + 1, n_above + 1 + len(cells), name="line")
+        return cells.to_pandas(types_mapper=lambda _: TEXT).set_axis(lines)
+    return None

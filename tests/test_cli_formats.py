@@ -1,0 +1,294 @@
+"""Workbooks, Parquet files and folders, and what `predict` writes and warns of."""
+
+import io
+import re
+import shlex
+import zipfile
+from datetime import date, time, timedelta
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import pymars
+from pymars._cli import main
+from pymars._cli.tables import parquet
+from pymars._cli.tables.files import Hints, open_table
+
+X = np.arange(60.0)
+LINE = pd.DataFrame({"x": X, "y": 2 * X})
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command, which must print just these messages, and give its output."""
+
+    def run(command, *messages, status=0):
+        result = main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert re.fullmatch("".join(f"pymars: .*{own}.*\n" for own in messages), err), err
+        assert result == status
+        return out
+
+    return run
+
+
+@pytest.fixture
+def predict(run):
+    def predict(arguments, *messages):
+        return pd.read_csv(io.StringIO(run(f"predict {arguments}", *messages)))["prediction"]
+
+    return predict
+
+
+@pytest.fixture
+def line():
+    """line.json, a model of y = 2x for x from 0 to 59."""
+    pymars.MARS().fit(LINE[["x"]], LINE["y"]).save("line.json")
+
+
+def write_book(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save("book.XLSX")
+
+
+def write_folder(frames):
+    for name, frame in frames.items():
+        Path("parts", name).parent.mkdir(parents=True, exist_ok=True)
+        frame.to_parquet(Path("parts", name))
+
+
+def columns(path, **hints):
+    table = open_table(Path(path), ["x"], Hints(**hints))
+    return {name: table.inferred(name, "").tolist() for name in table.names}
+
+
+def inputs_of(path):
+    return list(pymars.load(path).feature_names_in_)
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+def test_a_workbooks_cells_keep_their_meaning(decimal):
+    cells = {"x": 1.234, "typed": "2,5", "day": date(2024, 1, 31), "ok": True}
+    cells |= {"wait": timedelta(hours=26), "clock": time(9, 30)}
+    write_book(Notes=[["Notes come first"]], Sales=[["Sales"], [], [*cells], [*cells.values()]])
+    with pytest.warns(UserWarning, match="header, which is row 3"):
+        found = columns("book.XLSX", decimal=decimal)
+    read = {"typed": 2.5, "day": pd.Timestamp("2024-01-31"), "clock": timedelta(hours=9.5)}
+    assert found == {name: [value] for name, value in (cells | read).items()}
+
+
+def test_a_time_of_day_in_a_workbook_can_pass_midnight():
+    write_book(Shifts=[["x"], [0.5], [0.75], [0.875], [1], [1.25]])
+    book = openpyxl.load_workbook("book.XLSX")
+    for cell in book.active["A"]:
+        cell.number_format = "h:mm"
+    book.save("book.xlsx")
+    assert columns("book.xlsx")["x"] == [timedelta(hours=h) for h in (12, 18, 21, 24, 30)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_stored"),
+    [("><f>1</f><v/>", False), ("><f>1</f><v>0</v>", False), (' t="str"><f>""</f><v/>', True)],
+    ids=["openpyxl", "XlsxWriter", "an empty result"],
+)
+def test_formulas_with_no_stored_value_are_named(run, line, ending, is_stored):
+    write_book(Notes=[["=1"]], Data=[["x", "z"], [1, 1], [2, "=1"]])
+    with zipfile.ZipFile("book.XLSX") as old, zipfile.ZipFile("new.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub("><f>1</f><v.*?(?=</c>)", ending, old.read(name).decode()))
+    cause = "sheet 'Data' has 1 formula with no stored value, from cell B3"
+    assert len(run("predict line.json new.xlsx", *[cause] * (not is_stored)).splitlines()) == 3
+
+
+def test_an_error_describes_the_sheet_that_nearly_fits(run):
+    write_book(Notes=[["author", "date"], ["me", 1]], Sales=[["size", "prices"], [1, 2]])
+    run("fit book.XLSX --target price", "sheet 'Sales' has no .* mean 'prices'", status=1)
+    run("fit book.XLSX --target price --sheet Costs", "no sheet 'Costs'", status=1)
+
+
+def test_every_named_column_helps_to_choose_the_sheet(run):
+    write_book(Old=[["x", "y"], [1, 2]], New=[["x", "y", "w"], [1, 2, 1], [2, 3, 1]])
+    assert "sheet 'New'" in run("fit book.XLSX --target y --weights w")
+
+
+@pytest.mark.parametrize("data", ["parts", "parts/0.parquet"])
+@pytest.mark.parametrize("labels", [pd.RangeIndex(5, 65), pd.Index(X**2)], ids=["range", "stored"])
+def test_an_index_is_no_input_unless_asked_for(run, data, labels):
+    write_folder({"0.parquet": LINE.set_axis(labels.rename("rank"))})
+    run(f"fit {data} --target y -o m.json", "Left out 'rank'.*--keep-index")
+    assert inputs_of("m.json") == ["x"]
+    copied = pd.read_csv(io.StringIO(run(f"predict m.json {data} --id rank")))
+    assert list(copied["rank"]) == list(labels)
+    run(f"fit {data} --target y --keep-index -o m.json")
+    assert inputs_of("m.json") == ["x", "rank"]
+
+
+def test_a_folder_skips_unnamed_indexes_and_what_spark_skips(run):
+    write_folder({"0.parquet": LINE[:30], "1.parquet": LINE.iloc[[40, 31, 59]]})
+    write_folder(dict.fromkeys(["_temporary/0/2.parquet", ".old/2.parquet", ".2.parquet"], LINE))
+    assert "33 rows" in run("fit parts --target y -o m.json")
+    assert inputs_of("m.json") == ["x"]
+
+
+def test_folder_names_are_columns(run, predict):
+    names = ["year=2023/_shop=a%2Fb", "year=2024/_shop=__HIVE_DEFAULT_PARTITION__"]
+    write_folder({f"{name}/0.pq": LINE.assign(y=2 * X + 50 * k) for k, name in enumerate(names)})
+    out = run("fit parts --target y -o m.json")
+    assert re.search("year +category +2 levels: 2023, 2024\n +_shop .* a/b; has gaps", out)
+    assert_allclose(predict("m.json parts"), [*2 * X, *2 * X + 50], atol=1e-9)
+
+
+def test_files_with_other_columns_are_refused(run):
+    write_folder({"0.parquet": LINE, "1.parquet": LINE.assign(z=1)})
+    run("fit parts --target y", "1.parquet has a column 'z', which other files", status=1)
+
+
+def test_a_large_file_is_read_in_pieces(run, line, monkeypatch):
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 70)
+    Path("parts").mkdir()
+    LINE.rename_axis("n").to_parquet("parts/0.parquet", row_group_size=10)
+    assert parquet.read_folder(Path("parts")).rows.npartitions == 3
+    result = pd.read_csv(io.StringIO(run("predict line.json parts --id n")))
+    assert_allclose(result, LINE, atol=1e-9)
+
+
+def test_an_order_is_gathered_from_all_the_files(run):
+    rows = LINE.assign(x=pd.Categorical(X // 15, ordered=True))
+    write_folder({"0.parquet": rows[30:], "1.parquet": rows[:30], "2.parquet": rows[:0]})
+    assert re.search("x +ordered +4 levels: 0, 1, 2, 3", run("fit parts --target y"))
+
+
+def test_a_folder_says_that_its_text_is_not_read_as_numbers(run):
+    write_folder({"0.parquet": LINE.assign(x=(X // 15).astype(str))})
+    run("fit parts --target y", "'x' as categories, since the folder stores it as text")
+    assert "4 levels" in run("fit parts --target y --categorical x")
+
+
+def test_parquets_own_intervals_and_uuids():
+    key = "f838d362-7fbd-40a6-9210-c19b18b503fa"
+    duckdb.sql(f"SELECT INTERVAL 26 HOUR AS x, '{key}'::UUID AS id").write_parquet("a.parquet")
+    assert columns("a.parquet") == {"x": [timedelta(hours=26)], "id": [key]}
+
+
+@pytest.mark.parametrize("data", ["parts", "parts/0.parquet"])
+def test_long_codes_are_copied_exactly(run, line, data):
+    codes = [2**53 + 1, None, 2**63 - 1]
+    Path("parts").mkdir()
+    pl.DataFrame({"id": codes, "x": [1, 2, 3]}).write_parquet("parts/0.parquet")
+    for name in ("out.csv", "out.parquet", "out.xlsx"):
+        run(f"predict line.json {data} --id id -o {name}")
+    assert pl.read_csv("out.csv")["id"].to_list() == codes
+    assert pl.read_parquet("out.parquet")["id"].to_list() == codes
+    cells = openpyxl.load_workbook("out.xlsx").active["A"][1:]
+    assert [cell.value for cell in cells] == [code and str(code) for code in codes]
+
+
+def test_the_outputs_name_chooses_its_format(run, line):
+    ids = ["=1+1", "007", "#N/A"]
+    LINE[:3].assign(id=ids).to_csv("new.csv", index=False)
+    for name in ("out.tsv", "out.parquet", "out.xlsx"):
+        run(f"predict line.json new.csv --id id -o {name}")
+    assert Path("out.tsv").read_text().startswith("id\tprediction\n'=1+1\t")
+    assert list(pd.read_parquet("out.parquet")["id"]) == ids
+    labels, predictions = openpyxl.load_workbook("out.xlsx").active.iter_cols(min_row=2)
+    assert [(cell.value, cell.data_type) for cell in labels] == [(own, "s") for own in ids]
+    assert_allclose([cell.value for cell in predictions], [0, 2, 4], atol=1e-9)
+
+
+@pytest.mark.parametrize("text", ["a\x01", "a" * 40_000], ids=["control", "long"])
+def test_text_that_a_workbook_cannot_hold_is_refused(run, line, text):
+    LINE.assign(id=text).to_csv("new.csv", index=False)
+    run("predict line.json new.csv --id id -o out.xlsx", "cannot hold.*column 'id'", status=1)
+    assert not Path("out.xlsx").exists()
+
+
+def test_rows_far_outside_get_one_warning_and_can_be_clipped(run, predict, line):
+    new = pd.DataFrame({"x": [61, 100]})
+    write_folder({"0.parquet": new, "1.parquet": -new})
+    warning = r"3 rows far outside the training range of 'x' \(3\)"
+    assert_allclose(predict("line.json parts", f"{warning}.*--clip"), [122, 200, -122, -200])
+    assert_allclose(predict("line.json parts --clip"), [118, 118, 0, 0], atol=1e-9)
+    LINE.to_csv("line.csv", index=False)
+    run("fit line.csv --target y --extrapolation clip -o m.json")
+    assert_allclose(predict("m.json parts", f"{warning}.*holds"), [118, 118, 0, 0], atol=1e-9)
+
+
+def test_extrapolation_defaults_to_the_estimators_own(run):
+    LINE.to_csv("line.csv", index=False)
+    for options, rule in {"": "clip", "--extrapolation linear": "linear"}.items():
+        run(f"fit line.csv --target y --auto --max-terms 3 {options} -o m.json")
+        assert pymars.load("m.json").extrapolation == rule
+
+
+def test_next_years_dates_and_a_lost_zone_are_noticed(run, predict):
+    days = pd.date_range("2024-01-01", periods=60, tz="Asia/Tokyo")
+    LINE.assign(x=days).to_csv("days.csv", index=False)
+    run("fit days.csv --target y -o m.json")
+    Path("new.csv").write_text("x\n2025-01-01 09:00\n")
+    messages = "had the time zone UTC in training", "1 row far outside the training range of 'x'"
+    assert_allclose(predict("m.json new.csv", *messages), 2 * 366.75)
+
+
+def test_merged_spellings_are_recorded_and_new_ones_are_reported(run, predict):
+    shops = ["north"] * 20 + ["North", "north "] + ["south"] * 38
+    pd.DataFrame({"shop": shops, "y": 5.5 * (X < 22)}).to_csv("shops.csv", index=False)
+    run("fit shops.csv --target y -o m.json", "read 'North' as 'north'")
+    assert_allclose(pymars.load("m.json").predict(pd.DataFrame({"shop": shops[20:22]})), 5.5)
+    assert_allclose(predict("m.json shops.csv")[:22], 5.5)
+    Path("new.csv").write_text("shop\nNorth\nNORTH\n")
+    assert_allclose(predict("m.json new.csv", "read 'NORTH' as 'north', which an export"), 5.5)
+
+
+def test_a_target_of_durations_counts_in_days(run, predict):
+    LINE.assign(y=pd.to_timedelta(6 * X, unit="h")).to_csv("waits.csv", index=False)
+    assert "y holds durations" in run("fit waits.csv --target y -o m.json")
+    assert_allclose(predict("m.json waits.csv"), X / 4, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("levels", "cell"),
+    [
+        ([date(2024, 1, 31), date(2024, 2, 1)], "31/01/2024"),
+        ([timedelta(hours=26.5), timedelta(hours=1)], "26:30:00"),
+        ([time(21, 30), time(1)], "9:30 PM"),
+    ],
+)
+def test_a_category_of_times_matches_any_spelling(predict, levels, cell):
+    estimator = pymars.MARS(categorical_features=["x"])
+    estimator.fit(pd.DataFrame({"x": [levels[0]] * 10 + [levels[1]] * 50}), X < 10).save("m.json")
+    Path("new.csv").write_text(f"x\n{cell}\n")
+    assert_allclose(predict("m.json new.csv"), 1)
+
+
+def test_times_that_a_model_has_as_text_still_match(predict):
+    waits = [timedelta(hours=26)] * 10 + [time(9, 30)] * 10 + [time(1)] * 40
+    texts, y = pd.DataFrame({"x": [*map(str, waits)]}), (X < 10) + 1.0 * (X < 20)
+    pymars.MARS().fit(texts, y).save("m.json")
+    texts.to_csv("new.csv", index=False)
+    write_book(Waits=[["x"], *zip(waits)])
+    assert_allclose(predict("m.json new.csv"), y, atol=1e-9)
+    assert_allclose(predict("m.json book.XLSX"), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", ["us", "days"])
+def test_a_model_that_does_not_mark_its_durations_gets_them_in_its_own_unit(predict, unit):
+    waits = pd.DataFrame({"x": pd.to_timedelta(X, unit="h").as_unit("us")})
+    waits.to_parquet("waits.parquet")
+    pymars.MARS().fit(waits / pd.Timedelta(1, unit), X).save("m.json")
+    assert_allclose(predict("m.json waits.parquet", f"read in {unit}"), X, atol=1e-9)
