@@ -12,6 +12,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -157,6 +159,11 @@ def test_folder_names_are_columns(run, predict):
 def test_files_with_other_columns_are_refused(run):
     write_folder({"0.parquet": LINE, "1.parquet": LINE.assign(z=1)})
     run("fit parts --target y", "1.parquet has a column 'z', which other files", status=1)
+
+
+def test_a_repeated_name_is_refused(run):
+    pq.write_table(pa.table([X, -X, X], names=["x", "x", "y"]), "a.parquet")
+    run("fit a.parquet --target y", "several columns named 'x'", status=1)
 
 
 def test_a_large_file_is_read_in_pieces(run, line, monkeypatch):

@@ -211,9 +211,9 @@ ROWS = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, max_size=3)
 @settings(max_examples=300)
 @given(st.lists(st.tuples(ROWS, st.sampled_from(["\n", "\r\n", "\r"])), max_size=3))
 def test_arrow_splits_a_file_as_csv_does_or_not_at_all(rows):
-    text = '"x\ny",z\n' + "".join(",".join(cells) + end for cells, end in rows)
-    by_csv = text_files._split(text_files._lines(text), ",", "")
-    body = text_files._regular_body(text, ",", next(by_csv))
+    data = ('"x\ny",z\n' + "".join(",".join(cells) + end for cells, end in rows)).encode()
+    by_csv = text_files._split(text_files._lines(data), ",", "")
+    body = text_files._regular_body(data, ",", next(by_csv))
     assert body is None or dict(by_csv) == {n: [*row] for n, row in body.iterrows() if any(row)}
 
 
@@ -244,6 +244,13 @@ def test_a_time_keeps_its_zone_or_its_lack_of_one(column, pattern):
 )
 def test_durations_as_programs_write_them(column, cell, hours):
     assert column(cell, "NaT") == [pd.Timedelta(hours=hours), None]
+
+
+def test_times_in_another_order(column):
+    moments = [pd.Timestamp("2024-02-01 21:30"), None, pd.Timestamp("2024-01-13 00:05:07")]
+    assert column("2/1/2024 9:30 PM", "", "1/13/2024 0:05:07") == moments
+    with pytest.raises(ValueError, match="line 2: '2/1/2024 9:30' .*--date-order"):
+        column("2/1/2024 9:30")
 
 
 def test_a_doubtful_duration_is_not_guessed_silently(column):

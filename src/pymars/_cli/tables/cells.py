@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from pymars._cli.tables.durations import UNMISTAKABLE, WITHOUT_SECONDS, read_duration
 from pymars._cli.tables.names import listed, loose, tidy
 from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation
-from pymars._cli.tables.plain import iso_dates, plain_numbers
+from pymars._cli.tables.plain import days_and_clocks, iso_dates, plain_numbers
 from pymars._cli.tables.spellings import BLANKS, GAPS, level_finder, rarer_spellings, whole_number
 from pymars._model.columns import Column
 
@@ -62,6 +63,10 @@ class Cells:
         """In UTC if any has a zone, and otherwise with none."""
         if self._iso_dates is not None:
             return self._iso_dates
+        if halves := days_and_clocks(self._claims):
+            days, clocks = (Cells(half, self._notation) for half in halves)
+            with suppress(CellError):  # which is raised again below, with the whole cell
+                return (days.dates() + clocks._lengths()).rename(self._name)
         readings = self._date_readings(self._values)
         self._require(readings, "a date such as 2024-01-31", remedy)
         moments = self._notation.settle(DATE_ORDER, readings)
@@ -76,14 +81,13 @@ class Cells:
         return dates.dt.tz_localize("UTC") if zoned else dates
 
     def durations(self, remedy: str = "") -> pd.Series:
-        lengths = {text: own for text in self._values if (own := read_duration(text)) is not None}
-        self._require(lengths, "a time such as 09:30:00", remedy)
-        if short := next(filter(WITHOUT_SECONDS.fullmatch, lengths), None):
+        lengths = self._lengths(remedy)
+        if short := next(filter(WITHOUT_SECONDS.fullmatch, self._values), None):
             warnings.warn(
                 f"In {self._name!r}, read cells such as {short!r} as hours and minutes.",
                 stacklevel=2,
             )
-        return self._spread(lengths, "timedelta64[us]")
+        return lengths
 
     def booleans(self) -> pd.Series:
         flags = {text: _FLAGS[loose(text)] for text in self._values if loose(text) in _FLAGS}
@@ -194,6 +198,11 @@ class Cells:
 
     def _date_readings(self, texts: Iterable[str]) -> dict[str, dict[str, pd.Timestamp]]:
         return {text: readings for text in texts if (readings := self._notation.date(text))}
+
+    def _lengths(self, remedy: str = "") -> pd.Series:
+        lengths = {text: own for text in self._values if (own := read_duration(text)) is not None}
+        self._require(lengths, "a time such as 09:30:00", remedy)
+        return self._spread(lengths, "timedelta64[us]")
 
     def _require(self, readable: Collection[str], kind: str, remedy: str = "") -> None:
         for text in self._values:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pymars._cli.tables.cells import TEXT
@@ -74,8 +75,8 @@ def as_table(header: Row, body: pd.DataFrame, source: str) -> pd.DataFrame:
     while not names[-1]:
         names.pop()
     labels = _first_cells(body)
-    kept = (labels != "").to_numpy(bool) & ~body.index.isin(_footer(body, labels[labels != ""]))
-    body = _with_width(body if kept.all() else body[kept], len(names), source)
+    unwanted = body.index.difference(labels.index).union(_footer(body, labels))
+    body = _with_width(body.drop(unwanted) if len(unwanted) else body, len(names), source)
     for position, name in enumerate(names):
         if not name and (body[position].str.strip() != "").any():
             warnings.warn(f"Skipped column {position + 1}, which has no name.", stacklevel=2)
@@ -94,29 +95,31 @@ def _is_note(row: pd.Series, first_row: pd.Series) -> bool:
 
 
 def _first_cells(body: pd.DataFrame) -> pd.Series:
-    """The first thing in each row, or an empty text."""
-    labels = pd.Series("", body.index, TEXT)
+    """The first thing in each row that holds anything."""
+    found, empty = [], np.ones(len(body), dtype=bool)
     for _, column in body.items():
-        if (empty := labels == "").any():
-            labels = labels.mask(empty, column.fillna("").str.strip())
-    return labels
+        cells = (column if empty.all() else column[empty]).str.strip()
+        filled = (cells != "").to_numpy(bool, na_value=False)
+        found.append(cells if filled.all() else cells[filled])
+        empty[empty] = ~filled
+    return pd.concat(found).sort_index() if found else pd.Series([], dtype=TEXT)
 
 
 def _footer(body: pd.DataFrame, labels: pd.Series) -> pd.Index:
-    """The totals that end a table, with the notes below them."""
-    unit, labels = body.index.name, labels.str.lower()
-    totals = labels[labels.str.fullmatch(_TOTAL)].drop_duplicates(keep=False)  # or it is a level
-    end = len(labels)
-    for position in reversed(range(2, len(labels))[-_FOOTER_WITHIN:]):
-        if labels.index[position] in totals.index:
+    """The totals that end a table, with the notes below them. `labels` open its rows."""
+    unit, rows = body.index.name, labels.index
+    suspects = labels[labels.str.contains(_TOTAL, case=False)].str.lower()
+    totals = suspects[suspects.str.fullmatch(_TOTAL)].drop_duplicates(keep=False)  # or a level
+    end = len(rows)
+    for position in reversed(range(2, len(rows))[-_FOOTER_WITHIN:]):
+        if rows[position] in totals.index:
             end = position
-        elif not _is_note(body.loc[labels.index[position]], body.loc[labels.index[0]]):
+        elif not _is_note(body.loc[rows[position]], body.loc[rows[0]]):
             break
-    footer, labels = labels.index[end:], labels.iloc[:end]
-    if len(footer):
+    if len(footer := rows[end:]):
         below = f", and {counted(len(footer) - 1, unit)} below" * (len(footer) > 1)
         warnings.warn(f"Skipped the totals on {unit} {footer[0]}{below}.", stacklevel=3)
-    if len(others := labels.index[labels.str.fullmatch(_ANY_TOTAL).to_numpy(bool)]):
+    if len(others := suspects[suspects.str.fullmatch(_ANY_TOTAL)].index.difference(footer)):
         warnings.warn(
             f"Read {counted(len(others), unit)} labelled as a total, from {unit} {others[0]}, as "
             "data. Delete any that add up other rows.",
@@ -128,7 +131,7 @@ def _footer(body: pd.DataFrame, labels: pd.Series) -> pd.Index:
 def _with_width(body: pd.DataFrame, width: int, source: str) -> pd.DataFrame:
     """A separator too many or too few moves cells into the wrong columns."""
     unit = body.index.name
-    if len(long := body.index[(_first_cells(body.iloc[:, width:]) != "").to_numpy(bool)]):
+    if len(long := _first_cells(body.iloc[:, width:]).index):
         raise ValueError(
             f"{source}, {unit} {long[0]} has more cells than the header's {width}. Name every "
             "column, and put quotes round any cell that holds the separator."

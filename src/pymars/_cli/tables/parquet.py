@@ -1,6 +1,7 @@
 """Read a Parquet file, or a folder of them, piece by piece and in one way."""
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -34,14 +35,18 @@ class _File:
     def __init__(self, path: Path, keys: dict[str, Any]) -> None:
         with _opened(path) as file:
             schema, footer = file.schema_arrow, file.metadata
+        for name in (name for name, count in Counter(schema.names).items() if count > 1):
+            raise ValueError(f"{path} has several columns named {name!r}; rename all but one.")
         notes = schema.pandas_metadata or {}
         labels = notes.get("index_columns", [])
         self.path = path
         self.keys = {key: value for key, value in keys.items() if key not in schema.names}
         self.sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
-        self.ranges = {own["name"]: own for own in labels if isinstance(own, dict) and own["name"]}
+        # A range of row labels is stored as its start and step alone.
+        ranges = {str(own["name"]): own for own in labels if isinstance(own, dict) and own["name"]}
+        self.ranges = {name: own for name, own in ranges.items() if name not in schema.names}
         self.index = [own for own in labels if isinstance(own, str)] + list(self.ranges)
-        names = dict.fromkeys(map(str, [*schema.names, *self.ranges, *keys]))
+        names = [*schema.names, *self.ranges, *self.keys]
         self.names = [name for name in names if not name.startswith("__index_level_")]
         # Parquet keeps only categoricals of text as such, but pandas leaves a note of the others.
         self.is_ordered = {f.name: f.type.ordered for f in schema if pa.types.is_dictionary(f.type)}
@@ -62,7 +67,7 @@ class _File:
         rows = sum(self.sizes[: groups.start]) + np.arange(len(table))
         columns = dict(zip(table.column_names, table.columns, strict=True))
         for name, labels in self.ranges.items():
-            columns.setdefault(str(name), pa.array(labels["start"] + labels["step"] * rows))
+            columns[name] = pa.array(labels["start"] + labels["step"] * rows)
         columns |= {key: pa.repeat(value, len(rows)) for key, value in self.keys.items()}
         frame = pd.DataFrame({n: _series(columns[n], logical.get(n)) for n in names}, copy=False)
         return frame.set_axis(pd.Index(rows + 1, name="row")).dropna(how="all")

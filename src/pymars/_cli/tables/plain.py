@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pymars._cli.tables.notation import DECIMAL, Notation
 
 _TOP = 1000  # rows, which usually answer a question for the whole column
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}(?:[eE][-+]?\d+)?"
+_DAY_AND_CLOCK = (
+    r"^(?P<day>\d[-\d./]+) (?P<clock>(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?)$"
+)
 _ISO_TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
 
@@ -34,6 +38,14 @@ def iso_dates(texts: pd.Series) -> pd.Series | None:
     """The dates, if all of them have a zone or none has."""
     attempts = (_cast(texts, times) for times in _ISO_TIMES)
     return next((dates for dates in attempts if dates is not None), None)
+
+
+def days_and_clocks(texts: pd.Series) -> list[pd.Series]:
+    """Both halves of cells such as `31/01/2024 9:30`, if all are so. Each half has few values."""
+    halves = pc.extract_regex(pa.array(texts), _DAY_AND_CLOCK)
+    if halves.null_count > texts.isna().sum():
+        return []
+    return [pd.Series(pd.array(half, texts.dtype), texts.index) for half in halves.flatten()]
 
 
 def _holds(texts: pd.Series, mark: str) -> pd.Series:

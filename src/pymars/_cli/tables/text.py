@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.layout import Row
 
 _SEPARATORS = ",\t|;"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|.+")
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
 
 
 def read_text(
@@ -25,23 +24,23 @@ def read_text(
 ) -> tuple[pd.DataFrame, str]:
     """The table's cells, indexed by line, and the separator."""
     try:
-        text = path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff")
+        data = path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
             "encoding: --encoding cp1252 or --encoding utf-16 suits most files from Excel."
         ) from None
-    separator = max(_SEPARATORS, key=lambda candidate: _fit_of(candidate, text, wanted))
-    rows = _split(_lines(text), separator, str(path))
+    separator = max(_SEPARATORS, key=lambda candidate: _fit_of(candidate, data, wanted))
+    rows = _split(_lines(data), separator, str(path))
     header, below = layout.take_header(rows, wanted, str(path), "line")
-    body = _regular_body(text, separator, header)
+    body = _regular_body(data, separator, header)
     if body is None:
         body = layout.as_body(below, "line")
     return layout.as_table(header, body, str(path)), separator
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text))
+def _lines(data: bytes) -> Iterator[str]:
+    return (line[0].decode() for line in _LINE.finditer(data))
 
 
 def _split(lines: Iterable[str], separator: str, source: str, strict: bool = True) -> Iterator[Row]:
@@ -57,12 +56,12 @@ def _split(lines: Iterable[str], separator: str, source: str, strict: bool = Tru
         raise ValueError(f"{source}, line {number}: check the quotes ({error}).") from None
 
 
-def _fit_of(separator: str, text: str, wanted: Collection[str]) -> tuple[float, ...]:
+def _fit_of(separator: str, data: bytes, wanted: Collection[str]) -> tuple[float, ...]:
     """How well a separator suits the top of a file.
 
     Counting columns alone would split `1,5;2,5` at its commas, so the wanted names come first.
     """
-    top = islice(_lines(text), layout.HEADER_WITHIN)
+    top = islice(_lines(data), layout.HEADER_WITHIN)
     rows = list(_split(top, separator, "The file", strict=False))
     header = layout.find_header(rows, wanted)
     width, *below = [len(row.cells) for row in rows[header.position :]] or [0]
@@ -70,26 +69,31 @@ def _fit_of(separator: str, text: str, wanted: Collection[str]) -> tuple[float, 
     return header.n_wanted, regular, width > 1, -header.position, width
 
 
-def _regular_body(text: str, separator: str, header: Row) -> pd.DataFrame | None:
+def _regular_body(data: bytes, separator: str, header: Row) -> pd.DataFrame | None:
     """The lines below the header, split by Arrow, if each is one whole row.
 
-    Arrow is some thirty times faster than `csv`, but it counts no lines and forgives stray quotes.
+    Arrow is far faster than `csv`, but it counts no lines, forgives stray quotes, and keeps the
+    space after a separator.
     """
     n_above = header.number + len(re.findall(r"\r\n?|\n", separator.join(header.cells)))
-    data = text[sum(map(len, islice(_lines(text), n_above))) :].encode()
-    if b'"' in data or b" " in data:
-        cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{separator}][^"\r\n{separator}]*)?'
-        regular = rf"^{cell}(?:[\r\n{separator}]{cell})*$"
-        if not pc.match_substring_regex(pa.scalar(data, pa.large_binary()), regular).as_py():
+    start = sum(len(line.encode()) for line in islice(_lines(data), n_above))
+    if data.find(b'"', start) >= 0:
+        cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
+        well_quoted = rf"^{cell}(?:[\r\n{separator}]{cell})*$"
+        body = pa.scalar(data[start:], pa.large_binary())
+        if not pc.match_substring_regex(body, well_quoted).as_py():
             return None
     names = [str(position) for position in range(len(header.cells))]
-    with suppress(pa.ArrowInvalid):  # a row of another width
+    try:
         cells = arrow_csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(pa.py_buffer(data)[start:]),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-        lines = pd.RangeIndex(n_above + 1, n_above + 1 + len(cells), name="line")
-        return cells.to_pandas(types_mapper=lambda _: TEXT).set_axis(lines)
-    return None
+    except pa.ArrowInvalid:  # a row of another width
+        return None
+    if any(pc.any(pc.starts_with(column, " ")).as_py() for column in cells.columns):
+        return None
+    lines = pd.RangeIndex(n_above + 1, n_above + 1 + len(cells), name="line")
+    return cells.to_pandas(types_mapper=lambda _: TEXT).set_axis(lines)
