@@ -80,6 +80,8 @@ def as_numbers(series: pd.Series) -> Floats:
             series = series.astype(object)
         content = content_of(series)
         if content == "date":
+            if series.dtype.type is datetime.date:  # Arrow's, which pandas converts cell by cell
+                series = series.astype("timestamp[ms][pyarrow]").astype("datetime64[ms]")
             series = (pd.to_datetime(series, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")) / _DAY
         elif content == "duration":
             if _inferred(series) == "time":
