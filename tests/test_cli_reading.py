@@ -249,7 +249,7 @@ def test_durations_as_programs_write_them(column, cell, hours):
 def test_times_in_another_order(column):
     moments = [pd.Timestamp("2024-02-01 21:30"), None, pd.Timestamp("2024-01-13 00:05:07")]
     assert column("2/1/2024 9:30 PM", "", "1/13/2024 0:05:07") == moments
-    with pytest.raises(ValueError, match="line 2: '2/1/2024 9:30' .*--date-order"):
+    with pytest.raises(ValueError, match=r"line 2: '2/1/2024 9:30' .*--date-order"):
         column("2/1/2024 9:30")
 
 
