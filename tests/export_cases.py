@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from awkward import CATEGORICAL, MAX_TERMS, awkward_table
 
 from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS
 from pymars._model.factors import LevelSet
@@ -147,6 +148,16 @@ def dates_as_levels_and_merged_spellings():
     X.loc[4:5, "side"] = ["SOUTH", "North"]
     np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
     return Case(model, X)
+
+
+@case
+def awkward_columns():
+    """Less the codes above 2^53, which C, spreadsheets and ONNX refuse."""
+    X, y = awkward_table()
+    X = X.drop(columns="code")
+    model = MARS(MAX_TERMS, categorical_features=CATEGORICAL[1:]).fit(X, y)
+    rows = X.head(N_NEW).astype({"stars": int, "shop": "Int64", "price": float, "empty": float})
+    return Case(model, rows.assign(**{n: pd.to_datetime(rows[n]) for n in ("day", "holiday")}))
 
 
 @case

@@ -1,6 +1,7 @@
 """Run each export on the real thing. A runner returns a data frame of the outputs."""
 
 import ctypes
+import datetime
 import json
 import os
 import shutil
@@ -20,6 +21,14 @@ from pymars import export
 SQL_TYPES = {"b": "BOOLEAN", "i": "INTEGER", "f": "FLOAT8", "M": "TIMESTAMP", "O": "TEXT"}
 
 
+def sql_type(series):
+    if is_duration(series):
+        return "INTERVAL" if series.dtype.kind == "m" else "TIME"
+    if getattr(series.dtype, "tz", None):
+        return "TIMESTAMPTZ"
+    return "FLOAT4" if series.dtype == np.float32 else SQL_TYPES[series.dtype.kind]
+
+
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -36,13 +45,20 @@ def cells(rows):
     return rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
 
 
+def is_duration(series):
+    return series.dtype.kind == "m" or isinstance(series.iloc[0], datetime.time)
+
+
 def is_text(series):
-    return series.dtype.kind == "O"
+    return series.dtype.kind == "O" and not is_duration(series)
 
 
 def doubles(series):
     if series.dtype.kind == "M":
-        series = (series - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+    if is_duration(series):
+        series = series if series.dtype.kind == "m" else pd.to_timedelta(series.astype(str))
+        series = series / pd.Timedelta(days=1)
     return series.to_numpy(dtype=float, na_value=np.nan)
 
 
@@ -55,12 +71,9 @@ def table_script(rows):
     def literal(value):
         if value is None or isinstance(value, bool):
             return "NULL" if value is None else str(value)
-        return quote(value, "'")
+        return quote(value, "'").replace(" days +", " days ")
 
-    columns = (
-        quote(name, '"') + " " + ("FLOAT4" if dtype == np.float32 else SQL_TYPES[dtype.kind])
-        for name, dtype in rows.dtypes.items()
-    )
+    columns = (quote(name, '"') + " " + sql_type(series) for name, series in rows.items())
     values = (f"({', '.join(map(literal, row))})" for row in cells(rows))
     return (
         f"CREATE TEMPORARY TABLE data ({', '.join(columns)});"
@@ -183,6 +196,8 @@ def run_calc(cases, folder):
         formulas = [translate(formula, "A2") for formula in formulas]
         for i, row in enumerate(cells(case.rows), 2):
             for j, value in enumerate(row, 1):
+                if getattr(value, "tzinfo", None):  # a sheet has no zones
+                    value = value.tz_convert(None)
                 cell = sheet.cell(i, j, value)
                 if isinstance(value, str):
                     cell.data_type = "s"  # even with a leading =

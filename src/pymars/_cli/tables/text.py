@@ -23,8 +23,10 @@ def read_text(
     path: Path, wanted: Collection[str], encoding: str | None
 ) -> tuple[pd.DataFrame, str]:
     """The table's cells, indexed by line, and the separator."""
+    data = path.read_bytes()
     try:
-        data = path.read_bytes().decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        if encoding or not data.isascii():  # two needless copies would cost as much as the parsing
+            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its "
