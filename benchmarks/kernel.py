@@ -51,12 +51,14 @@ def recorded_sweeps():
     return calls
 
 
-def updates(x, targets, metric, counts, bins, cells, code, mixes, fans, scratch, out, support):
+def updates(
+    x, targets, metric, counts, bins, cells, code, combinations, groups, scratch, out, support
+):
     """How many times one call adds to a cell."""
     values = np.empty((len(scratch.values), len(metric)))
-    terms.stack_values(x, targets, 0, len(metric), code, mixes, values)
-    tiles = np.diff(fans.starts) + (np.arange(len(fans.hubs)) < len(support))
-    return len(cells.inputs) * int(np.count_nonzero(values[fans.hubs], axis=1) @ tiles)
+    terms.stack_values(x, targets, 0, len(metric), code, combinations, values)
+    tiles = np.diff(groups.starts) + (np.arange(len(groups.multipliers)) < len(support))
+    return len(cells.inputs) * int(np.count_nonzero(values[groups.multipliers], axis=1) @ tiles)
 
 
 def assembly(kernel):

@@ -20,12 +20,12 @@ from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
-from pymars._fitting.dataset import Dataset, load_rows, prepare
-from pymars._fitting.losses import Loss
-from pymars._fitting.settings import Settings
+from pymars._losses.families import Loss
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
+from pymars._passes.dataset import Dataset, load_rows, prepare
+from pymars._passes.settings import Settings
 from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._search.split import Split

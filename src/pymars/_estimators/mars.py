@@ -12,12 +12,12 @@ from pymars._estimators import options
 from pymars._estimators.base import with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Classifier, Regressor
-from pymars._fitting.dataset import Dataset
-from pymars._fitting.friedman import fit_friedman
-from pymars._fitting.settings import Settings
 from pymars._model import selection
 from pymars._model.model import Model
 from pymars._model.naming import Names
+from pymars._passes.dataset import Dataset
+from pymars._passes.settings import Settings
+from pymars._strategies.friedman import fit_friedman
 
 
 @with_options

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pymars._fitting.losses import (
+from pymars._losses.families import (
     CustomLoss,
     Huber,
     Loss,

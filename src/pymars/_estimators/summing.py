@@ -8,9 +8,9 @@ from sklearn.base import is_classifier
 
 from pymars._core.threads import thread_count
 from pymars._estimators.base import NEEDS_MEMORY, BaseMARS, Job
-from pymars._fitting.dataset import Dataset, prepare
-from pymars._fitting.settings import Settings
 from pymars._model.model import Model
+from pymars._passes.dataset import Dataset, prepare
+from pymars._passes.settings import Settings
 
 
 class Summing(BaseMARS):

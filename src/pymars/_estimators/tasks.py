@@ -13,7 +13,7 @@ from pymars._core.arrays import Floats
 from pymars._core.frames import is_collection
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, with_options
-from pymars._fitting.losses import Binomial, CustomLoss, Loss, Multinomial
+from pymars._losses.families import Binomial, CustomLoss, Loss, Multinomial
 from pymars._model.model import inverse_link
 from pymars._table import vectors
 from pymars._table.encoding import Encoding

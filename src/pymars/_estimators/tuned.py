@@ -12,10 +12,10 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from pymars._core.arrays import Floats
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.tasks import Classifier, Regressor
-from pymars._fitting.conformal import calibrate_intervals
-from pymars._fitting.tuning import Fold, Tuner
 from pymars._model.model import Model
 from pymars._model.records import Tuning
+from pymars._strategies.conformal import calibrate_intervals
+from pymars._strategies.tuning import Fold, Tuner
 
 
 @with_options

@@ -12,11 +12,11 @@ from pymars._core.arrays import Floats
 from pymars._estimators.base import Job, with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
-from pymars._fitting.boosting import Schedule, fit_boosted
-from pymars._fitting.dataset import Dataset, load_rows
-from pymars._fitting.settings import Settings
-from pymars._fitting.sparse import fit_sparse
 from pymars._model.model import Equation, Model
+from pymars._passes.dataset import Dataset, load_rows
+from pymars._passes.settings import Settings
+from pymars._strategies.boosting import Schedule, fit_boosted
+from pymars._strategies.sparse import fit_sparse
 
 
 @with_options

@@ -26,7 +26,7 @@ def add_products(
     targets: Floats,
     metric: Floats,
     code: Floats,
-    mixes: Floats,
+    combinations: Floats,
     first: int,
     values: Floats,
     out: Floats,
@@ -41,7 +41,7 @@ def add_products(
     for low in range(0, len(metric), BLOCK // 2):
         high = min(low + BLOCK // 2, len(metric))
         weights = metric[low:high]
-        stack_values(x, targets, low, high, code, mixes, values)
+        stack_values(x, targets, low, high, code, combinations, values)
         for group in range(first, n_values, 4):
             for k in range(4):
                 source, scaled = values[min(group + k, n_values - 1)], weighted[k]

@@ -1,12 +1,13 @@
 """The main kernel: histograms of products of values, for every input at once.
 
-A *fan* multiplies one value of the stack, its hub, by several others. Each product is a lane, and
-four lanes make a tile. For the lane v = metric * hub * partner, every cell gets two moments:
+A *group* is the products of one value of the stack, its multiplier, with several partners. Each
+product takes one lane of a SIMD vector, and four lanes make a tile. For the product
+v = metric * multiplier * partner, every cell gets two moments:
 
     out[tile, cell, lane] += sum(v)        out[tile, cell, 4 + lane] += sum(v * (x - anchor))
 
-A hinge is zero on many rows and a product of hinges on most, so a fan visits only the rows where
-its hub is not. A tile's cell is one cache line, and one input's cells stay in L1.
+A hinge is zero on many rows and a product of hinges on most, so a group visits only the rows where
+its multiplier is not. A tile's cell is one cache line, and one input's cells stay in L1.
 """
 
 from typing import Any, NamedTuple
@@ -20,14 +21,14 @@ from pymars._kernels.simd import Vector, load, store, vector
 from pymars._kernels.terms import BLOCK, stack_values
 
 
-class Fans(NamedTuple):
-    hubs: Integers  # (n_fans,) rows of the stack
-    starts: Integers  # (n_fans + 1,) the first tile of each fan
+class Products(NamedTuple):
+    multipliers: Integers  # (n_groups,) rows of the stack
+    starts: Integers  # (n_groups + 1,) the first tile of each group
     partners: Integers  # (n_tiles, 4) rows of the stack
 
 
 class Scratch(NamedTuple):
-    """Room for one block. All but the values are for the rows that a fan visits."""
+    """Room for one block. All but the values are for the rows that a group visits."""
 
     values: Floats
     rows: Integers
@@ -37,13 +38,13 @@ class Scratch(NamedTuple):
 
 
 @kernel(inner=True)
-def _fill_lanes(hub: Floats, weights: Floats, partners: Integers, scratch: Scratch) -> Any:
-    """List the rows where the hub is not zero, fill the lanes on those, and count them."""
+def _fill_lanes(multiplier: Floats, weights: Floats, partners: Integers, scratch: Scratch) -> Any:
+    """List the rows where the multiplier is not zero, fill the lanes on those, and count them."""
     values, rows, _, scaled, lanes = scratch
     n_rows = np.uint64(0)
     for i in range(len(weights)):
-        rows[n_rows], scaled[n_rows] = i, weights[i] * hub[i]
-        n_rows += np.uint64(hub[i] != 0.0)
+        rows[n_rows], scaled[n_rows] = i, weights[i] * multiplier[i]
+        n_rows += np.uint64(multiplier[i] != 0.0)
     for tile in range(len(partners)):
         own, out = partners[tile], lanes[tile]
         a, b, c, d = values[own[0]], values[own[1]], values[own[2]], values[own[3]]
@@ -76,23 +77,27 @@ def add_histograms(
     bins: Integers,
     cells: Cells,
     code: Floats,
-    mixes: Floats,
-    fans: Fans,
+    combinations: Floats,
+    groups: Products,
     scratch: Scratch,
     out: Floats,
     support: Floats,
 ) -> None:
-    """Add to the histograms `out`, and to the `support` of the first `len(support)` hubs."""
+    """Add to the histograms `out`, and to the `support` of the first `len(support)` multipliers."""
     values, rows, found, distances, lanes = scratch
     for low in range(0, len(metric), BLOCK):
         high = min(low + BLOCK, len(metric))
         weights, repeats = metric[low:high], counts[low:high]
-        stack_values(x, targets, low, high, code, mixes, values)
-        for fan in range(len(fans.hubs)):
-            hub, first, stop = values[fans.hubs[fan]], fans.starts[fan], fans.starts[fan + 1]
-            n_rows = _fill_lanes(hub, weights, fans.partners[first:stop], scratch)
+        stack_values(x, targets, low, high, code, combinations, values)
+        for group in range(len(groups.multipliers)):
+            multiplier, first, stop = (
+                values[groups.multipliers[group]],
+                groups.starts[group],
+                groups.starts[group + 1],
+            )
+            n_rows = _fill_lanes(multiplier, weights, groups.partners[first:stop], scratch)
             # A lone tile, as in an additive model, waits on memory, so it takes two inputs at once.
-            n_paired = len(cells.inputs) & ~1 if stop == first + 1 and fan >= len(support) else 0
+            n_paired = len(cells.inputs) & ~1 if stop == first + 1 and group >= len(support) else 0
             for j in range(0, n_paired, 2):
                 column, cell_of = x[cells.inputs[j], low:], bins[j, low:]
                 next_column, next_cell_of = x[cells.inputs[j + 1], low:], bins[j + 1, low:]
@@ -120,9 +125,12 @@ def add_histograms(
                     for k in range(n_rows):
                         product = load(products, k)
                         add_to_cell(histogram, found[k], product, product * distances[k])
-                if fan < len(support):
-                    knots, sums = cells.knots[start:], support[fan, start:]
+                if group < len(support):
+                    knots, sums = cells.knots[start:], support[group, start:]
                     for k in range(n_rows):
                         i, cell = rows[k], found[k]
-                        square, is_tied = weights[i] * hub[i] * hub[i], column[i] == knots[cell]
+                        square, is_tied = (
+                            weights[i] * multiplier[i] * multiplier[i],
+                            column[i] == knots[cell],
+                        )
                         add_support(sums, cell, square, distances[k], repeats[i], is_tied)

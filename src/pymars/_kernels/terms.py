@@ -26,14 +26,19 @@ BLOCK = 1024
 
 @kernel()
 def stack_values(
-    x: Floats, targets: Floats, low: int, high: int, code: Floats, mixes: Floats, values: Floats
+    x: Floats,
+    targets: Floats,
+    low: int,
+    high: int,
+    code: Floats,
+    combinations: Floats,
+    values: Floats,
 ) -> None:
-    """Overwrite `values[:, :high - low]` with the terms, the targets and the mixes on those rows.
+    """Overwrite `values[:, :high - low]` with the terms, the targets and their combinations.
 
-    `x` is (n_inputs, n_rows). Each row of `mixes` weighs the terms and the targets. A factor that
-    needs a number is 0 where its input is NaN.
+    `x` is (n_inputs, n_rows). Each row of `combinations` weighs the terms and the targets.
     """
-    n, n_terms, n_mixed, at = high - low, 0, mixes.shape[1], 0
+    n, n_terms, n_sources, at = high - low, 0, combinations.shape[1], 0
     while at < len(code):
         out, n_factors = values[n_terms], int(code[at])
         n_terms, at = n_terms + 1, at + 1
@@ -67,13 +72,17 @@ def stack_values(
         out, column = values[n_terms + k], targets[k, low:high]
         for i in range(n):
             out[i] = column[i]
-    for k in range(len(mixes)):
-        out, own = values[n_mixed + k], mixes[k]
+    for k in range(len(combinations)):
+        out, own = values[n_sources + k], combinations[k]
         for i in range(n):
             out[i] = 0.0
         # Four at a time, since it is the stores that take the time.
-        for m in range(0, n_mixed, 4):
-            mb, mc, md = m + (m + 1 < n_mixed), m + 2 * (m + 2 < n_mixed), m + 3 * (m + 3 < n_mixed)
+        for m in range(0, n_sources, 4):
+            mb, mc, md = (
+                m + (m + 1 < n_sources),
+                m + 2 * (m + 2 < n_sources),
+                m + 3 * (m + 3 < n_sources),
+            )
             wa, wb, wc, wd = own[m], own[mb] * (mb > m), own[mc] * (mc > m), own[md] * (md > m)
             if (wa != 0.0) | (wb != 0.0) | (wc != 0.0) | (wd != 0.0):
                 a, b, c, d = values[m], values[mb], values[mc], values[md]

@@ -14,7 +14,7 @@ def orthonormalise(
     """Gram-Schmidt on the columns in `order`, given only their inner products.
 
     A column is passed over if too little of `norms[column]`, its original squared norm, is left.
-    Row k of `directions`, zero on entry, becomes the k-th unit vector as a mix of the columns, and
+    Row k of `directions`, zero on entry, becomes the k-th unit vector in terms of the columns, and
     `order[k]` its column. Returns how many were kept, and the least share that one had left.
     """
     size, n_kept, least = len(gram), 0, 1.0

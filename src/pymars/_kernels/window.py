@@ -54,25 +54,25 @@ def add_window(
     counts: Floats,
     cells: Cells,
     code: Floats,
-    mixes: Floats,
-    hub: int,
+    combinations: Floats,
+    multiplier: int,
     partners: Integers,
     scratch: tuple[Floats, Floats],
     out: Floats,
     support: Floats,
 ) -> None:
-    """What `add_histograms` would add for one fan.
+    """What `add_histograms` would add for one group.
 
     The scratch is the values, with four rows to spare, and four zeros for each lane.
     """
     values, outer = scratch
-    weighted, parent = values[len(values) - 4 :], values[hub]
+    weighted, parent = values[len(values) - 4 :], values[multiplier]
     knots, last = cells.knots, len(cells.knots) - 2
     lowest, highest = knots[0], knots[last - 1]
     for low in range(0, len(metric), BLOCK // 2):
         high = min(low + BLOCK // 2, len(metric))
         column, weights, repeats = x[cells.inputs[0], low:high], metric[low:high], counts[low:high]
-        stack_values(x, targets, low, high, code, mixes, values)
+        stack_values(x, targets, low, high, code, combinations, values)
         _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
         _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])
         for lane in range(len(outer)):

@@ -47,13 +47,13 @@ class Program(NamedTuple):
 
     def predict(self, x: Floats, coefficients: Floats) -> Floats:
         """The weighted sums of the terms, (n_outputs, n_rows), given (n_terms, n_outputs)."""
-        x, n_rows, mixes = self.inputs(x), x.shape[1], np.array(coefficients.T, order="C")
-        values = stack_scratch(self.n_terms + len(mixes), min(n_rows, kernels.BLOCK))
-        out = np.empty((len(mixes), n_rows))
+        x, n_rows, combinations = self.inputs(x), x.shape[1], np.array(coefficients.T, order="C")
+        values = stack_scratch(self.n_terms + len(combinations), min(n_rows, kernels.BLOCK))
+        out = np.empty((len(combinations), n_rows))
         for low in range(0, n_rows, kernels.BLOCK):
             high = min(low + kernels.BLOCK, n_rows)
-            kernels.stack_values(x, _NOTHING, low, high, self.code, mixes, values)
-            out[:, low:high] = values[-len(mixes) :, : high - low]
+            kernels.stack_values(x, _NOTHING, low, high, self.code, combinations, values)
+            out[:, low:high] = values[-len(combinations) :, : high - low]
         return out
 
 

@@ -11,7 +11,7 @@ from pymars._kernels.cells import Cells, assign_bins
 from pymars._kernels.products import add_products
 from pymars._kernels.scratch import aligned, scratch, stack_scratch
 from pymars._kernels.simd import LANES
-from pymars._kernels.sweep import Fans, Scratch, add_histograms
+from pymars._kernels.sweep import Products, Scratch, add_histograms
 from pymars._kernels.terms import BLOCK
 from pymars._kernels.window import add_window
 from pymars._model.program import Program
@@ -29,20 +29,20 @@ def find_bins(shard: Shard, cells: Cells) -> Integers:
     return bins
 
 
-def products(shard: Shard, program: Program, mixes: Floats, first: int) -> Sums:
+def products(shard: Shard, program: Program, combinations: Floats, first: int) -> Sums:
     """Inner products of every value with each from `first` on; see `symmetrised`."""
-    n_values = program.n_terms + len(shard.targets) + len(mixes)
+    n_values = program.n_terms + len(shard.targets) + len(combinations)
     out = np.zeros((n_values, -(-(n_values - first) // 4) * 4))
     x = program.inputs(shard.x)
     values = stack_scratch(n_values + 4, BLOCK // 2)
-    add_products(x, shard.targets, shard.metric, program.code, mixes, first, values, out)
+    add_products(x, shard.targets, shard.metric, program.code, combinations, first, values, out)
     return (out[:, : n_values - first],)
 
 
 def gram(shard: Shard, program: Program) -> Sums:
     """The full matrix of inner products of the terms and then the targets."""
-    no_mixes = np.empty((0, program.n_terms + len(shard.targets)))
-    return (symmetrised(products(shard, program, no_mixes, 0)[0]),)
+    no_combinations = np.empty((0, program.n_terms + len(shard.targets)))
+    return (symmetrised(products(shard, program, no_combinations, 0)[0]),)
 
 
 def symmetrised(square: Floats) -> Floats:
@@ -59,25 +59,25 @@ class Sweep(NamedTuple):
     """What one pass over the rows is to gather."""
 
     program: Program
-    mixes: Floats
-    fans: Fans
-    n_supports: int  # the first fans are of new parents, whose support is wanted too
+    combinations: Floats
+    groups: Products
+    n_supports: int  # the first groups are of new parents, whose support is wanted too
 
     def zeros(self, cells: Cells) -> tuple[Floats, Floats]:
         """Empty histograms and supports."""
-        n_tiles, n_cells = len(self.fans.partners), len(cells.knots)
+        n_tiles, n_cells = len(self.groups.partners), len(cells.knots)
         both = aligned((n_tiles + self.n_supports) * n_cells * 2 * LANES)
         both.fill(0.0)
         both = both.reshape(-1, n_cells, 2 * LANES)
         return both[:n_tiles], both[n_tiles:]
 
     def n_values(self, shard: Shard) -> int:
-        return self.program.n_terms + len(shard.targets) + len(self.mixes)
+        return self.program.n_terms + len(shard.targets) + len(self.combinations)
 
 
 def histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """The sweep's histograms and supports, on consecutive inputs with the knots of the bins."""
-    (program, mixes, fans, _), sums = sweep, sweep.zeros(cells)
+    (program, combinations, groups, _), sums = sweep, sweep.zeros(cells)
     for shard in shards:
         assert shard.bins is not None
         rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
@@ -87,17 +87,30 @@ def histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
             np.empty(BLOCK, np.uint32),
             np.empty(BLOCK, np.uint32),
             np.empty(BLOCK),
-            scratch("lanes", len(fans.partners), BLOCK, LANES),
+            scratch("lanes", len(groups.partners), BLOCK, LANES),
         )
-        add_histograms(*rows, bins, cells, program.code, mixes, fans, room, *sums)
+        add_histograms(*rows, bins, cells, program.code, combinations, groups, room, *sums)
     return sums
 
 
 def window_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
-    """`histograms` for one fan and one input, at any knots that lie close together."""
-    (program, mixes, (hubs, _, partners), _), (out, support) = sweep, sweep.zeros(cells)
+    """`histograms` for one group and one input, at any knots that lie close together."""
+    (program, combinations, (multipliers, _, partners), _), (out, support) = (
+        sweep,
+        sweep.zeros(cells),
+    )
     for shard in shards:
         rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
         room = stack_scratch(sweep.n_values(shard) + 4, BLOCK // 2), np.zeros((partners.size, 4))
-        add_window(*rows, cells, program.code, mixes, hubs[0], partners, room, out, support[0])
+        add_window(
+            *rows,
+            cells,
+            program.code,
+            combinations,
+            multipliers[0],
+            partners,
+            room,
+            out,
+            support[0],
+        )
     return out, support

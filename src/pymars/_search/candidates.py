@@ -10,10 +10,10 @@ from pymars._kernels.cells import COUNT
 from pymars._kernels.scores import RESIDUAL, TIE
 from pymars._kernels.simd import LANES
 from pymars._model.terms import BasisFunction
+from pymars._search.basis import Basis
 from pymars._search.grid import Batch, Grid
 from pymars._search.levels import LevelTable
 from pymars._search.rules import Rules
-from pymars._search.span import Span
 from pymars._search.split import Split
 
 
@@ -46,14 +46,14 @@ class CandidateTable:
         per_cell, per_level = 8 * (RESIDUAL + n_targets) + 2, 8 * (max_terms + 1 + 2 * LANES)
         return max_parents * (grid.n_cells * per_cell + level_cells * per_level)
 
-    def admit(self, batch: Batch, p: int, span: Span, support: Floats, products: Floats) -> None:
+    def admit(self, batch: Batch, p: int, basis: Basis, support: Floats, products: Floats) -> None:
         """Fill in `parents[p]`, given its candidates' products with each term and residual."""
-        rank, only = len(span.terms), slice(p, p + 1)
+        rank, only = len(basis.terms), slice(p, p + 1)
         scores.start_state(support, batch.cells, batch.place.start, self._states[p])
-        projections = (span.directions @ products[:rank])[:, None]
-        self.downdate(batch, only, projections, np.zeros(span.explained.shape), 0)
+        projections = (basis.directions @ products[:rank])[:, None]
+        self.downdate(batch, only, projections, np.zeros(basis.explained.shape), 0)
         self._states[p, RESIDUAL:, batch.place] = products[rank:]
-        self._allow(batch, p, support, span.rows.n_samples)
+        self._allow(batch, p, support, basis.rows.n_samples)
 
     def downdate(
         self, batch: Batch, parents: slice, products: Floats, explained: Floats, first: int

@@ -12,18 +12,18 @@ from pymars._model.factors import HingeFunction
 from pymars._model.program import Program, evaluate_custom
 from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
+from pymars._search.basis import Basis
 from pymars._search.candidates import CandidateTable
 from pymars._search.rules import Rules
-from pymars._search.span import Span
 from pymars._search.split import Split
 
 _KNOTS_AT_ONCE = 64
 
 
-def best_custom_split(span: Span, table: CandidateTable, rules: Rules) -> Split | None:
+def best_custom_split(basis: Basis, table: CandidateTable, rules: Rules) -> Split | None:
     """The best pair of custom factors, over the knots that the table's spans allow."""
     grid, best = table.grid, None
-    parents = span.compile(table.parents)
+    parents = basis.compile(table.parents)
     for kind in rules.custom_types:
         for j, variable in enumerate(grid.inputs):
             allowed = table.spaced[: len(table.parents), grid.cells_of(j)][:, :-2]
@@ -32,10 +32,10 @@ def best_custom_split(span: Span, table: CandidateTable, rules: Rules) -> Split 
                 cells = usable[start : start + _KNOTS_AT_ONCE]
                 knots = grid.knots[j].searched[cells].tolist()
                 factors = [kind(variable, knot, sign) for sign in (1, -1) for knot in knots]
-                products, raw = span.rows.sum(
-                    _products, span.program, span.coefficients, parents, factors
+                products, raw = basis.rows.sum(
+                    _products, basis.program, basis.coefficients, parents, factors
                 )
-                gains = _pair_gains(span, products, raw) * allowed[:, cells]
+                gains = _pair_gains(basis, products, raw) * allowed[:, cells]
                 for flat in np.argsort(-gains, axis=None, kind="stable"):
                     p, k = divmod(int(flat), len(knots))
                     if gains[p, k] <= (best.gain * (1 + TIE) if best else 0.0):
@@ -66,10 +66,10 @@ def _products(
     return products, np.array(within)
 
 
-def _pair_gains(span: Span, products: Floats, raw: Floats) -> Floats:
+def _pair_gains(basis: Basis, products: Floats, raw: Floats) -> Floats:
     """The 2 x 2 solve for each parent and knot, skipping a factor that adds no rank."""
-    rank = len(span.terms)
-    u, v = np.split(span.directions @ products[:, :rank], 2, axis=2)
+    rank = len(basis.terms)
+    u, v = np.split(basis.directions @ products[:, :rank], 2, axis=2)
     aligned_first, aligned_second = np.split(products[:, rank:], 2, axis=2)
 
     def reciprocal(left: Floats, norm: Floats) -> Floats:

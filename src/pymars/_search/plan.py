@@ -8,14 +8,14 @@ from pymars._core.arrays import Floats
 from pymars._kernels import scores
 from pymars._kernels.cells import Cells
 from pymars._kernels.simd import LANES
-from pymars._kernels.sweep import Fans
+from pymars._kernels.sweep import Products
 
 
 class Plan:
-    """Collects the fans of a sweep."""
+    """Collects the groups of a sweep."""
 
     def __init__(self) -> None:
-        self._hubs: list[int] = []
+        self._multipliers: list[int] = []
         self._partners: list[int] = []
         self._starts = [0]
 
@@ -23,24 +23,26 @@ class Plan:
     def n_lanes(self) -> int:
         return len(self._partners)
 
-    def add(self, hub: int, partners: Sequence[int]) -> slice:
+    def add(self, multiplier: int, partners: Sequence[int]) -> slice:
         """Multiply one row of the kernel's stack by others, and return their lanes."""
         first = self.n_lanes
-        self._partners += [*partners, *[hub] * (-len(partners) % LANES)]
-        self._hubs.append(hub)
+        self._partners += [*partners, *[multiplier] * (-len(partners) % LANES)]
+        self._multipliers.append(multiplier)
         self._starts.append(self.n_lanes // LANES)
         return slice(first, first + len(partners))
 
-    def add_each(self, hubs: Sequence[int], partners: Sequence[int]) -> slice:
-        """A fan for each hub, and all their lanes, with each fan's padded to whole tiles."""
+    def add_each(self, multipliers: Sequence[int], partners: Sequence[int]) -> slice:
+        """A group for each multiplier, and all their lanes, each padded to whole tiles."""
         first = self.n_lanes
-        for hub in hubs:
-            self.add(hub, partners)
+        for multiplier in multipliers:
+            self.add(multiplier, partners)
         return slice(first, self.n_lanes)
 
-    def fans(self) -> Fans:
+    def groups(self) -> Products:
         partners = np.array(self._partners, np.int64).reshape(-1, LANES)
-        return Fans(np.array(self._hubs, np.int64), np.array(self._starts, np.int64), partners)
+        return Products(
+            np.array(self._multipliers, np.int64), np.array(self._starts, np.int64), partners
+        )
 
 
 def integrated(histograms: Floats, cells: Cells) -> Floats:

@@ -19,10 +19,10 @@ from pymars._model.terms import BasisFunction
 from pymars._rows import sums
 from pymars._rows.rows import Rows
 from pymars._rows.sums import Sweep
+from pymars._search.basis import Basis
 from pymars._search.candidates import CandidateTable
 from pymars._search.grid import Batch, Grid
 from pymars._search.plan import Plan, integrated
-from pymars._search.span import Span
 
 _CELL_BYTES = 16 * LANES
 _THREAD_WORTHY = 1_000_000  # rows x inputs x tiles: less is done before a second thread wakes
@@ -55,33 +55,39 @@ class Sweeper:
         self._table = table
         self._remembered = np.empty(remembered)  # <c, term> by parent, term and cell
         self._remembers = len(self._remembered) > 0
-        self._rank = 0  # how many of the span's unit columns the table knows of
+        self._rank = 0  # how many of the basis's unit columns the table knows of
 
     def update(
-        self, span: Span, newcomers: Sequence[BasisFunction], price: float, new_targets: bool
+        self, basis: Basis, newcomers: Sequence[BasisFunction], price: float, new_targets: bool
     ) -> None:
-        """Catch up with the span, and take on new parents, which must lie in it."""
+        """Catch up with the basis, and take on new parents, which must lie in it."""
         if not self._table.parents:
-            self._rank, new_targets = len(span.terms), False
+            self._rank, new_targets = len(basis.terms), False
         self._table.parents += newcomers
-        request, lanes = self._plan(span, len(newcomers), new_targets)
+        request, lanes = self._plan(basis, len(newcomers), new_targets)
 
         def sweep(rows: Rows, batch: Batch) -> None:
             histograms, supports = rows.sum_runs(sums.histograms, batch.cells, request)
-            self._absorb(span, batch, lanes, integrated(histograms, batch.cells), supports)
-            self._table.rescore(batch, len(span.terms), price)
+            self._absorb(basis, batch, lanes, integrated(histograms, batch.cells), supports)
+            self._table.rescore(batch, len(basis.terms), price)
 
-        span.rows.for_each(sweep, self._batches(span.rows, len(request.fans.partners)))
-        self._rank = len(span.terms)
+        basis.rows.for_each(sweep, self._batches(basis.rows, len(request.groups.partners)))
+        self._rank = len(basis.terms)
 
-    def _plan(self, span: Span, n_new: int, new_targets: bool) -> tuple[Sweep, _Lanes]:
+    def _plan(self, basis: Basis, n_new: int, new_targets: bool) -> tuple[Sweep, _Lanes]:
         # The kernel's stack holds terms, targets, unit columns and residuals, as far as needed.
-        rank, n_targets = span.explained.shape
-        units = span.directions[rank if self._remembers else self._rank :]
-        n_mixes = len(units) + (n_targets if n_new or new_targets else 0)
-        row_of = {term: row for row, term in enumerate(span.terms[0 if n_mixes else self._rank :])}
+        rank, n_targets = basis.explained.shape
+        units = basis.directions[rank if self._remembers else self._rank :]
+        n_combinations = len(units) + (n_targets if n_new or new_targets else 0)
+        row_of = {
+            term: row for row, term in enumerate(basis.terms[0 if n_combinations else self._rank :])
+        }
         parents = [row_of.setdefault(parent, len(row_of)) for parent in self._table.parents]
-        mixes = span.mixes(units, len(row_of))[:n_mixes] if n_mixes else np.empty((0, 0))
+        combinations = (
+            basis.combinations(units, len(row_of))[:n_combinations]
+            if n_combinations
+            else np.empty((0, 0))
+        )
         unit_rows = range(len(row_of) + n_targets, len(row_of) + n_targets + len(units))
         residual_rows = range(unit_rows.stop, unit_rows.stop + n_targets)
 
@@ -95,45 +101,45 @@ class Sweeper:
             return np.arange(lanes.start, lanes.stop)
 
         fresh = (
-            [with_old(row_of[term]) for term in span.terms[self._rank :]]
+            [with_old(row_of[term]) for term in basis.terms[self._rank :]]
             if self._remembers
             else plan.add_each(unit_rows, old)
         )
         residuals = plan.add_each(residual_rows, old) if new_targets else None
-        request = Sweep(span.compile(tuple(row_of)), mixes, plan.fans(), n_new)
+        request = Sweep(basis.compile(tuple(row_of)), combinations, plan.groups(), n_new)
         return request, _Lanes(list(admitted.values()), fresh, residuals)
 
     def _absorb(
-        self, span: Span, batch: Batch, lanes: _Lanes, products: Floats, supports: Floats
+        self, basis: Basis, batch: Batch, lanes: _Lanes, products: Floats, supports: Floats
     ) -> None:
-        table, (rank, n_targets), n_cells = self._table, span.explained.shape, products.shape[1]
+        table, (rank, n_targets), n_cells = self._table, basis.explained.shape, products.shape[1]
         n_old = len(table.parents) - len(supports)
         if rank > self._rank:
             if isinstance(lanes.fresh, slice):
                 with_units = products[lanes.fresh].reshape(rank - self._rank, -1, n_cells)
             else:
-                with_units = self._combined(batch, span, [products[own] for own in lanes.fresh])
+                with_units = self._combined(batch, basis, [products[own] for own in lanes.fresh])
             table.downdate(
-                batch, slice(n_old), with_units, span.explained[self._rank :], self._rank
+                batch, slice(n_old), with_units, basis.explained[self._rank :], self._rank
             )
         if lanes.residuals is not None:
             with_residuals = products[lanes.residuals].reshape(n_targets, -1, n_cells)
             table.set_residuals(batch, n_old, with_residuals)
         for p, (own, support) in enumerate(zip(lanes.newcomers, supports, strict=True), n_old):
-            table.admit(batch, p, span, support, products[own])
+            table.admit(batch, p, basis, support, products[own])
             if self._remembers:
                 self._remembered[p, :rank, batch.place] = products[own][:rank]
 
-    def _combined(self, batch: Batch, span: Span, with_terms: list[Floats]) -> Floats:
+    def _combined(self, batch: Batch, basis: Basis, with_terms: list[Floats]) -> Floats:
         """Remember the old parents' products with the last terms, and turn them into products with
         the last unit columns.
         """
-        n_parents, rank = len(with_terms[0]), len(span.terms)
+        n_parents, rank = len(with_terms[0]), len(basis.terms)
         known = self._remembered[:n_parents, :rank, batch.place]
         for m, products in enumerate(with_terms, rank - len(with_terms)):
             known[:, m] = products
         out = np.empty((len(with_terms), *with_terms[0].shape))
-        np.matmul(span.directions[-len(with_terms) :], known, out=out.swapaxes(0, 1))
+        np.matmul(basis.directions[-len(with_terms) :], known, out=out.swapaxes(0, 1))
         return out
 
     def _batches(self, rows: Rows, n_tiles: int) -> list[Batch]:

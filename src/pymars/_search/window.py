@@ -10,40 +10,40 @@ from pymars._kernels.simd import LANES
 from pymars._model.factors import Factor, HingeFunction, Linear
 from pymars._model.terms import BasisFunction, Terms
 from pymars._rows import sums
+from pymars._search.basis import Basis, Projection
 from pymars._search.candidates import CandidateTable
 from pymars._search.grid import Grid
 from pymars._search.plan import Plan, integrated
 from pymars._search.rules import Rules
-from pymars._search.span import Probe, Span
 from pymars._search.split import Split
 
 
 class Window:
     """One pass over the rows, which both finds the best knot and measures its terms."""
 
-    def __init__(self, span: Span, parent: BasisFunction, grid: Grid) -> None:
-        self._span, self._parent, self._grid = span, parent, grid
-        terms = span.terms if parent in span.terms else (*span.terms, parent)
-        rank, n_targets = span.explained.shape
+    def __init__(self, basis: Basis, parent: BasisFunction, grid: Grid) -> None:
+        self._basis, self._parent, self._grid = basis, parent, grid
+        terms = basis.terms if parent in basis.terms else (*basis.terms, parent)
+        rank, n_targets = basis.explained.shape
         self._n_lanes, plan = rank + n_targets, Plan()
         residuals = range(len(terms) + n_targets, len(terms) + 2 * n_targets)
         plan.add(terms.index(parent), [*range(rank), *residuals])
-        mixes = span.mixes(span.directions[:0], len(terms))
-        request = sums.Sweep(span.compile(terms), mixes, plan.fans(), 1)
-        self._moments, supports = span.rows.sum_runs(sums.window_histograms, grid.cells, request)
+        combinations = basis.combinations(basis.directions[:0], len(terms))
+        request = sums.Sweep(basis.compile(terms), combinations, plan.groups(), 1)
+        self._moments, supports = basis.rows.sum_runs(sums.window_histograms, grid.cells, request)
         self._support = supports[0]
 
     def best(self, rules: Rules) -> Split | None:
-        span, batch = self._span, self._grid.whole
-        table = CandidateTable(self._grid, rules, 1, *span.explained.shape)
+        basis, batch = self._basis, self._grid.whole
+        table = CandidateTable(self._grid, rules, 1, *basis.explained.shape)
         table.parents.append(self._parent)
         products = integrated(self._moments, batch.cells)[: self._n_lanes]
-        table.admit(batch, 0, span, self._support, products)
-        table.rescore(batch, len(span.terms), price=0.0)
+        table.admit(batch, 0, basis, self._support, products)
+        table.rescore(batch, len(basis.terms), price=0.0)
         proposal = table.best()
         return proposal.split if proposal else None
 
-    def probe(self, terms: Terms, factors: Sequence[Factor]) -> Probe:
+    def project(self, terms: Terms, factors: Sequence[Factor]) -> Projection:
         """Measure the terms that are the parent times each factor, with no further pass.
 
         A factor is a straight line within each cell, so its products follow from the moments.
@@ -55,8 +55,8 @@ class Window:
         squares = self._support[:, [[WEIGHT, FIRST], [FIRST, SECOND]]]
         weighted = lines[..., :1] * squares[:, 0] + lines[..., 1:] * squares[:, 1]
         gram = weighted.reshape(len(lines), -1) @ lines.reshape(len(lines), -1).T
-        rank = len(self._span.terms)
-        return self._span.probe_from(terms, products[:rank], gram, products[rank:].T)
+        rank = len(self._basis.terms)
+        return self._basis.project_from(terms, products[:rank], gram, products[rank:].T)
 
     def _lines(self, factors: Sequence[Factor]) -> Floats:
         """Each factor's value at the anchor of each cell, and its slope there."""

@@ -10,9 +10,9 @@ from pymars._core.arrays import Floats
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._estimators.options import check_options
-from pymars._fitting.settings import Settings
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.terms import BasisFunction
+from pymars._passes.settings import Settings
 from pymars._reading.layout import Summary
 from pymars._reading.summary import summarise
 from pymars._search.knots import Spans

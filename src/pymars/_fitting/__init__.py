@@ -1,1 +1,0 @@
-"""From rows and settings to a fitted model: the two passes, losses and variants."""

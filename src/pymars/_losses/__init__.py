@@ -1,0 +1,1 @@
+"""The losses: one class a family."""

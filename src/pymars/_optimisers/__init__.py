@@ -1,0 +1,1 @@
+"""Fit the coefficients of given terms under any loss, penalty or constraint."""

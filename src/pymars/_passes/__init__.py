@@ -1,0 +1,1 @@
+"""Friedman's forward and backward passes, which choose the terms."""

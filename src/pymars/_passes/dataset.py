@@ -1,0 +1,100 @@
+"""Prepare the training rows once: describe the columns, choose the knots, bin the values."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from pymars._core.threads import Threads
+from pymars._model.columns import Column
+from pymars._model.program import Compiler
+from pymars._model.records import Response
+from pymars._passes.memory import require_memory
+from pymars._passes.settings import Settings
+from pymars._rows import sums
+from pymars._rows.distribution import Distribution
+from pymars._rows.rows import LocalRows, Rows
+from pymars._search.grid import NO_KNOTS, Grid
+from pymars._search.knots import Knots, choose_knots
+from pymars._search.search import search_bytes
+from pymars._table.encoding import Encoding, Sample
+
+_QUANTILES = np.linspace(0, 1, 21)
+_MAX_EXPONENT = 270  # squares of products of inputs must stay clear of overflow and underflow
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: Rows
+    columns: tuple[Column, ...]
+    grid: Grid
+    compile: Compiler
+    named: bool
+    response: Response
+    weight_type: Literal["none", "frequency", "relative"]
+
+    def term_limit(self, max_terms: int) -> int:
+        """No more terms than rows can be independent."""
+        return min(max_terms, self.rows.n_rows + 1)
+
+
+def load_rows(sample: Sample, threads: Threads) -> LocalRows:
+    """Copy a sample into shards, if there is room."""
+    n_rows, n_inputs = sample.table.shape
+    require_memory(
+        n_rows * (11 * n_inputs + 8 * (6 * sample.y.shape[1] + 4 * threads.count)),
+        "a working copy of the data",
+        "Use fewer rows or columns, or pass a Dask collection.",
+    )
+    return LocalRows.of(sample, threads)
+
+
+def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
+    def summary(position: int, seen: Distribution) -> tuple[Column, Knots]:
+        column = _described(encoding.columns[position], seen, settings)
+        if column.is_categorical or position in settings.linear:
+            return column, NO_KNOTS
+        return column, choose_knots(
+            settings.knots, position, column.name, seen, settings.rules.spans
+        )
+
+    columns, knots = zip(*rows.summarise(summary), strict=True)
+    grid = Grid(columns, range(len(columns)), knots)
+    classes = encoding.classes
+    response = Response(
+        encoding.response_names,
+        settings.loss.label,
+        settings.loss.link,
+        encoding.y_is_matrix or len(classes) > 2,
+        encoding.has_offset,
+        tuple(classes.tolist()),
+        classes.dtype.str if len(classes) else "",
+    )
+    data = Dataset(
+        rows, columns, grid, Compiler(columns), encoding.named, response, encoding.weight_type
+    )
+    max_terms = data.term_limit(settings.max_terms)
+    n_outputs = len(classes) if len(classes) > 2 else len(response.names)
+    require_memory(
+        search_bytes(grid, settings.rules, max_terms, rows.n_rows, n_outputs),
+        f"the scores of {grid.n_cells:,} candidate knots and levels",
+        "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
+    )
+    return replace(data, rows=rows.binned(sums.find_bins, grid.cells))
+
+
+def _described(column: Column, seen: Distribution, settings: Settings) -> Column:
+    if column.is_categorical:
+        counts = np.bincount(seen.values.astype(int), seen.counts, len(column.levels) + 1)
+        return replace(column, shares=tuple((counts[:-1] / counts.sum()).tolist()))
+    quantiles = seen.quantiles(_QUANTILES).tolist() if len(seen.values) else [0.0] * len(_QUANTILES)
+    extent = quantiles[-1] - quantiles[0]
+    degree = min(settings.rules.max_degree, settings.rules.spans.n_inputs, 4)
+    if extent and not abs(np.log10(extent)) * 2 * degree < _MAX_EXPONENT:
+        raise ValueError(
+            f"Column {column.name!r} spans {extent:.1e}, whose powers do not fit in floating "
+            "point; rescale it."
+        )
+    return replace(
+        column, quantiles=tuple(quantiles), has_gaps=seen.n_missing > 0, clipped=settings.clip
+    )

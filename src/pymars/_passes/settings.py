@@ -1,0 +1,44 @@
+"""An estimator's options, checked and with columns turned into positions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pymars._core.arrays import Floats
+from pymars._core.criterion import Penalty
+from pymars._losses.families import Loss
+from pymars._model.terms import BasisFunction
+from pymars._search.knots import KnotRule
+from pymars._search.rules import Rules
+from pymars._search.split import Split
+
+# Given the terms, the residuals and a function that finds the standard split, chooses the split.
+SplitHook = Callable[[list[BasisFunction], Floats, Callable[[], Split | None]], Split | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss: Loss
+    rules: Rules
+    max_terms: int
+    penalty: Penalty
+    threshold: float
+    knots: KnotRule
+    linear: frozenset[int] = frozenset()  # inputs that get no knots
+    monotone: Mapping[int, int] = field(default_factory=dict)  # input: +1 or -1
+    clip: bool = False
+    smooth: bool = False
+    standardize: bool = True
+    split_hook: SplitHook | None = None
+    output_weights: Sequence[float] | None = None  # None puts the responses on one scale
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        custom, multinomial = self.rules.custom_types, self.loss.link == "softmax"
+        for conflict, first, second in (
+            (self.smooth and custom, "smooth=True", "custom hinge_types"),
+            (self.monotone and custom, "monotonic_cst", "custom hinge_types"),
+            (self.monotone and self.smooth, "monotonic_cst", "smooth=True"),
+            (self.monotone and multinomial, "monotonic_cst", "three or more classes"),
+        ):
+            if conflict:
+                raise ValueError(f"{first} cannot be combined with {second}.")

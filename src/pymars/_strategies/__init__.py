@@ -1,0 +1,1 @@
+"""Ways from the passes to a model: prune, shrink, boost or tune."""

@@ -1,0 +1,297 @@
+"""The commands, run as a user runs them."""
+
+import io
+import re
+import shlex
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pymars
+from pymars._cli import main
+
+CONCRETE = Path(__file__).parents[2] / "examples" / "concrete.csv"
+INPUTS = ["x", "shop", "day"]
+
+
+def sample(n=300):
+    rng = np.random.default_rng(0)
+    x, days = rng.uniform(0, 10, n).round(2), rng.integers(0, 300, n)
+    shop = rng.choice(["01", "02", "1"], n)
+    y = 2 * np.maximum(x - 4, 0) + 5 * (shop == "01") + days / 50 + rng.normal(0, 0.3, n)
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, unit="D")
+    return pd.DataFrame({"x": x, "shop": shop, "day": day, "y": y})
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    """The sample, also as data.csv in a fresh working directory."""
+    monkeypatch.chdir(tmp_path)
+    frame = sample()
+    frame.to_csv("data.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def model(data):
+    """A model of the sample, also as model.json."""
+    estimator = pymars.MARS().fit(data[INPUTS], data["y"])
+    estimator.save("model.json")
+    return estimator
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, warning=None):
+        status = main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert status == 0, err
+        assert re.fullmatch(f"pymars: warning: .*{warning}.*\n" if warning else "", err)
+        return out
+
+    return run
+
+
+def as_frame(output):
+    return pd.read_csv(io.StringIO(output), dtype={"id": str})
+
+
+def score(output, name="R²"):
+    return float(re.search(rf"Held-out {name} +(\S+)", output)[1])
+
+
+def test_fit_explains_itself_and_saves_the_model_of_all_rows(data, model, run):
+    out = run("fit data.csv --target Y --categorical shop --output fitted.json")
+    assert "Task: regression" in out
+    assert re.search(r"shop +category +3 levels: 01, 02, 1\n +day +date +2024-01-02 to", out)
+    assert "[shop in {" in out
+    assert 0.98 < score(out) < 1
+    saved = pymars.load("fitted.json")
+    assert np.array_equal(saved.predict(data[INPUTS]), model.predict(data[INPUTS]))
+
+
+def test_the_held_out_rows_are_really_held_out(data, run):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 6)), columns=list("abcdey"))
+    noise.to_csv("noise.csv", index=False)
+    command = "fit noise.csv --target y --penalty 0 --max-degree 2"
+    assert score(run(command)) < 0
+    assert run(command) == run(command) != run(f"{command} --seed 1")
+
+
+def test_options_reach_the_estimator(data, run):
+    rng = np.random.default_rng(2)
+    data = data.assign(w=rng.integers(1, 4, len(data)), e=rng.normal(0, 0.2, len(data)))
+    data["y"] = rng.poisson(np.exp(0.2 * data["x"] + data["e"]))
+    data.to_csv("counts.csv", index=False)
+    out = run(
+        "fit counts.csv --target y --loss poisson --weights w --weight-type relative --offset e "
+        "--drop shop,day --increasing x --max-terms 7 -o counts.json"
+    )
+    assert 0.7 < score(out, "mean deviance") < 1.5
+    direct = pymars.MARS(7, loss="poisson", weight_type="relative", monotonic_cst={"x": 1})
+    direct.fit(data[["x"]], data["y"], data["w"], data["e"])
+    predicted = as_frame(run("predict counts.json counts.csv --offset e"))["prediction"]
+    assert_allclose(predicted, direct.predict(data[["x"]], data["e"]), rtol=1e-12)
+
+
+def test_a_quantile_is_scored_as_one(data, run):
+    out = run("fit data.csv --target y --categorical shop --loss quantile --quantile 0.9")
+    assert 0.75 < score(out, "share below") < 1
+
+
+@pytest.mark.parametrize("labels", [("no", "=yes"), (0, 1), ("a", "b", "c")])
+def test_classification(data, run, labels):
+    data["y"] = np.array(labels)[pd.qcut(data["y"], len(labels), labels=False)]
+    data.to_csv("classes.csv", index=False)
+    out = run("fit classes.csv --target y --categorical shop --max-terms 9 -o classes.json")
+    assert "Task: classification" in out
+    assert score(out, "accuracy") > 0.85
+    result = as_frame(run("predict classes.json classes.csv"))
+    assert list(result) == ["prediction", *(f"probability_{label}" for label in sorted(labels))]
+    assert_allclose(result.iloc[:, 1:].sum(axis=1), 1)
+    assert (result["prediction"] == data["y"].replace("=yes", "'=yes")).mean() > 0.9
+
+
+def test_rows_without_a_target_are_left_out_aloud(data, run):
+    data.assign(y=data["y"].mask(data.index < 3)).to_csv("gaps.csv", index=False)
+    assert "297 rows" in run("fit gaps.csv --target y --drop shop", warning="3 rows with no 'y'")
+
+
+def test_a_tiny_table_gets_a_model_but_no_score(data, run):
+    data.head(4).to_csv("tiny.csv", index=False)
+    assert "needs 10 rows" in run("fit tiny.csv --target y --drop shop")
+
+
+def test_auto_gives_intervals(data, run):
+    run("fit data.csv --target y --categorical shop --auto --max-terms 9 -o auto.json")
+    result = as_frame(run("predict auto.json data.csv --interval 0.8"))
+    assert 0.7 < data["y"].between(result["lower"], result["upper"]).mean() < 0.92
+
+
+def test_predict_matches_by_name_and_keeps_the_rows(data, model, run):
+    shuffled = data.assign(id=[f"{n:05d}" for n in data.index]).iloc[::-1, ::-1]
+    text = shuffled.rename(columns=str.upper).to_csv(
+        index=False, sep=";", decimal=",", date_format="%d.%m.%Y"
+    )
+    Path("new.csv").write_text(text.replace("\n", "\n;;;;\n", 5))
+    result = as_frame(run("predict model.json new.csv --id id").replace("ID", "id"))
+    assert list(result["id"]) == list(shuffled["id"])
+    assert_allclose(result["prediction"], model.predict(shuffled[INPUTS]), atol=1e-12)
+
+
+def test_one_row_reads_as_it_did_in_training(data, model, run):
+    row = data[data["shop"] == "01"].head(1)
+    row.to_csv("one.csv", index=False)
+    run("predict model.json one.csv -o out.csv")
+    assert_allclose(pd.read_csv("out.csv")["prediction"], model.predict(row[INPUTS]))
+
+
+def test_an_unseen_level_among_numbered_ones(data, run):
+    X = data[["x"]].assign(shop=np.where(data["shop"] == "01", 1, 2))
+    estimator = pymars.MARS(categorical_features=["shop"]).fit(X, data["y"])
+    estimator.save("coded.json")
+    Path("new.csv").write_text("x,shop\n5,new\n")
+    result = as_frame(run("predict coded.json new.csv", warning="'new'"))
+    with pytest.warns(UserWarning, match="'shop'"):
+        expected = estimator.predict(pd.DataFrame({"x": [5], "shop": [9]}))
+    assert_allclose(result["prediction"], expected)
+
+
+def test_a_model_of_several_responses_from_an_array(data, run):
+    X = data[["x"]].to_numpy()
+    estimator = pymars.MARS().fit(X, np.column_stack([data["y"], -data["y"]]))
+    estimator.save("two.json")
+    data.rename(columns={"x": "x0"}).to_csv("x0.csv", index=False)
+    result = as_frame(run("predict two.json x0.csv"))
+    assert list(result) == ["prediction_y0", "prediction_y1"]
+    assert_allclose(result, estimator.predict(X), atol=1e-12)
+
+
+def test_text_stays_text_for_a_spreadsheet(data, model, run):
+    data.head(5).assign(id=["=1+1", "@a", "-b", "-5", 'a,"b"']).to_csv("new.csv", index=False)
+    result = as_frame(run("predict model.json new.csv --id id"))
+    assert list(result["id"]) == ["'=1+1", "'@a", "'-b", "-5", 'a,"b"']
+
+
+def test_summary_export_and_report(data, model, run):
+    assert run("summary model.json") == f"{model.summary()}\n"
+    query = run("export model.json --to sql --dialect sqlite --table sales")
+    with closing(sqlite3.connect(":memory:")) as database:
+        data.to_sql("sales", database)
+        predicted = pd.read_sql(query, database)["prediction"]
+    assert_allclose(predicted, model.predict(data[INPUTS]), atol=1e-9)
+    run("export model.json --to onnx -o model.onnx")
+    assert Path("model.onnx").read_bytes() == pymars.export.to_onnx(model).SerializeToString()
+    assert "data:image/svg" in run("report model.json data.csv")
+
+
+@pytest.fixture
+def folder(data):
+    Path("parts [1]").mkdir()
+    for number in range(12):
+        data[25 * number : 25 * number + 25].to_parquet(f"parts [1]/part.{number}.parquet")
+    return "'parts [1]'"
+
+
+def test_a_folder_is_predicted_in_order(data, model, folder, run):
+    result = as_frame(run(f"predict model.json {folder}"))
+    assert_allclose(result["prediction"], model.predict(data[INPUTS]), atol=1e-12)
+
+
+def test_a_folder_is_fitted_on_a_cluster(data, folder, run):
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        address = cluster.scheduler_address
+        out = run(f"fit {folder} --target y --max-terms 6 --scheduler {address} -o parts.json")
+        assert cluster.scheduler.n_tasks > 0
+    assert "300 rows" in out
+    assert "60 random rows" in out
+    assert score(out) > 0.98
+    assert pymars.load("parts.json").score(data[INPUTS], data["y"]) > 0.98
+
+
+MISTAKES = {
+    "": "required: COMMAND",
+    "fit data.csv": "required: --target",
+    "fit data.csv --target shops": "no column 'shops'. Did you mean 'shop'?",
+    "fit absent.csv --target y": "absent.csv: No such file",
+    "fit . --target y": "no Parquet files",
+    "fit data.csv --target day": "numbers or labels",
+    "fit data.csv --target y --task classification": "too many to classify",
+    "fit data.csv --target y --max-terms 0": "--max-terms must be",
+    "fit data.csv --target y --penalty -1": "--penalty must be",
+    "fit data.csv --target y --loss tweedie --power 0": "--power must be",
+    "fit data.csv --target y --loss quantile --quantile 2": "--quantile must be",
+    "fit max_terms.csv --target y": "max_terms.csv: No such file",
+    "fit data.csv --target y --drop a/max_terms": "no column 'a/max_terms'",
+    "fit data.csv --target y --keep-index": "needs a named pandas index",
+    "fit data.csv --target y --quantile 0.5": "--quantile needs --loss quantile",
+    "fit data.csv --target y --auto --penalty 2": "takes no --penalty",
+    "fit data.csv --target y --weights y": "both --target and --weights",
+    "fit data.csv --target y --drop x,shop,day": "no columns left",
+    "fit data.csv --target y --sheet a": "--sheet does not apply",
+    "fit data.csv --target y --encoding klingon": "not a known encoding",
+    "fit data.csv --target y -o ./data.csv": "would overwrite",
+    "fit data.csv --target y -o absent/model.json": "does not exist",
+    "predict model.json data.csv -o model.json": "would overwrite",
+    "predict model.json data.csv --id z -o out.csv": "no column 'z'",
+    "predict model.json data.csv --offset x": "without an offset",
+    "predict model.json data.csv --interval": "--auto",
+    "predict model.json data.csv -o out.xls": "cannot write .xls",
+    "predict model.json data.csv -o out.ODS": "cannot write .ods",
+    "predict model.json data.csv -o out.csv.gz": "cannot write .gz",
+    "predict data.csv model.json": "data.csv",
+    "export model.json --to c --table t": "--table needs --to sql",
+}
+
+
+@pytest.mark.parametrize(("command", "message"), MISTAKES.items(), ids=list(MISTAKES))
+def test_a_mistake_is_one_line_and_changes_no_file(model, capsys, command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert main(command.split()) != 0
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert re.fullmatch(f"pymars: error: .*{re.escape(message)}.*\n", err)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_ctrl_c_is_quiet(data, capsys, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pymars.MARS, "fit", interrupt)
+    assert main(["fit", "data.csv", "--target", "y", "--drop", "shop", "-o", "m.json"]) == 130
+    assert capsys.readouterr() == ("", "")
+    assert not Path("m.json").exists()
+
+
+def test_a_terminal_gets_a_progress_bar(data, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["fit", "data.csv", "--target", "y", "--drop", "shop"]) == 0
+    assert "%|" in capsys.readouterr().err
+
+
+def test_help_and_version(run):
+    assert run("--version") == f"pymars {pymars.__version__}\n"
+    for command in ("fit", "predict", "summary", "export", "report"):
+        assert run(f"{command} --help").startswith(f"usage: pymars {command} ")
+
+
+def test_a_closed_pipe_is_quiet_and_loses_no_model(tmp_path):
+    command = [sys.executable, "-m", "pymars", "fit", CONCRETE, "--target", "compressive_strength"]
+    with subprocess.Popen(
+        [*command, "-o", tmp_path / "m.json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+    assert pymars.load(tmp_path / "m.json").n_features_in_ == 8
