@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 
 import pymars
 from pymars import export
-from pymars._estimators.options import LOSSES as NAMED_LOSSES
+from pymars._losses import LOSSES as NAMED_LOSSES
 from pymars.compat import Earth
 from pymars.losses import CustomLoss
 

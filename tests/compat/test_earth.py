@@ -112,7 +112,7 @@ def test_a_mask_is_the_same_as_nan():
     mask[::6, 0] = True
     gappy = np.where(mask, np.nan, X)
     model = Earth(allow_missing=True).fit(X, y, missing=mask)
-    assert "*present(x0)" in model.summary()
+    assert "missing(x0)" in model.summary()
     expected = Earth(allow_missing=True).fit(gappy, y).predict(gappy)
     assert_array_equal(model.predict(X, missing=mask), expected)
     assert not np.isnan(X).any()

@@ -90,7 +90,7 @@ def test_latex_states(name, parts):
 def test_python_imports_only_the_standard_library():
     sources = [export.to_python(build().model, **build().options) for build in CASES.values()]
     imported = re.findall(r"^\s*(?:from|import) (\w+)", "".join(sources), re.MULTILINE)
-    assert set(imported) == {"datetime", "math"}
+    assert set(imported) == {"datetime", "math", "warnings"}
 
 
 def test_python_refuses_a_bad_row():

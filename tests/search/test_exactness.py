@@ -48,16 +48,24 @@ def test_every_step_equals_brute_force(seed, monkeypatch):
     if y.ndim == 2:
         variances = np.average((y - np.average(y, axis=0, weights=w)) ** 2, axis=0, weights=w)
         scaled = y * np.sqrt(variances.mean() / variances / 2)
-    terms, history = oracle.forward(X, scaled, w, counts, 13, **options)
+    table = oracle.Table.of(X, counts)
+    terms, history = oracle.forward(table, scaled, w, counts, 13, **options)
 
     model = MARS(len(terms), knots="all", threshold=0, pruning="none", **options).fit(X, y, weights)
 
     assert len(history) > 3
     np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)
-    design = np.column_stack([oracle.column(X, term) for term in terms])
+    design = np.column_stack([oracle.column(table, term) for term in terms])
     np.testing.assert_allclose(model.transform(X), design, atol=1e-12)
-    pruned = oracle.backward(X, scaled, w, terms)
-    np.testing.assert_allclose(model.pruning_history_["rss"], pruned, rtol=1e-7)
+    pruned, eliminated = model.pruning_history_["rss"], oracle.backward(table, scaled, w, terms)
+    for size, rss, plain in zip(range(len(terms), 0, -1), pruned, eliminated, strict=True):
+        kept = [
+            terms[model.basis_functions_.index(t)]
+            for t in model.prune(n_terms=size).basis_functions_
+        ]
+        assert rss == pytest.approx(oracle.fit(table, scaled, w, kept)[0], rel=1e-7)
+        rivals = plain, oracle.fit(table, scaled, w, terms[:size])[0]
+        assert rss <= (1 + 1e-7) * min(*rivals, oracle.best_exchange(table, scaled, w, kept, terms))
     scores = [oracle.gcv(rss, counts.sum(), len(terms) - k, 3) for k, rss in enumerate(pruned)]
     assert model.prune(penalty=3).gcv_score_ == pytest.approx(min(scores))
 

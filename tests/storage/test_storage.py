@@ -22,7 +22,8 @@ from sklearn.model_selection import KFold, check_cv
 
 import pymars
 from pymars import MARS, BoostedMARS, HingeFunction, MARSClassifier
-from pymars._model.model import Equation, Intervals
+from pymars._model.equation import Equation
+from pymars._model.intervals import Intervals
 from pymars._model.records import Tuning
 from pymars._storage import document, values, write_atomically
 from pymars.losses import CustomLoss
@@ -131,7 +132,7 @@ def test_intervals_and_tuning_tables_survive(fitted, path):
     model = dataclasses.replace(
         model,
         path=None,
-        tuning=Tuning({"degree": 2, "penalty": 2.0}, {"loss": [1.0, math.inf]}, {"of": [(0, 1)]}),
+        tuning=Tuning({"degree": 2, "penalty": 2.0}, {"loss": [1.0, math.inf]}, {"of": ["a * b"]}),
         intervals=Intervals((spread,), np.array([[-1.0], [2.0]]), 240.0, None),
     )
     folds = [(np.arange(3), np.arange(3, 5))]
@@ -358,7 +359,7 @@ def changed(name, keys, value):
         ("additive", "model.coefficients.0", [1.0, 2.0], "coefficients should have shape"),
         ("additive", "model.terms.0", [hinge(knot=0.1)], "intercept first"),
         ("additive", "model.terms.1", [hinge(variable=6)], "column 6 of only 6"),
-        ("additive", "model.terms.1", [hinge(variable=-1)], ">= 0"),
+        ("additive", "model.terms.1", [hinge(variable=-1)], "column -1 of"),
         ("additive", "model.terms.1", [hinge(direction=0)], "direction 0"),
         ("additive", "model.terms.1", [hinge(variable=2)], "category column 'region'"),
         ("additive", "model.terms.1", [hinge(kind="cubic", lower=1, upper=0)], "side knots"),
@@ -369,7 +370,7 @@ def changed(name, keys, value):
         ("additive", "model.columns.2.levels.0", "north", "distinct levels"),
         ("additive", "model.path.pool.1", [hinge(variable=9)], "column 9"),
         ("additive", "model.path.subsets.1.members.1", 99, "positions below"),
-        ("additive", "model.path.moments.information", [[1.0]], "information should have"),
+        ("additive", "model.path.moments.information", [[1.0]], "not of format 1"),
         ("additive", "model.response.link", "log", "does not go with"),
         ("binary", "model.response.classes.array", [True, True], "classes do not go with"),
         ("boosted", "model.stages.1.members.1", 99, "positions below"),

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from awkward import CATEGORICAL, MAX_TERMS, awkward_table
+from fixtures.saved_models import PROBE
 
-from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS
+from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS, load
 from pymars._model.factors import LevelSet
 
 N_TRAIN, N_NEW = 400, 40
@@ -121,6 +123,12 @@ def every_kind_of_column():
 @case
 def smooth_and_clipped():
     return mixed_case(smooth=True, extrapolation="clip", max_terms=14)
+
+
+@case
+def guarded_gaps_of_format_1():
+    path = Path(__file__).parents[1] / "fixtures" / "format_1" / "additive.model.json"
+    return Case(load(path), PROBE)
 
 
 @case

@@ -7,16 +7,26 @@ is (variable, knot, direction), with direction 0 for a linear factor and None fo
 import numpy as np
 
 
+class Table(np.ndarray):
+    """The inputs, with the medians that stand in for their gaps."""
+
+    @classmethod
+    def of(cls, X, counts):
+        table = X.view(cls)
+        repeated = X.repeat(counts.astype(int), axis=0)
+        table.medians = np.nanquantile(repeated, 0.5, axis=0, method="inverted_cdf")
+        return table
+
+
 def column(X, term):
     values = np.ones(len(X))
     for variable, knot, direction in term:
-        x = X[:, variable]
+        x = np.asarray(X[:, variable])
         if direction is None:
             values *= np.isnan(x)
         else:
-            values *= np.nan_to_num(
-                np.maximum(0, direction * (x - knot)) if direction else x - knot
-            )
+            x = np.where(np.isnan(x), X.medians[variable], x)
+            values *= np.maximum(0, direction * (x - knot)) if direction else x - knot
     return values
 
 
@@ -101,3 +111,14 @@ def backward(X, y, w, terms):
         del terms[loser]
         history.append(rss)
     return history
+
+
+def best_exchange(X, y, w, kept, terms):
+    """The least RSS from exchanging one kept term, not the intercept, for another of `terms`."""
+    swapped = (
+        [*kept[:k], new, *kept[k + 1 :]]
+        for k in range(1, len(kept))
+        for new in terms
+        if new not in kept
+    )
+    return min((fit(X, y, w, own)[0] for own in swapped), default=np.inf)

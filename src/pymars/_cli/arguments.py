@@ -8,7 +8,8 @@ from typing import NoReturn
 import pymars
 from pymars._cli import fit, predict, publish
 from pymars._cli.tables.files import DECIMAL_MARKS
-from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE, LOSSES
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
+from pymars._losses import LOSSES
 
 _EXAMPLES = """\
 examples:

@@ -7,7 +7,7 @@ from pymars._cli.tables.names import counted
 from pymars._core.levels import named
 from pymars._model.columns import Column
 from pymars._model.model import Model
-from pymars._model.naming import as_datetime
+from pymars._model.notation import as_datetime
 from pymars._reading.layout import Section
 
 _LEVELS_SHOWN = 5

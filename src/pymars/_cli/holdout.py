@@ -14,6 +14,7 @@ from pymars._cli.tables.names import counted
 from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
+from pymars._model.links import LOG
 from pymars._reading.layout import Section
 
 _ONE_IN = 5
@@ -95,7 +96,7 @@ def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
     errors = truth - prediction
     measures = {"MSE": errors**2}
     loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)
-    if loss.link == "log":
+    if loss.link == LOG:
         measures["mean deviance"] = loss.derivatives(truth, np.log(prediction)).deviance
     elif loss.name == "quantile":
         measures["pinball loss"] = errors * (estimator.quantile - (errors < 0))

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Penalty = float | Callable[[int, int], float]
+Rule = Literal["gcv", "aic", "bic", "gcv+bic"]
 
 
 class Size(NamedTuple):
@@ -46,18 +47,22 @@ def rounding_level(total: float, uncentred: float = 0.0) -> float:
 
 @dataclass(frozen=True)
 class Criterion:
-    """Estimates the mean loss on new rows: the training loss plus the optimism that GCV implies.
+    """Estimates the mean loss on new rows: the training loss plus a charge for the model's size.
 
-    For squared error the dispersion is RSS / N, and the value is GCV itself.
+    For squared error the dispersion is RSS / N, and the rule "gcv" gives GCV itself.
     """
 
     n_samples: float
-    penalty: Penalty
+    n_effective: float  # fewer where events are rare, since the fit then rests on those
+    rule: Rule = "gcv"
     width: int = 1  # free coefficients in a term: the classes less one, for a multinomial model
-    strict: bool = False  # charge a coefficient log N as BIC does, where GCV charges about 2
 
-    def __call__(self, loss: float, dispersion: float, size: Size) -> float:
-        n, rank = self.n_samples * self.width, size.n_terms * self.width
-        inflated = gcv(dispersion * n, n, complexity(rank, size, self.penalty)) * n
-        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank if self.strict else 0.0
-        return (loss - dispersion * n + inflated + surcharge * dispersion) / self.n_samples
+    def __call__(self, loss: float, dispersion: float, size: Size, penalty: Penalty) -> float:
+        n, rank = self.n_effective * self.width, size.n_terms * self.width
+        used = complexity(rank, size, penalty) / n
+        if used >= 1:
+            return math.inf
+        inflation = 1 / (1 - used) ** 2 if "gcv" in self.rule else math.exp(2 * used)
+        # BIC charges a coefficient log N, where the others charge about 2.
+        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank if "bic" in self.rule else 0.0
+        return (loss + dispersion * (n * (inflation - 1) + surcharge)) / self.n_samples

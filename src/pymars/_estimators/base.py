@@ -7,20 +7,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from sklearn.base import TransformerMixin, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from pymars._core.arrays import Flags, Floats
-from pymars._core.criterion import Penalty
+from pymars._core.criterion import Penalty, Rule
 from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
-from pymars._losses.families import Loss
+from pymars._losses.base import Loss
+from pymars._model.effects import condition_number
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
@@ -95,6 +97,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     categorical_features: Any = None
     weight_type: str = "auto"
     n_jobs: int | None = None
+    criterion: str = "auto"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -166,12 +169,18 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             else:
                 chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
                 model = self._fit_chunk(chunk, Origin(y, groups, chunk.kept))
-        if model.effects.condition_number > ILL_CONDITIONED and not model.stages:
+        if not model.quality.converged:
             warnings.warn(
-                "The basis is ill-conditioned (condition number "
-                f"{model.effects.condition_number:.1e}), so single coefficients are unreliable. "
-                "Remove nearly duplicate inputs, raise minspan or penalty, lower max_terms, or use "
-                "SparseMARS.",
+                "The coefficients did not converge, so they may not minimise the loss. Rescale y, "
+                "remove nearly duplicate inputs, or lower max_terms.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if model.moments and (condition := condition_number(model.moments)) > ILL_CONDITIONED:
+            warnings.warn(
+                f"The basis is ill-conditioned (condition number {condition:.1e}), so single "
+                "coefficients are unreliable. Remove nearly duplicate inputs, raise minspan or "
+                "penalty, lower max_terms, or use SparseMARS.",
                 stacklevel=3,
             )
         phases, total = model.training.timings, time.perf_counter() - started
@@ -214,6 +223,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             smooth=self.smooth,
             standardize=self.standardize,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
+            criterion=None if self.criterion == "auto" else cast(Rule, self.criterion),
             verbose=int(self.verbose),
         )
 

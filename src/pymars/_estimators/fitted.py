@@ -16,8 +16,7 @@ from pymars._core.arrays import Floats
 from pymars._core.frames import is_collection
 from pymars._core.threads import thread_count
 from pymars._model.model import Model
-from pymars._model.naming import Names
-from pymars._model.terms import BasisFunction
+from pymars._model.terms import BasisFunction, Names
 from pymars._table import vectors
 from pymars._table.inputs import encode, read_inputs, warn_of_surprises
 
@@ -25,6 +24,7 @@ from pymars._table.inputs import encode, read_inputs, warn_of_surprises
 class FittedModel(BaseEstimator):
     """Holds the model, and turns the user's tables into what the model reads."""
 
+    smooth: bool
     n_jobs: int | None
     _fitted: Model
 
@@ -72,7 +72,7 @@ class FittedModel(BaseEstimator):
         if not model.response.needs_offset:
             raise ValueError("This model was fitted without an offset, so it takes none.")
         matrix = vectors.read_offset(offset, n_rows)
-        multinomial = model.response.link == "softmax" and not np.isscalar(offset)
+        multinomial = model.response.link.couples_outputs and not np.isscalar(offset)
         vectors.check_offset(matrix, model.coefficients.shape[1], multinomial)
         return matrix
 
@@ -105,9 +105,12 @@ class FittedModel(BaseEstimator):
     @property
     def basis_functions_(self) -> list[BasisFunction]:
         """The terms, intercept first, in the user's units."""
-        for term in self._model.terms:
-            term.seal()
-        return list(self._model.terms)
+        return self._model.sealed_terms()
+
+    @property
+    def cubic_basis_(self) -> list[BasisFunction] | None:
+        """With `smooth=True`, `basis_functions_`, whose hinges are then cubic; otherwise None."""
+        return self.basis_functions_ if self.smooth else None
 
     @property
     def coefficients_(self) -> Floats:
@@ -122,8 +125,7 @@ class FittedModel(BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each input's share of the loss that the terms explain; all 0 for a constant model."""
-        importance = self._model.effects.rss_importance
-        return importance / (importance.sum() or 1.0)
+        return self._model.effects.shares
 
     @property
     def condition_number_(self) -> float:

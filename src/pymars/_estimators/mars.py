@@ -2,19 +2,22 @@
 
 import copy
 from dataclasses import KW_ONLY
+from itertools import pairwise
 from numbers import Integral
 from typing import Self
 
 import pandas as pd
 
 from pymars._core.criterion import Penalty
+from pymars._core.public import public
 from pymars._estimators import options
 from pymars._estimators.base import with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model import selection
 from pymars._model.model import Model
-from pymars._model.naming import Names
+from pymars._model.records import Subset
+from pymars._model.terms import Names
 from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
 from pymars._strategies.friedman import fit_friedman
@@ -27,13 +30,25 @@ class _Pruned(Summing):
 
     @property
     def pruning_history_(self) -> pd.DataFrame:
-        """A row for each size, from the largest down: the term just dropped, RSS and GCV."""
+        """A row for each size, from the largest down: the term just dropped, RSS and GCV.
+
+        Where terms were also exchanged, all that left are listed, and then those that came back.
+        """
         path = self._model.path
         assert path is not None
         names, subsets = Names(self._model.columns, path.pool), path.subsets[::-1]
+
+        def listed(some: Subset, others: Subset) -> str:
+            own = (m for m in some.selected if m not in others.selected)
+            return ", ".join(names.term(path.pool[m]) for m in own)
+
+        changes = [
+            " for ".join(filter(None, [listed(larger, smaller), listed(smaller, larger)]))
+            for larger, smaller in pairwise(subsets)
+        ]
         return pd.DataFrame(
             {
-                "term": ["", *(names.term(path.pool[position]) for position in path.dropped)],
+                "term": ["", *changes],
                 "n_terms": [len(subset.members) for subset in subsets],
                 "rss": [subset.selection.loss for subset in subsets],
                 "gcv": [subset.selection.gcv for subset in subsets],
@@ -68,6 +83,7 @@ class _Pruned(Summing):
         return fit_friedman(data, settings, keep_all=self.pruning == "none")
 
 
+@public("pymars")
 @with_options
 class MARS(_Pruned, Regressor):
     """Multivariate adaptive regression splines (Friedman, 1991).
@@ -126,11 +142,15 @@ class MARS(_Pruned, Regressor):
         The level of the quantile loss.
     power : float, default=1.5
         The variance power of the Tweedie loss, at least 1.
+    criterion : {"auto", "gcv", "aic", "bic"}, default="auto"
+        What chooses the size. "auto" is GCV, with BIC's charge for each coefficient added for
+        classes and log links. "aic" keeps the most terms. All of them charge `penalty` too.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
     """
 
 
+@public("pymars")
 @with_options
 class MARSClassifier(_Pruned, Classifier):
     """MARS for two or more classes, searched and pruned under the log loss.

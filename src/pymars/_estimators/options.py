@@ -7,15 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pymars._losses.families import (
-    CustomLoss,
-    Huber,
-    Loss,
-    Quantile,
-    SquaredError,
-    Tweedie,
-    UserLoss,
-)
+from pymars._losses import LOSSES
+from pymars._losses.base import Loss
+from pymars._losses.custom import CustomLoss, UserLoss
 from pymars._model.columns import Column
 from pymars._model.factors import HingeFunction
 from pymars._search.knots import KnotRule
@@ -23,7 +17,6 @@ from pymars._table.references import position_of, positions_of
 
 Check = tuple[Callable[[Any], bool], str]  # a test, and what it wants in words
 
-LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
 DEFAULT_QUANTILE, DEFAULT_POWER = 0.5, 1.5
 
 
@@ -69,6 +62,7 @@ _CHECKS: dict[str, Check] = {
     "knots": _any_of(
         _one_of("auto", "all"), _whole(1), _FUNCTION, (lambda v: isinstance(v, Mapping), "a dict")
     ),
+    "criterion": _one_of("auto", "gcv", "aic", "bic"),
     "pruning": _one_of("backward", "none"),
     "hinge_types": (
         lambda v: (
@@ -105,19 +99,18 @@ def check_options(options: Mapping[str, Any]) -> None:
 
 
 def regression_loss(loss: str | CustomLoss, quantile: float, power: float) -> Loss:
-    for name, value, default, owner in (
-        ("quantile", quantile, DEFAULT_QUANTILE, "quantile"),
-        ("power", power, DEFAULT_POWER, "tweedie"),
-    ):
-        if value != default and loss != owner:
-            raise ValueError(f"{name}={value} applies only with loss={owner!r}; got loss={loss!r}.")
+    given = {"quantile": (quantile, DEFAULT_QUANTILE), "power": (power, DEFAULT_POWER)}
+    for family in LOSSES.values():
+        value, default = given.get(family.option or "", (None, None))
+        if value != default and loss != family.name:
+            raise ValueError(
+                f"{family.option}={value} applies only with loss={family.name!r}; "
+                f"got loss={loss!r}."
+            )
     if isinstance(loss, CustomLoss):
         return UserLoss(loss)
-    if loss in ("quantile", "absolute_error"):
-        return Quantile(quantile, loss)
-    if loss in ("poisson", "gamma", "tweedie"):
-        return Tweedie({"poisson": 1.0, "gamma": 2.0}.get(loss, power), loss)
-    return Huber() if loss == "huber" else SquaredError()
+    family = LOSSES[loss]
+    return family(*([given[family.option][0]] if family.option else []))
 
 
 def numeric_positions(references: Any, columns: Sequence[Column], option: str) -> frozenset[int]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pymars._core.arrays import Floats
@@ -22,7 +21,9 @@ class Readable(FittedModel):
         """The equation, how it was fitted and how well, the importances and the ANOVA table.
 
         The result prints as text and shows as HTML in a notebook. It has no p-values, because the
-        usual ones are wrong after a search for knots.
+        usual ones are wrong after a search for knots. As a mapping it has `n_basis`, `gcv_score`,
+        `basis_functions`, `feature_importances`, and `train_mse` and `train_r2`, which under
+        another loss are its mean and the share of it explained.
         """
         return summarise(self._model, type(self).__name__)
 
@@ -132,9 +133,8 @@ class Readable(FittedModel):
         prepared, shift = model.prepare(table), self._offset(offset, len(table))
         slopes = gradient(model, prepared)
         slopes[table != prepared] = 0.0
-        if model.response.link == "log":
-            slopes *= np.exp(model.linear(prepared) + (0.0 if shift is None else shift))[:, None]
-        return model.shaped(slopes)
+        linear = model.linear(prepared) + (0.0 if shift is None else shift)
+        return model.shaped(slopes * model.response.link.slope(linear)[:, None])
 
     def _position(self, column: str | int, parameter: str) -> int:
         return position_of(column, [own.name for own in self._model.columns], parameter)

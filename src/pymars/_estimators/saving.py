@@ -1,4 +1,4 @@
-"""Save an estimator as JSON."""
+"""Save an estimator as JSON, or in a pickle."""
 
 import inspect
 from collections.abc import Mapping
@@ -6,7 +6,16 @@ from typing import Any, Self, cast, get_args
 
 from pymars._estimators.fitted import FittedModel
 from pymars._estimators.options import check_options
-from pymars._storage import FilePath, Saved, Unsaved, schema, write
+from pymars._storage import (
+    Estimator,
+    FilePath,
+    Hook,
+    Saved,
+    Unsaved,
+    model_from_state,
+    model_state,
+    write,
+)
 
 
 class Savable(FittedModel):
@@ -30,10 +39,29 @@ class Savable(FittedModel):
         check_saved_options(options)
         hooks = {
             hook: Unsaved.of(getattr(self, hook)).name
-            for hook in get_args(schema.Hook)
+            for hook in get_args(Hook)
             if getattr(getattr(self, hook), "__func__", None) is not getattr(kind, hook)
         }
-        write(path, Saved(cast(schema.Estimator, kind.__name__), options, hooks, model))
+        write(path, Saved(cast(Estimator, kind.__name__), options, hooks, model))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_fitted" in state:
+            state["_fitted"] = model_state(state["_fitted"])
+        unsaved = {name: value.name for name, value in state.items() if isinstance(value, Unsaved)}
+        return {name: state[name] for name in state if name not in unsaved} | {"_unsaved": unsaved}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        state |= {option: Unsaved(name) for option, name in state.pop("_unsaved", {}).items()}
+        if "_fitted" in state:
+            state["_fitted"] = model_from_state(state["_fitted"])
+        super().__setstate__(state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))  # the model never changes, so it is shared
+        return twin
 
     def __sklearn_clone__(self) -> Self:
         # A clone that forgot a loaded estimator's hooks would quietly run another search.
@@ -54,5 +82,5 @@ def _built_in(kind: type) -> type:
     return next(
         base
         for base in kind.__mro__
-        if base.__module__.startswith("pymars.") and base.__name__ in get_args(schema.Estimator)
+        if base.__module__ == "pymars" and base.__name__ in get_args(Estimator)
     )

@@ -13,8 +13,10 @@ from pymars._core.arrays import Floats
 from pymars._core.frames import is_collection
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, with_options
-from pymars._losses.families import Binomial, CustomLoss, Loss, Multinomial
-from pymars._model.model import inverse_link
+from pymars._losses import LOSSES
+from pymars._losses.base import Loss
+from pymars._losses.classes import Binomial, Multinomial
+from pymars._losses.custom import CustomLoss
 from pymars._table import vectors
 from pymars._table.encoding import Encoding
 
@@ -45,14 +47,15 @@ class Regressor(RegressorMixin, BaseMARS):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        family = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
+        tags.target_tags.positive_only = family is not None and family.link.floor == 0
         return tags
 
     def _loss(self, encoding: Encoding) -> Loss:
         return options.regression_loss(self.loss, self.quantile, self.power)
 
     def _response(self, linear: Floats) -> Floats:
-        return self._model.shaped(inverse_link(self._model.response.link, linear))
+        return self._model.shaped(self._model.response.link.inverse(linear))
 
 
 @with_options
@@ -90,8 +93,7 @@ class Classifier(ClassifierMixin, BaseMARS):
         return self._model.shaped(linear)
 
     def _probabilities(self, linear: Floats) -> Floats:
-        link = self._model.response.link
-        return inverse_link(link, np.hstack([-linear, linear]) if link == "logit" else linear)
+        return self._model.response.link.probabilities(linear)
 
     def _labels(self, linear: Floats) -> NDArray[Any]:
         winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)

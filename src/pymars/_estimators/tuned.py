@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from pymars._core.arrays import Floats
+from pymars._core.public import public
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
@@ -100,6 +101,7 @@ class _Tuned(BaseMARS):
         return list(splitter.split(y, labels, groups))
 
 
+@public("pymars")
 @with_options
 class MARSCV(_Tuned, Regressor):
     """MARS that chooses its degree, size and ridge shrinkage by cross-validation.
@@ -137,6 +139,7 @@ class MARSCV(_Tuned, Regressor):
         return model.shaped(model.intervals.bounds(prepared, linear, model.response.link, coverage))
 
 
+@public("pymars")
 @with_options
 class MARSClassifierCV(_Tuned, Classifier):
     """`MARSClassifier` that tunes itself as `MARSCV` does, by held-out log loss."""

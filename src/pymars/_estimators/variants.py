@@ -9,16 +9,19 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from pymars._core.arrays import Floats
+from pymars._core.public import public
 from pymars._estimators.base import Job, with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
-from pymars._model.model import Equation, Model
+from pymars._model.equation import Equation
+from pymars._model.model import Model
 from pymars._passes.dataset import Dataset, load_rows
 from pymars._passes.settings import Settings
 from pymars._strategies.boosting import Schedule, fit_boosted
 from pymars._strategies.sparse import fit_sparse
 
 
+@public("pymars")
 @with_options
 class SparseMARS(Summing, Regressor):
     """MARS with elastic-net coefficients in place of the backward pass.
@@ -64,6 +67,7 @@ class _LeadingOptions:
     learning_rate: float = 0.1
 
 
+@public("pymars")
 @with_options
 class BoostedMARS(Regressor, _LeadingOptions):
     """A sum of small MARS models, each fitted to what the earlier ones left.

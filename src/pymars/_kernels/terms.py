@@ -4,11 +4,11 @@ Basis columns are never stored. Recomputing a block in cache is faster than read
 memory, and a fit then needs no space that grows with rows times terms.
 
 Terms come as *code*, one array of numbers. A term is its count of factors and then those factors.
-A factor is its operation, its input, its count of parameters, and then at least three of them:
+A factor is its operation, its input, its count of parameters, and then at least four of them:
 
-    RAMP    knot, direction, floor: `direction * (x - knot)` where that exceeds the floor, else 0.
-            A hinge has floor 0, and a linear factor minus infinity.
-    CUBIC   knot, direction, and `CubicHinge.shape`
+    RAMP    knot, direction, floor, and the value in a gap. It is `direction * (x - knot)` where
+            that exceeds the floor, else 0. A hinge has floor 0, and a line minus infinity.
+    CUBIC   the same, and then `CubicHinge.shape`
     LEVELS  0 or 1 for each level
     FLAG    0 or 1 for present, and for missing
 
@@ -47,20 +47,20 @@ def stack_values(
             out[i] = 1.0
         for factor in range(n_factors):
             operation, column, own = code[at], x[int(code[at + 1]), low:high], code[at + 3 :]
-            knot, direction, floor = own[0], own[1], own[2]
+            knot, direction, floor, in_gap = own[0], own[1], own[2], own[3]
             at += 3 + int(code[at + 2])
             if starts_with_ramp and factor == 0:
                 for i in range(n):
                     ramp = direction * (column[i] - knot)
-                    out[i] = ramp if ramp > floor else 0.0
+                    out[i] = ramp if ramp > floor else (0.0 if ramp == ramp else in_gap)
             elif operation == RAMP:
                 for i in range(n):
                     ramp = direction * (column[i] - knot)
-                    out[i] *= ramp if ramp > floor else 0.0
+                    out[i] *= ramp if ramp > floor else (0.0 if ramp == ramp else in_gap)
             elif operation == CUBIC:
                 for i in range(n):
-                    u = direction * (column[i] - own[2]) / own[3]
-                    bend = u * u * (own[4] + own[5] * u) if u > 0.0 else 0.0
+                    u = direction * (column[i] - own[4]) / own[5]
+                    bend = u * u * (own[6] + own[7] * u) if u > 0.0 else (0.0 if u == u else in_gap)
                     out[i] *= direction * (column[i] - knot) if u >= 1.0 else bend
             else:
                 for i in range(n):

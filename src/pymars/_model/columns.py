@@ -63,6 +63,11 @@ class Column:
     def high(self) -> float:
         return self.quantiles[-1]
 
+    @property
+    def bulk(self) -> float:
+        """The width of the middle 90% of the values, or failing that of them all."""
+        return self.quantiles[-2] - self.quantiles[1] or self.high - self.low
+
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)
 

@@ -1,7 +1,6 @@
 """Measure the parts of a model from the moments of its terms, without the training rows."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,17 +10,6 @@ from pymars._core.solver import gram_factor, invert_triangle
 from pymars._kernels.triangles import eliminate
 from pymars._model.records import AnovaFunction, Effects, Moments, Quality
 from pymars._model.terms import Terms, size_of
-
-
-def restrict(moments: Moments, members: tuple[int, ...]) -> Moments:
-    """The moments of some of the terms."""
-    square = np.ix_(members, members)
-    return replace(
-        moments,
-        means=moments.means[list(members)],
-        covariance=moments.covariance[square],
-        information=moments.information[square],
-    )
 
 
 def group_by_inputs(terms: Terms) -> dict[tuple[int, ...], list[int]]:
@@ -48,7 +36,6 @@ def measure_effects(
     importances = np.zeros((3, n_inputs))
     if len(terms) == 1:
         return Effects(moments.means, (), importances[0], importances[1], importances[2], 1.0)
-    criterion = replace(criterion, penalty=quality.penalty)
     factor = gram_factor(moments.information[1:, 1:])
     inverse = np.ascontiguousarray(invert_triangle(factor))
     slopes = coefficients[1:] * np.sqrt(moments.stiffness)
@@ -57,7 +44,7 @@ def measure_effects(
         loss = quality.loss + rise
         least_squares = math.isclose(quality.dispersion * criterion.n_samples, quality.loss)
         dispersion = loss / criterion.n_samples if least_squares else quality.dispersion
-        return criterion(loss, dispersion, size_of([terms[m] for m in remaining]))
+        return criterion(loss, dispersion, size_of([terms[m] for m in remaining]), quality.penalty)
 
     functions = []
     for variables, members in group_by_inputs(terms).items():
@@ -89,11 +76,11 @@ def measure_effects(
         importances[0],
         np.maximum(importances[1], 0.0),
         importances[2],
-        _condition_number(moments),
+        condition_number(moments),
     )
 
 
-def _condition_number(moments: Moments) -> float:
+def condition_number(moments: Moments) -> float:
     gram = moments.covariance + np.outer(moments.means, moments.means)
     lengths = np.sqrt(np.diag(gram))
     eigenvalues = np.linalg.eigvalsh(gram / lengths / lengths[:, None])

@@ -11,18 +11,10 @@ from pymars._core.arrays import Floats
 from pymars._kernels import terms as kernels
 from pymars._kernels.scratch import stack_scratch
 from pymars._model.columns import Column
-from pymars._model.factors import (
-    CubicHinge,
-    Factor,
-    HingeFunction,
-    IsMissing,
-    IsPresent,
-    LevelSet,
-    Linear,
-    is_custom,
-)
-from pymars._model.terms import BasisFunction
+from pymars._model.factors import Curve, Factor
+from pymars._model.terms import BasisFunction, unguarded
 
+_AS_IT_IS = kernels.RAMP, (0.0, 1.0, -math.inf, 0.0)
 _NOTHING = np.empty((0, 0))
 
 
@@ -58,10 +50,12 @@ class Program(NamedTuple):
 
 
 def evaluate_custom(factor: Factor, x: Floats) -> Floats:
-    """A custom factor on a block, with 0 where its input is missing."""
+    """A custom factor on a block, with 0 in any gap that it does not fill."""
     read_only = x.T
     read_only.flags.writeable = False
-    values = np.where(np.isnan(x[factor.variable]), 0.0, factor.evaluate(read_only))
+    values = factor.evaluate(read_only)
+    if isinstance(factor, Curve) and factor.gap_fill is None:
+        values = np.where(np.isnan(x[factor.variable]), 0.0, values)
     if not np.isfinite(values).all():
         raise ValueError(f"{factor!r} returned NaN or infinity; it must be finite on every row.")
     return values
@@ -80,36 +74,15 @@ class Compiler:
         return Program(np.frombuffer(bytearray().join(pieces)), len(terms), tuple(custom))
 
     def _term(self, term: BasisFunction, custom: dict[Factor, int]) -> "array[float]":
-        factors = _effective(term)
+        factors = unguarded(term)
         code = array("d", [len(factors)])
         for factor in factors:
             source = factor.variable
-            if is_custom(factor):
+            instruction = factor._instruction(self._columns[source])
+            if instruction is None:
                 source = len(self._columns) + custom.setdefault(factor, len(custom))
-            operation, parameters = self._operation(factor)
+            operation, parameters = instruction or _AS_IT_IS
             code.extend([operation, source, len(parameters), *parameters])
         if not custom:  # their positions hold for one program only
             self._known[term] = code
         return code
-
-    def _operation(self, factor: Factor) -> tuple[int, Sequence[float]]:
-        if is_custom(factor):
-            return kernels.RAMP, (0.0, 1.0, -math.inf)
-        if isinstance(factor, HingeFunction):
-            return kernels.RAMP, (factor.knot, factor.direction, 0.0)
-        if isinstance(factor, Linear):
-            return kernels.RAMP, (factor.origin, 1.0, -math.inf)
-        if isinstance(factor, CubicHinge):
-            return kernels.CUBIC, (factor.knot, factor.direction, *factor.shape)
-        if isinstance(factor, LevelSet):
-            inside, levels = set(factor.levels), self._columns[factor.variable].levels
-            return kernels.LEVELS, [*(level in inside for level in levels), 0, 0]
-        missing = isinstance(factor, IsMissing)
-        return kernels.FLAG, (not missing, missing, 0)
-
-
-def _effective(term: BasisFunction) -> list[Factor]:
-    """The factors without guards, which the kernels' treatment of NaN makes redundant."""
-    factors = term.hinges
-    guarded = {factor.variable for factor in factors if not isinstance(factor, IsPresent)}
-    return [f for f in factors if not (isinstance(f, IsPresent) and f.variable in guarded)]

@@ -1,14 +1,23 @@
-"""The parts of a fitted model besides its terms: what it predicts, and how it was found."""
+"""The parts of a fitted model besides its terms: what it predicts, and how it was found.
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+These fields are the file format, so a change to them needs a step in `_storage/migration.py`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._core.levels import Level
+from pymars._core.criterion import Criterion
+from pymars._model.links import Link
 from pymars._model.terms import Terms
 
-Link = Literal["identity", "log", "logit", "softmax"]
 Table = dict[str, list[Any]]  # a small data frame, column by column
+
+UNBOUNDED = "may be infinite"  # unlike any other number in a file
+Score = Annotated[float, UNBOUNDED]
+Scores = Annotated[Floats, UNBOUNDED]
 
 
 @dataclass(frozen=True)
@@ -24,25 +33,39 @@ class Response:
     link: Link
     is_matrix: bool = False  # results keep a last axis for the outputs
     needs_offset: bool = False
-    classes: tuple[Level, ...] = ()
+    classes: tuple[Any, ...] = ()
     class_dtype: str = ""  # NumPy's code for the labels' type
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else len(self.names)
 
 
 class Quality(NamedTuple):
     """How well one set of terms fits the training rows."""
 
-    loss: float  # the RSS, or the deviance under another loss
-    dispersion: float  # the noise in the loss's units: RSS / N for squared error
-    gcv: float
+    loss: Score  # the RSS, or the deviance under another loss
+    dispersion: Score  # the noise in the loss's units: RSS / N for squared error
+    gcv: Score  # or whichever criterion was asked for
     penalty: float  # the d that went into `gcv`
+    converged: bool = True
 
 
 class Step(NamedTuple):
     """One step of the forward pass."""
 
     terms: Terms  # those added
-    loss: float
-    gcv: float
+    loss: Score
+    gcv: Score
+
+
+class Constraints(NamedTuple):
+    """What the fit was held to, with inputs as positions."""
+
+    increasing: tuple[int, ...] = ()
+    decreasing: tuple[int, ...] = ()
+    linear: tuple[int, ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()  # within which inputs may interact
 
 
 @dataclass(frozen=True)
@@ -50,14 +73,18 @@ class Training:
     """The facts of the fit."""
 
     n_rows: int  # those with weight
-    n_samples: float  # N in GCV
     weight_type: Literal["none", "frequency", "relative"]
+    criterion: Criterion
     null: Quality  # of the intercept alone
-    gcv_width: int  # see `Criterion`
-    gcv_strict: bool
+    constraints: Constraints
     steps: tuple[Step, ...]  # the first is the intercept; in boosting, one a round
     stop_reason: str
     timings: dict[str, float]
+
+    @property
+    def n_samples(self) -> float:
+        """N in GCV."""
+        return self.criterion.n_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +96,16 @@ class Moments:
     information: Floats  # the covariance again, with rows weighted by the loss's curvature
     stiffness: Floats  # (n_outputs,) a change c in output k costs stiffness[k] c' information c
 
+    def restricted(self, members: tuple[int, ...]) -> "Moments":
+        """The moments of some of the terms."""
+        square = np.ix_(members, members)
+        return replace(
+            self,
+            means=self.means[list(members)],
+            covariance=self.covariance[square],
+            information=self.information[square],
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Subset:
@@ -77,15 +114,15 @@ class Subset:
     members: tuple[int, ...]  # positions in `PruningPath.pool`
     coefficients: Floats
     quality: Quality
-    selection: Quality  # what the size is chosen by: `quality` before any smoothing
+    selected: tuple[int, ...]  # `members` before any smoothing
+    selection: Quality  # and their `quality`, by which the size is chosen
 
 
 @dataclass(frozen=True, eq=False)
 class PruningPath:
-    """Every size that the backward pass visited, so that another can be chosen without data."""
+    """An equation of every size, so that another can be chosen without data."""
 
-    pool: Terms  # the forward pass's terms in order, then any smoothed versions of them
-    dropped: tuple[int, ...]  # positions in the pool, in the order they left
+    pool: Terms  # any forward pass's terms in order, then any others that a subset has
     subsets: tuple[Subset, ...]  # subsets[k] has k + 1 terms
     moments: Moments  # of the pool
 
@@ -94,8 +131,8 @@ class AnovaFunction(NamedTuple):
     """The sum of the terms that share a set of inputs."""
 
     variables: tuple[int, ...]
-    spread: float  # its standard deviation over the training rows, on the link scale
-    gcv_without: float  # with these terms dropped and the rest refitted
+    spread: Score  # its standard deviation over the training rows, on the link scale
+    gcv_without: Score  # with these terms dropped and the rest refitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +142,15 @@ class Effects:
     term_means: Floats  # (n_terms,) over the training rows
     functions: tuple[AnovaFunction, ...]
     # One value an input, from dropping the model's terms one at a time, the cheapest first:
-    rss_importance: Floats  # the rise in loss when a term goes, shared among its inputs
-    gcv_importance: Floats  # the same for GCV, at least 0
+    rss_importance: Scores  # the rise in loss when a term goes, shared among its inputs
+    gcv_importance: Scores  # the same for GCV, at least 0
     subset_counts: Floats  # how many of the shrinking models use the input
-    condition_number: float  # of B'B, with B's columns scaled to unit length
+    condition_number: Score  # of B'B, with B's columns scaled to unit length
+
+    @property
+    def shares(self) -> Floats:
+        """Each input's share of `rss_importance`; all 0 for a constant model."""
+        return self.rss_importance / (self.rss_importance.sum() or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +159,13 @@ class Stage:
 
     members: tuple[int, ...]  # positions in the model's terms
     coefficients: Floats
-    validation_loss: float | None = None  # mean loss on the held-out rows after this round
+    validation_loss: Score | None = None  # mean loss on the held-out rows after this round
 
 
 @dataclass(frozen=True)
 class Tuning:
     """What an estimator chose for itself, and the evidence."""
 
-    chosen: dict[str, float | int]
+    chosen: dict[str, int | Score]
     results: Table  # a row for each setting tried
     stability: Table  # a row for each input or pair that any fold chose; empty without folds

@@ -9,10 +9,14 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._core.criterion import Size
-from pymars._model.factors import CubicHinge, Factor, HingeFunction, IsPresent, LevelSet
+from pymars._core.public import public
+from pymars._model.columns import Column
+from pymars._model.factors import Factor, IsPresent, LevelSet, is_custom
+from pymars._model.notation import Notation
 from pymars._model.sealing import Sealable
 
 
+@public("pymars.basis")
 class BasisFunction(Sealable):
     """The product of some factors, or the constant 1 when there are none.
 
@@ -90,11 +94,7 @@ class BasisFunction(Sealable):
 
     def get_knot_info(self) -> list[tuple[int, float, int]]:
         """`(variable, knot, direction)` for each factor that has a knot."""
-        return [
-            (factor.variable, factor.knot, factor.direction)
-            for factor in self._factors
-            if isinstance(factor, HingeFunction | CubicHinge)
-        ]
+        return [(f.variable, *corner) for f in self._factors if (corner := f._corner)]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BasisFunction) and self.id == other.id
@@ -112,6 +112,25 @@ class BasisFunction(Sealable):
 Terms = tuple[BasisFunction, ...]
 
 INTERCEPT = BasisFunction()
+
+
+class Names(Notation):
+    """Names for the terms of one model. Different terms always get different names."""
+
+    def __init__(self, columns: Sequence[Column], terms: Sequence[BasisFunction]) -> None:
+        knots = [(j, knot) for term in terms for j, knot, _ in term.get_knot_info()]
+        super().__init__(columns, knots, [type(f) for t in terms for f in t.hinges if is_custom(f)])
+
+    def term(self, term: BasisFunction) -> str:
+        """For example `max(0, age - 28) * [region in {east, north}]`."""
+        return " * ".join(factor._label(self) for factor in term.hinges) or "intercept"
+
+
+def unguarded(term: BasisFunction) -> list[Factor]:
+    """The factors without any "is present" that only says what a curve does in a gap."""
+    factors = term.hinges
+    guarded = {factor.variable for factor in factors if not isinstance(factor, IsPresent)}
+    return [f for f in factors if not (isinstance(f, IsPresent) and f.variable in guarded)]
 
 
 def size_of(terms: Sequence[BasisFunction]) -> Size:

@@ -1,15 +1,15 @@
-"""What fitting a loss asks of one shard."""
+"""What fitting a loss asks of the rows."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pymars._core.arrays import Floats
-from pymars._losses.families import Derivatives, Loss, Multinomial
+from pymars._losses.base import Derivatives, Loss, RowFunction
 from pymars._model.program import Program
 from pymars._rows import sums
-from pymars._rows.rows import Sums
+from pymars._rows.rows import Rows, Sums
 from pymars._rows.shard import Shard
 
 # Adding a constant to every class's score changes nothing. Curvature in that direction, which has
@@ -38,28 +38,42 @@ class Point(NamedTuple):
         with np.errstate(all="ignore"):  # a wild trial step is judged by its infinite loss
             deviance, gradient, curvature = self.loss.derivatives(shard.y, shard.shifted(linear))
             if self.prior is not None:
-                pull = self.prior.strength * (linear - self.prior.centre)
-                deviance = deviance + pull * (linear - self.prior.centre)
+                distance = linear - self.prior.centre
+                pull = self.prior.strength * distance
+                deviance = deviance + pull * distance
                 gradient, curvature = gradient - pull, curvature + self.prior.strength
         return linear, Derivatives(deviance, gradient, curvature)
 
 
-def response_sums(shard: Shard, loss: Loss) -> Sums:
-    """Weighted sums of y and of the offset, and the number of responses outside the domain."""
-    offset = shard.shifted(np.zeros_like(shard.y))
-    return shard.y @ shard.weights, offset @ shard.weights, loss.invalid(shard.y).sum(axis=1) * 1.0
+class RowPredictions(NamedTuple):
+    """A fit on the training rows, as a loss sees it."""
+
+    rows: Rows
+    program: Program
+    coefficients: Floats
+
+    @property
+    def n_samples(self) -> float:
+        return self.rows.n_samples
+
+    def mean(self, function: RowFunction) -> Floats:
+        return self.rows.sum(_sum, function, *self[1:], "weights")[0] / self.n_samples
+
+    def median(self, function: RowFunction) -> Floats:
+        return self.rows.median(_apply, function, *self[1:])
+
+    def count(self, function: RowFunction) -> Floats:  # type: ignore[override]
+        return self.rows.sum(_sum, function, *self[1:], "counts")[0]
 
 
-def residuals(shard: Shard, program: Program, coefficients: Floats) -> Floats:
-    return shard.y - shard.shifted(program.predict(shard.x, coefficients))
+def _apply(shard: Shard, function: RowFunction, program: Program, coefficients: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.asarray(function(shard.y, shard.shifted(program.predict(shard.x, coefficients))))
 
 
-def absolute_residuals(shard: Shard, program: Program, coefficients: Floats) -> Floats:
-    return np.abs(residuals(shard, program, coefficients))
-
-
-def absolute_residual_sums(shard: Shard, program: Program, coefficients: Floats) -> Sums:
-    return (absolute_residuals(shard, program, coefficients) @ shard.weights,)
+def _sum(shard: Shard, function: RowFunction, program: Program, own: Floats, by: str) -> Sums:
+    with np.errstate(all="ignore"):
+        return (_apply(shard, function, program, own) @ getattr(shard, by),)
 
 
 def totals(shard: Shard, point: Point) -> Sums:
@@ -67,36 +81,39 @@ def totals(shard: Shard, point: Point) -> Sums:
     return (_totals(shard, point.at(shard)[1]),)
 
 
-def expansion(shard: Shard, point: Point) -> Sums:
-    """The totals, the gradient (n_outputs, n_terms) and the Hessian, shaped like two gradients."""
-    linear, derivatives = point.at(shard)
-    n_outputs, n_terms = len(linear), point.program.n_terms
-    own_totals = _totals(shard, derivatives)
-    gradient, hessian = np.zeros((n_outputs, n_terms)), np.zeros((n_outputs, n_terms) * 2)
-    if not np.isfinite(own_totals).all():
-        return np.full_like(own_totals, np.inf), gradient, hessian
-    coupled = isinstance(point.loss, Multinomial)
-    probabilities = special.softmax(shard.shifted(linear), axis=0) if coupled else linear[:0]
-    for k in range(n_outputs):
-        curvature = derivatives.curvature[k]
-        curvature = curvature + (_GAUGE if coupled else 1e-12 * curvature.mean() + 1e-300)
-        step = derivatives.gradient[k : k + 1] / curvature
-        (gram,) = sums.gram(shard.with_problem(step, shard.weights * curvature), point.program)
-        gradient[k], hessian[k, :, k] = gram[-1, :-1], gram[:-1, :-1]
-        for other in range(k if coupled else 0):
-            metric = shard.weights * (_GAUGE - probabilities[k] * probabilities[other])
-            (gram,) = sums.gram(shard.with_problem(step, metric), point.program)
-            hessian[k, :, other] = hessian[other, :, k] = gram[:-1, :-1]
-    return own_totals, gradient, hessian
+def gradients(shard: Shard, point: Point) -> Sums:
+    """The totals, and the gradient, (n_outputs, n_terms)."""
+    at = point.at(shard)[1]
+    own, gradient = _totals(shard, at), np.ascontiguousarray(at.gradient)
+    return own, sums.with_terms(shard, point.program, gradient, shard.weights)
 
 
-def with_own_weights(shard: Shard) -> Shard:
-    return shard.with_problem(shard.y, shard.weights)
-
-
-def _totals(shard: Shard, derivatives: Derivatives) -> Floats:
-    deviance, gradient, curvature = derivatives
+def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
+    """The totals, the gradient and the Hessian: a block an output or, if `coupled`, one in all."""
+    linear, at = point.at(shard)
+    own, (n_outputs, _), n_terms = _totals(shard, at), linear.shape, point.program.n_terms
     with np.errstate(all="ignore"):
-        return np.array(
-            [part @ shard.weights for part in (deviance, gradient * gradient, curvature)]
-        )
+        # Rows with no curvature must still pass their gradient on.
+        least = _GAUGE if coupled else 1e-12 * own[2][:, None] / shard.weights.sum() + 1e-300
+        curvatures = at.curvature + least
+        steps, metrics = at.gradient / curvatures, curvatures * shard.weights
+    problems = zip(steps[:, None], metrics, strict=True)
+    grams = np.array([sums.gram(shard, point.program, *problem) for problem in problems])
+    gradient, blocks = grams[:, -1, :-1], grams[:, :-1, :-1]
+    if not coupled:
+        return own, gradient, blocks
+    hessian, p = (
+        np.zeros((n_outputs, n_terms) * 2),
+        point.loss.link.inverse(shard.shifted(linear).T),
+    )
+    hessian[range(n_outputs), :, range(n_outputs)] = blocks
+    for j, k in combinations(range(n_outputs), 2):
+        metric = shard.weights * (_GAUGE - p[:, j] * p[:, k])
+        hessian[j, :, k] = hessian[k, :, j] = sums.gram(shard, point.program, steps[:0], metric)
+    return own, gradient, hessian.reshape(1, n_outputs * n_terms, -1)
+
+
+def _totals(shard: Shard, at: Derivatives) -> Floats:
+    with np.errstate(all="ignore"):
+        parts = (at.deviance, at.gradient * at.gradient, at.curvature)
+        return np.array([part @ shard.weights for part in parts])

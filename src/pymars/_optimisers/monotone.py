@@ -21,15 +21,16 @@ from scipy.optimize import nnls
 from pymars._core.arrays import Floats
 from pymars._core.solver import column_norms, gram_factor, invert_triangle
 from pymars._model.columns import Column
-from pymars._model.factors import HingeFunction, Linear
+from pymars._model.factors import Curve, HingeFunction, Linear
 from pymars._model.program import Compiler
 from pymars._model.terms import BasisFunction, Terms
-from pymars._optimisers.newton import Expansion, Regulariser
-from pymars._optimisers.objective import FREE
+from pymars._optimisers.newton import FREE, Expansion, Regulariser
 
 Constraints = Callable[[Terms], Regulariser]
 
 _SLACK = 1e-11  # relative to the parts that make up a slope
+_BREACH = 1e-7  # the same, for a slope that is wrong by more than rounding can excuse
+_MET = 1e-13  # of the free solution, for a constraint that the solver has already met
 _MAX_ROUNDS = 200
 
 
@@ -37,12 +38,13 @@ def constraints_for(
     signs: Mapping[int, int], pool: Terms, columns: Sequence[Column]
 ) -> Constraints:
     """The constraint on any subset of `pool`."""
-    used = {variable for term in pool for variable in term.variables}
+    used = {f.variable for term in pool for f in term.hinges if isinstance(f, Curve)}
     slopes = [_Slopes(j, sign, pool, columns) for j, sign in signs.items() if j in used]
     if not slopes:
         return lambda terms: FREE
     positions = {term: position for position, term in enumerate(pool)}
-    return lambda terms: Monotone(slopes, [positions[term] for term in terms], len(pool))
+    binding: dict[int, Floats] = {}
+    return lambda terms: Monotone(slopes, [positions[term] for term in terms], len(pool), binding)
 
 
 def clip_partners(
@@ -73,29 +75,40 @@ class _Slopes:
         }
         knots = sorted({f.knot for f in own.values() if isinstance(f, HingeFunction)})
         lower_ends = np.array([-np.inf, *knots])
-        self._slopes = np.zeros((len(lower_ends), len(pool)))  # of each term's factor, by interval
+        slopes = np.zeros((len(lower_ends), len(pool)))  # of each term's factor, by interval
         groups: dict[frozenset[int], dict[int, BasisFunction]] = {}
         for m, factor in own.items():
             if isinstance(factor, HingeFunction):
                 active = (lower_ends >= factor.knot) == (factor.direction > 0)
-                self._slopes[:, m] = sign * factor.direction * active
+                slopes[:, m] = sign * factor.direction * active
             else:
-                self._slopes[:, m] = sign
+                slopes[:, m] = sign
             rest = BasisFunction(f for f in pool[m].hinges if f.variable != variable)
             groups.setdefault(frozenset(rest.variables), {})[m] = rest
-        self._groups = [
-            (list(g), _corner_values(tuple(g.values()), columns)) for g in groups.values()
-        ]
+        # Groups are padded to one shape, with terms that have no slope and with repeated corners.
+        corners = [_corner_values(tuple(group.values()), columns) for group in groups.values()]
+        n_members, n_corners = (
+            max(sizes) for sizes in zip(*(c.shape for c in corners), strict=True)
+        )
+        self._members = np.zeros((len(groups), n_members), dtype=int)  # the intercept pads
+        self._corners = np.zeros((len(groups), n_members, n_corners))
+        for g, (group, values) in enumerate(zip(groups.values(), corners, strict=True)):
+            self._members[g, : len(group)] = list(group)
+            self._corners[g, : len(group)] = values[:, np.arange(n_corners) % values.shape[1]]
+        self._slopes = slopes[:, self._members].swapaxes(0, 1)  # (group, interval, member)
+        self._sizes, self._pool_size = self._corners.max(axis=2), len(pool)
 
-    def broken(self, coefficients: Floats) -> Floats:
+    def broken(self, coefficients: Floats, slack: float) -> Floats:
         """A constraint row for each interval whose slope is negative somewhere."""
-        rows, size = np.zeros_like(self._slopes), 0.0
-        for members, corners in self._groups:
-            slopes = self._slopes[:, members]
-            worst = ((slopes * coefficients[members]) @ corners).argmin(axis=1)
-            rows[:, members] = slopes * corners[:, worst].T
-            size += float(np.abs(coefficients[members]) @ corners.max(axis=1))
-        return rows[rows @ coefficients < -_SLACK * size]
+        own = coefficients[self._members]
+        values = (self._slopes * own[:, None]) @ self._corners  # (group, interval, corner)
+        bad = values.min(axis=2).sum(axis=0) < -slack * np.vdot(np.abs(own), self._sizes)
+        rows = np.zeros((np.count_nonzero(bad), self._pool_size))
+        if len(rows):
+            worst = values[:, bad].argmin(axis=2)
+            corners = self._corners[np.arange(len(own))[:, None], :, worst]
+            rows[:, self._members] = (self._slopes[:, bad] * corners).swapaxes(0, 1)
+        return rows
 
 
 def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:
@@ -115,49 +128,68 @@ def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:
 
 
 class Monotone(Regulariser):
-    def __init__(self, slopes: list[_Slopes], members: list[int], pool_size: int) -> None:
-        self._slopes, self._members, self._pool_size = slopes, members, pool_size
+    """`binding` holds, for each output, the constraints on the pool that bound the last solution.
+
+    The subsets of one pool share it, since the next solution mostly needs the same ones.
+    """
+
+    def __init__(
+        self, slopes: list[_Slopes], members: list[int], pool_size: int, binding: dict[int, Floats]
+    ) -> None:
+        self._slopes, self._members, self._pool_size = slopes, np.array(members), pool_size
+        self._binding = binding
         self._solution: Floats | None = None
 
     def cost(self, coefficients: Floats) -> float:
         if coefficients is self._solution:
             return 0.0
-        return math.inf if len(self._broken(coefficients)) else 0.0
+        return math.inf if any(len(self._broken(own, _BREACH)) for own in coefficients) else 0.0
 
     def solve(self, here: Expansion, coefficients: Floats) -> Floats:
-        solution = self._project(here, coefficients)
-        if len(self._broken(solution)):  # an ill-conditioned Hessian hides small breaches
-            diagonal = np.diag(np.diag(here.hessian))
-            plain = here._replace(gradient=np.zeros_like(solution), hessian=diagonal)
-            solution = self._project(plain, solution)
+        problems = enumerate(zip(here.hessian, here.gradient, coefficients, strict=True))
+        self._solution = np.array([self._solve(output, *problem) for output, problem in problems])
+        return self._solution
+
+    def _solve(self, output: int, hessian: Floats, gradient: Floats, start: Floats) -> Floats:
+        solution, is_met = self._project(output, hessian, gradient, start)
+        if not is_met:  # an ill-conditioned Hessian hides small breaches
+            diagonal = np.diag(np.diag(hessian))
+            solution, is_met = self._project(output, diagonal, 0 * gradient, solution)
+        if not is_met and len(self._broken(solution, _BREACH)):
+            raise ValueError(
+                "monotonic_cst could not be met, since the terms are nearly dependent. Lower "
+                "max_terms or max_degree."
+            )
         return solution
 
-    def _project(self, here: Expansion, coefficients: Floats) -> Floats:
+    def _project(
+        self, output: int, hessian: Floats, gradient: Floats, start: Floats
+    ) -> tuple[Floats, bool]:
         """Project the free minimum onto the constraints, by way of the dual problem."""
-        factor = gram_factor(here.hessian)
-        inverse = invert_triangle(factor)
-        free = factor @ coefficients + inverse.T @ here.gradient
-        solution, normals = inverse @ free, np.empty((len(free), 0))
+        factor = gram_factor(hessian)
+        inverse, lengths = invert_triangle(factor), np.sqrt(hessian.diagonal())
+        free = point = factor @ start + inverse.T @ gradient
+        rows = self._binding.get(output, np.empty((0, self._pool_size)))
         for _ in range(_MAX_ROUNDS):
-            cuts = inverse.T @ self._broken(solution).T
-            cuts /= column_norms(cuts)
-            # A cut that the solution meets but for rounding is one that has been made before.
-            cuts = cuts[:, cuts.T @ (factor @ solution) < -1e-13 * np.linalg.norm(free)]
-            if not cuts.size:
+            if len(rows):
+                normals = inverse.T @ rows[:, self._members].T
+                normals /= column_norms(normals)
+                multipliers = nnls(normals, -free, maxiter=100 * len(rows))[0]
+                point, self._binding[output] = free + normals @ multipliers, rows[multipliers > 0]
+            solution = inverse @ point
+            # What the constraints hold at 0 would otherwise be rounding error of either sign.
+            solution[np.abs(solution) * lengths < _SLACK * np.linalg.norm(free[1:])] = 0.0
+            cuts = self._broken(solution, _SLACK)
+            if not len(cuts):
+                return solution, True
+            normals = inverse.T @ cuts[:, self._members].T
+            cuts = cuts[point @ normals < -_MET * np.linalg.norm(free[1:]) * column_norms(normals)]
+            if not len(cuts):
                 break
-            normals = np.hstack([normals, cuts])
-            multipliers = nnls(normals, -free, maxiter=100 * normals.shape[1])[0]
-            solution = inverse @ (free + normals @ multipliers)
-        self._solution = solution
-        return np.asarray(solution)
+            rows = np.vstack([rows, cuts])
+        return solution, False
 
-    def _broken(self, flat: Floats) -> Floats:
-        """Constraint rows that these coefficients break, for each output in turn."""
-        n_terms, rows = len(self._members), []
-        for start in range(0, len(flat), n_terms):
-            padded = np.zeros(self._pool_size)
-            padded[self._members] = flat[start : start + n_terms]
-            own = np.vstack([slopes.broken(padded) for slopes in self._slopes])
-            rows.append(np.zeros((len(own), len(flat))))
-            rows[-1][:, start : start + n_terms] = own[:, self._members]
-        return np.vstack(rows)
+    def _broken(self, coefficients: Floats, slack: float) -> Floats:
+        padded = np.zeros(self._pool_size)
+        padded[self._members] = coefficients
+        return np.concatenate([slopes.broken(padded, slack) for slopes in self._slopes])

@@ -1,22 +1,28 @@
-"""Minimise a loss over the coefficients of fixed terms.
-
-Coefficients are flat here: all the terms of the first output, then those of the next.
-"""
+"""Minimise a loss over the coefficients of fixed terms. Coefficients are (n_outputs, n_terms)."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 from scipy.linalg import lapack
 
 from pymars._core.arrays import Floats
-from pymars._core.solver import gram_factor
+from pymars._core.solver import gram_factor, invert_triangle
 
+_MAX_STEPS = 200  # a log link sheds about a factor of e a step from a guess that is too high
 _MAX_RETREATS = 30
+_ROUNDING = 1e-14  # of a loss
+_FAST = 0.01  # a step that leaves less than this share of its promise had a good enough Hessian
+_SLOW = 0.25  # one that leaves more is not closing in on a minimum
+_MEMORY = 20  # steps that the quasi-Newton method remembers
 
 
 class Expansion(NamedTuple):
-    """Near some coefficients, a change d alters the loss by about -2 gradient'd + d' hessian d."""
+    """Near some coefficients, a change d alters the loss by about -2 gradient'd + d' hessian d.
+
+    The Hessian is a stack of blocks: one for each output, or one over all of them in turn.
+    """
 
     loss: float
     gradient: Floats
@@ -25,8 +31,14 @@ class Expansion(NamedTuple):
     curvatures: Floats  # (n_outputs,) mean over the rows
 
 
+# The expansion at some coefficients. Given a Hessian, it keeps that and saves the work.
+Expand = Callable[[Floats, Floats | None], Expansion]
+
+
 class Regulariser:
-    """A penalty on the coefficients, or a constraint. This base class is the absence of one."""
+    """A penalty with corners, or a constraint. This base class is the absence of one."""
+
+    solves_exactly: ClassVar = True
 
     def cost(self, coefficients: Floats) -> float:
         """What is added to the loss; infinite where a constraint is broken."""
@@ -34,7 +46,12 @@ class Regulariser:
 
     def solve(self, here: Expansion, coefficients: Floats) -> Floats:
         """The minimum of the expansion about `coefficients`, plus the cost."""
-        return coefficients + lapack.dpotrs(gram_factor(here.hessian), here.gradient)[0]
+        blocks = zip(here.hessian, here.gradient.reshape(len(here.hessian), -1), strict=True)
+        steps = [lapack.dpotrs(gram_factor(hessian), gradient)[0] for hessian, gradient in blocks]
+        return coefficients + np.reshape(steps, coefficients.shape)
+
+
+FREE = Regulariser()
 
 
 class Minimum(NamedTuple):
@@ -43,41 +60,108 @@ class Minimum(NamedTuple):
     converged: bool
 
 
-def minimise(
-    expand: Callable[[Floats], Expansion],
-    start: Floats,
-    here: Expansion,
-    regulariser: Regulariser,
-    tolerance: float,
-    max_steps: int,
-    stall: float,
-) -> Minimum:
-    """Newton's method with backtracking, from `start`, where the expansion is `here`.
+class Stopping(NamedTuple):
+    """When to stop. The first three are in units of the dispersion."""
 
-    It stops when a step promises less than `tolerance` times the dispersion, and takes that last
-    step on trust, which saves a pass over the rows. At a kink promises are not kept, so it also
-    stops once it has retreated to a step worth less than `stall` times the dispersion.
-    """
-    coefficients, cost = start, regulariser.cost(start)
-    for _ in range(max_steps):
+    tolerance: float  # a step that promises less is the last, and is taken on trust
+    stall: float = 0.0  # at a kink promises are not kept, so retreat to no smaller a step
+    reuse: float = 0.0  # after a step that promised less, the Hessian is worth keeping
+    patience: int = _MAX_STEPS  # the slow steps that are allowed
+
+
+def newton(
+    expand: Expand, start: Floats, here: Expansion, regulariser: Regulariser, stopping: Stopping
+) -> Minimum:
+    """Newton's method with backtracking, from `start`, where the expansion is `here`."""
+    coefficients, cost, last, patience = start, regulariser.cost(start), math.inf, stopping.patience
+    for _ in range(_MAX_STEPS):
         target = regulariser.solve(here, coefficients)
-        step = target - coefficients
-        fall = float(2 * here.gradient @ step - step @ here.hessian @ step)
+        step, dispersion = target - coefficients, float(here.dispersions.sum())
+        blocks = step.reshape(len(here.hessian), -1, 1)
+        fall = float(2 * np.vdot(here.gradient, step) - np.vdot(blocks, here.hessian @ blocks))
         promised = fall + cost - regulariser.cost(target)
-        if promised <= tolerance * here.dispersions.sum() + 1e-14 * abs(here.loss):
+        if promised <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
             return Minimum(target, here._replace(loss=here.loss - fall), True)
-        for retreats in range(_MAX_RETREATS):
-            if retreats and abs(here.gradient @ step) < stall * here.dispersions.sum() and not cost:
-                return Minimum(coefficients, here, True)
-            trial, trial_cost = expand(target), regulariser.cost(target)
-            if math.isfinite(trial.loss) and trial.loss + trial_cost < here.loss + cost:
-                break
-            # A parabola through what is known says how far to retreat.
-            overshoot = trial.loss - here.loss + 2 * float(here.gradient @ step)
-            share = float(here.gradient @ step) / overshoot if overshoot > 0 else 0.0
-            step = step * min(0.5, max(0.1, share))
-            target = coefficients + step
-        else:
-            return Minimum(coefficients, here, True)  # rounding allows no progress
-        coefficients, here, cost = target, trial, trial_cost
+        patience -= promised > _SLOW * last
+        if patience < 0:
+            break
+        reuse = promised < min(stopping.reuse * dispersion, _FAST * last)
+        found = _descend(expand, coefficients, here, target, regulariser, cost, stopping, reuse)
+        if found is None:
+            return Minimum(coefficients, here, True)
+        (coefficients, here, cost), last = found, promised
     return Minimum(coefficients, here, False)
+
+
+def quasi_newton(expand: Expand, start: Floats, here: Expansion, stopping: Stopping) -> Minimum:
+    """L-BFGS for coupled outputs, preconditioned by a Hessian that leaves their coupling out.
+
+    A step then costs time in proportion to the outputs, and not to their square or cube.
+    """
+    coefficients, hessian, inverse = start, None, here.hessian
+    history: list[tuple[Floats, Floats, float]] = []
+    for count in range(1, 10 * _MAX_STEPS):
+        if here.hessian is not hessian:
+            hessian, inverse = here.hessian, inverses(here.hessian)
+        step = _two_loops(here.gradient, history, inverse)
+        promised, dispersion = float(np.vdot(here.gradient, step)), float(here.dispersions.sum())
+        if promised <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
+            return Minimum(coefficients, here, True)
+        reuse = count % _MEMORY > 0 and promised < stopping.reuse * dispersion
+        found = _descend(expand, coefficients, here, coefficients + step, FREE, 0, stopping, reuse)
+        if found is None:
+            return Minimum(coefficients, here, True)
+        moved, change = found[0] - coefficients, here.gradient - found[1].gradient
+        if (curvature := float(np.vdot(moved, change))) > 0:
+            history = [*history[1 - _MEMORY :], (moved, change, curvature)]
+        coefficients, here, _ = found
+    return Minimum(coefficients, here, False)
+
+
+def inverses(hessian: Floats) -> Floats:
+    roots = np.array([invert_triangle(gram_factor(block)) for block in hessian])
+    return np.asarray(roots @ roots.swapaxes(1, 2))
+
+
+def _two_loops(
+    gradient: Floats, history: list[tuple[Floats, Floats, float]], inverse: Floats
+) -> Floats:
+    """The step by Nocedal's recursion. It keeps the sum over the outputs, which is idle, at 0."""
+    step, shares = gradient.copy(), []
+    for moved, change, curvature in reversed(history):
+        shares.append(np.vdot(moved, step) / curvature)
+        step -= shares[-1] * change
+    step = (inverse @ (step - step.mean(axis=0))[..., None])[..., 0]
+    step -= step.mean(axis=0)
+    for (moved, change, curvature), share in zip(history, reversed(shares), strict=True):
+        step += (share - np.vdot(change, step) / curvature) * moved
+    return np.asarray(step)
+
+
+def _descend(
+    expand: Expand,
+    coefficients: Floats,
+    here: Expansion,
+    target: Floats,
+    regulariser: Regulariser,
+    cost: float,
+    stopping: Stopping,
+    reuse: bool,
+) -> tuple[Floats, Expansion, float] | None:
+    """A better point on the way to `target`, with its expansion and cost, if one is to be had."""
+    step, least = target - coefficients, max(stopping.stall, stopping.tolerance / 100)
+    for retreats in range(_MAX_RETREATS):
+        slope = float(np.vdot(here.gradient, step))
+        if retreats and abs(slope) < least * here.dispersions.sum() and not cost:
+            break
+        trial, trial_cost = (
+            expand(target, here.hessian if reuse else None),
+            regulariser.cost(target),
+        )
+        if math.isfinite(trial.loss) and trial.loss + trial_cost < here.loss + cost:
+            return target, trial, trial_cost
+        # A parabola through what is known says how far to retreat.
+        overshoot = trial.loss - here.loss + 2 * slope
+        step = step * min(0.5, max(0.1, slope / overshoot if overshoot > 0 else 0.0))
+        target = coefficients + step
+    return None

@@ -1,7 +1,8 @@
 """A loss on the training rows: evaluate it, and fit any terms under it."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,16 +10,34 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._core.criterion import Criterion, Penalty, rounding_level
-from pymars._losses.families import Loss, Multinomial, SquaredError, UserLoss
+from pymars._losses.base import Loss
 from pymars._model.program import Compiler
-from pymars._model.terms import Terms
+from pymars._model.records import Quality
+from pymars._model.selection import priced
+from pymars._model.terms import Terms, size_of
 from pymars._optimisers import loss_sums
-from pymars._optimisers.loss_sums import Point, Prior
-from pymars._optimisers.newton import Expansion, Regulariser, minimise
+from pymars._optimisers.loss_sums import Point, Prior, RowPredictions
+from pymars._optimisers.newton import (
+    FREE,
+    Expand,
+    Expansion,
+    Minimum,
+    Regulariser,
+    Stopping,
+    newton,
+    quasi_newton,
+)
+from pymars._optimisers.quadratic import Quadratic
 from pymars._rows.rows import Rows
 
-ROUGH, EXACT = 1e-2, 1e-10  # Newton tolerances, for comparing terms and for reporting them
-FREE = Regulariser()
+# What Newton's last step may promise, in dispersions: to compare terms, and to report them.
+ROUGH, EXACT = 1e-2, 1e-7
+_MANY_CLASSES_EXACT = 1e-5  # its steps converge only linearly, and stop within 0.01 standard errors
+
+_MAX_COUPLED = 5  # classes whose whole Hessian is cheaper than the steps that it saves
+_COSTLY_HESSIAN = 100_000  # rows x coefficients, below which the Python around a pass costs more
+_SMALL_STEP = 0.01  # of the dispersion, for each row: the curvature is then much as it was
+_DEVIANCE_ROUNDING = 1e-12  # of the constant's loss
 
 
 class Fit(NamedTuple):
@@ -29,15 +48,13 @@ class Fit(NamedTuple):
     loss: float
     dispersion: float
     expansion: Expansion | None = None
+    converged: bool = True
 
     def start_for(self, terms: Terms) -> Floats:
         """These coefficients laid out for other terms, with 0 for the new ones."""
         known = dict(zip(self.terms, self.coefficients, strict=True))
         nothing = np.zeros(self.coefficients.shape[1])
         return np.array([known.get(term, nothing) for term in terms])
-
-
-Expander = Callable[[Terms], Callable[[Floats], Expansion]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,81 +64,93 @@ class Objective:
     loss: Loss
     output_weights: Floats  # the loss is this weighted sum over the outputs
     null: Fit  # of the intercept alone
+    criterion: Criterion
     prior: Prior | None = None
-    least_width: Floats | float = 0.0
-    expander: Expander | None = None  # stands in for the rows, where sums already say everything
-
-    @property
-    def is_least_squares(self) -> bool:
-        return isinstance(self.loss, SquaredError)
+    ridge: Callable[[Terms], Floats] | None = None  # weights of the squared coefficients
+    quadratic: Quadratic | None = None  # stands in for the rows
 
     @property
     def total(self) -> float:
-        """What there is to explain: the total sum of squares, or its like under another loss.
+        return self.left_by(self.null)
 
-        The dispersion, unlike the loss, is not swamped by outliers.
-        """
-        by_dispersion = self.null.dispersion * self.rows.n_samples
-        return self.null.loss if self.loss.is_likelihood else by_dispersion
+    def left_by(self, fit: Fit) -> float:
+        """What there is still to explain: the RSS, or its like under another loss."""
+        return fit.loss if self.loss.is_bounded else fit.dispersion * self.rows.n_samples
 
     @property
     def negligible(self) -> float:
         """A loss, or a gain, that is only rounding."""
-        size = (
-            self.output_weights * self.curvatures(self.null)[:, 0] @ self.null.coefficients[0] ** 2
-        )
+        null = self.null
+        size = self.output_weights * self.curvatures(null)[:, 0] @ null.coefficients[0] ** 2
         level = rounding_level(self.total, float(size) * self.rows.n_samples)
-        return level if self.is_least_squares else level + 1e-12 * self.total
+        return level if self.loss.is_quadratic else level + _DEVIANCE_ROUNDING * self.total
 
-    def criterion(self, penalty: Penalty) -> Criterion:
-        width = len(self.output_weights) - 1 if isinstance(self.loss, Multinomial) else 1
-        return Criterion(self.rows.n_samples, penalty, width, self.loss.is_likelihood)
+    @property
+    def has_exact_hessian(self) -> bool:
+        return not self.loss.link.couples_outputs or len(self.output_weights) <= _MAX_COUPLED
+
+    def quality(self, fit: Fit, penalty: Penalty) -> Quality:
+        unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged)
+        return priced(unpriced, self.criterion, size_of(fit.terms), penalty)
 
     def fit(
-        self, terms: Terms, start: Floats, regulariser: Regulariser = FREE, tolerance: float = ROUGH
-    ) -> Fit:
-        """The best coefficients for these terms, from a guess."""
-        return self.attempt(terms, start, regulariser, tolerance)[0]
-
-    def attempt(
         self,
         terms: Terms,
         start: Floats,
-        regulariser: Regulariser,
-        tolerance: float,
-        steps: int = 100,
-    ) -> tuple[Fit, bool]:
-        """`fit` within some Newton steps, and whether that was enough."""
-        expand = (self.expander or self._expand_on_rows)(terms)
-        flat = start.T.ravel()
-        here = expand(flat)
-        if not here.loss <= self.null.loss + self.total:
-            flat = self.null.start_for(terms).T.ravel()  # the guess was worse than nothing
-            here = expand(flat)
-        stall = 10 * ROUGH if isinstance(self.loss, UserLoss) else 0.0
-        flat, there, converged = minimise(expand, flat, here, regulariser, tolerance, steps, stall)
-        return self._as_fit(terms, flat, there), converged
+        regulariser: Regulariser = FREE,
+        tolerance: float = ROUGH,
+        *,
+        fallback: Fit | None = None,
+        hessian: Floats | None = None,
+        patience: int | None = None,
+    ) -> Fit:
+        """The best coefficients for these terms, from a guess, and perhaps a Hessian near it.
 
-    def expansion(self, terms: Terms, coefficients: Floats) -> Expansion:
-        return (self.expander or self._expand_on_rows)(terms)(coefficients.T.ravel())
+        A guess that is worse than `fallback`, or far worse than the constant, gives way to that.
+        With `patience`, the fit gives up after so many slow steps.
+        """
+        n_samples, expand, start = self.rows.n_samples, self._expander(terms), start.T
+        is_costly = n_samples * start.size > _COSTLY_HESSIAN
+        here = expand(start, hessian if is_costly else None)
+        if self.quadratic is not None and regulariser.solves_exactly:
+            solution = regulariser.solve(here, start)
+            return self._as_fit(terms, Minimum(solution, expand(solution, None), True))
+        if not here.loss <= (fallback.loss if fallback else self.null.loss + self.total):
+            start = (fallback or self.null).start_for(terms).T
+            here = expand(start, None)
+        stopping = Stopping(tolerance, self.loss.stall, _SMALL_STEP * n_samples * is_costly)
+        if not self.has_exact_hessian:
+            stopping = stopping._replace(tolerance=max(tolerance, _MANY_CLASSES_EXACT))
+            return self._as_fit(terms, quasi_newton(expand, start, here, stopping))
+        stopping = stopping if patience is None else stopping._replace(patience=patience)
+        return self._as_fit(terms, newton(expand, start, here, regulariser, stopping))
 
-    def evaluated(self, terms: Terms, coefficients: Floats) -> Fit:
-        """A fit with given coefficients. Its expansion has no gradient or Hessian."""
-        point = Point(self.loss, None, self.compile(terms), coefficients)
-        (totals,) = self.rows.sum(loss_sums.totals, point)
-        there = self._expansion(totals, np.empty(0), np.empty((0, 0)))
-        return self._as_fit(terms, coefficients.T.ravel(), there)
+    def near(self, fit: Fit, pool: Terms) -> "Objective":
+        """This objective's quadratic expansion at a fit, for any subset of `pool`."""
+        start = fit.start_for(pool).T
+        quadratic = Quadratic.of(pool, start, self._expander(pool)(start, None))
+        return replace(self, quadratic=quadratic, ridge=None)
 
-    def value(self, terms: Terms, coefficients: Floats) -> float:
-        """The loss itself, without the prior."""
-        return self.evaluated(terms, coefficients).loss
+    def evaluated(self, fit: Fit) -> Fit:
+        """The fit with its loss as it is, without a prior or a penalty."""
+        (totals,) = self.rows.sum(loss_sums.totals, self.point(fit)._replace(prior=None))
+        there = self._expansion(totals, np.empty(0), np.empty(0))
+        return self._as_fit(fit.terms, Minimum(fit.coefficients.T, there, fit.converged))
+
+    def calibrated(self, fit: Fit) -> "Objective":
+        """The objective with the loss's scale set at this fit, or itself if it has none."""
+        loss = self.loss.calibrated(self.predictions(fit))
+        return self if loss is self.loss else replace(self, loss=loss)
+
+    def predictions(self, fit: Fit) -> RowPredictions:
+        return RowPredictions(self.rows, self.compile(fit.terms), fit.coefficients)
+
+    def point(self, fit: Fit) -> Point:
+        return Point(self.loss, self.prior, self.compile(fit.terms), fit.coefficients)
 
     def scales(self, fit: Fit) -> Floats:
         """(n_outputs, 1) factors that turn the search's squared errors into this loss."""
         return np.sqrt(self.output_weights[:, None] * self.curvatures(fit))
-
-    def point(self, fit: Fit) -> Point:
-        return Point(self.loss, self.prior, self.compile(fit.terms), fit.coefficients)
 
     def curvatures(self, fit: Fit) -> Floats:
         """(n_outputs, 1) means over the rows."""
@@ -129,30 +158,53 @@ class Objective:
         if fit.expansion is None:
             return np.ones((n_outputs, 1))
         # K scores have K - 1 degrees of freedom, so each class's own curvature understates it.
-        coupling = n_outputs / (n_outputs - 1) if isinstance(self.loss, Multinomial) else 1.0
+        coupling = n_outputs / (n_outputs - 1) if self.loss.link.couples_outputs else 1.0
         return fit.expansion.curvatures[:, None] * coupling
 
-    def _expand_on_rows(self, terms: Terms) -> Callable[[Floats], Expansion]:
-        return partial(self._expand, Point(self.loss, self.prior, self.compile(terms), np.empty(0)))
+    def _expander(self, terms: Terms) -> Expand:
+        if self.quadratic is not None:
+            expand = self.quadratic.expander(terms)
+        else:
+            point = Point(self.loss, self.prior, self.compile(terms), np.empty(0))
+            expand = partial(self._expand_on_rows, point)
+        return expand if self.ridge is None else partial(_with_ridge, expand, self.ridge(terms))
 
-    def _expand(self, point: Point, flat: Floats) -> Expansion:
-        weights = self.output_weights
-        point = point._replace(coefficients=flat.reshape(len(weights), -1).T)
-        totals, gradient, hessian = self.rows.sum(loss_sums.expansion, point)
-        hessian = (weights[:, None, None, None] * hessian).reshape(len(flat), len(flat))
-        return self._expansion(totals, (weights[:, None] * gradient).ravel(), hessian)
+    def _expand_on_rows(
+        self, point: Point, coefficients: Floats, hessian: Floats | None
+    ) -> Expansion:
+        point, weights = point._replace(coefficients=coefficients.T), self.output_weights
+        if hessian is not None:
+            totals, gradient = self.rows.sum(loss_sums.gradients, point)
+        else:
+            coupled = self.loss.link.couples_outputs and self.has_exact_hessian
+            totals, gradient, hessian = self.rows.sum(loss_sums.hessians, point, coupled)
+            hessian = hessian * weights[: len(hessian), None, None]
+        return self._expansion(totals, weights[:, None] * gradient, hessian)
 
     def _expansion(self, totals: Floats, gradient: Floats, hessian: Floats) -> Expansion:
         (deviance, squares, curvature), weights = totals, self.output_weights
-        curvature = np.minimum(np.maximum(curvature, 1e-300), 1e300)
-        dispersions, mean_curvatures = (
-            weights * squares / curvature,
-            curvature / self.rows.n_samples,
-        )
-        return Expansion(float(weights @ deviance), gradient, hessian, dispersions, mean_curvatures)
+        if not np.isfinite(totals).all():
+            return Expansion(math.inf, gradient, hessian, np.ones_like(weights), weights)
+        curvature = np.maximum(curvature, 1e-300)
+        dispersions, means = weights * squares / curvature, curvature / self.rows.n_samples
+        if self.loss.fixed_dispersion:
+            dispersions = weights * self.loss.fixed_dispersion
+        return Expansion(float(weights @ deviance), gradient, hessian, dispersions, means)
 
-    def _as_fit(self, terms: Terms, flat: Floats, there: Expansion) -> Fit:
+    def _as_fit(self, terms: Terms, found: Minimum) -> Fit:
+        there = found.expansion
         dispersion = self.loss.fixed_dispersion or float(there.dispersions.sum())
-        if self.is_least_squares:
+        if self.loss.is_quadratic:
             dispersion = there.loss / self.rows.n_samples
-        return Fit(terms, flat.reshape(-1, len(terms)).T, there.loss, dispersion, there)
+        return Fit(terms, found.coefficients.T, there.loss, dispersion, there, found.converged)
+
+
+def _with_ridge(
+    expand: Expand, weights: Floats, coefficients: Floats, hessian: Floats | None
+) -> Expansion:
+    here, pull = expand(coefficients, hessian), weights * coefficients
+    if here.hessian is not hessian:
+        diagonals = weights.reshape(len(here.hessian), -1, 1) * np.eye(here.hessian.shape[1])
+        hessian = here.hessian + diagonals
+    loss = here.loss + float(np.vdot(pull, coefficients))
+    return here._replace(loss=loss, gradient=here.gradient - pull, hessian=hessian)

@@ -2,65 +2,69 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from pymars._losses.families import Huber, Quantile, UserLoss
-from pymars._optimisers.newton import Regulariser
+from pymars._optimisers.newton import FREE, Regulariser
 from pymars._optimisers.objective import EXACT, ROUGH, Fit, Objective
-from pymars._optimisers.widths import calibrated, sharpened
 
-_SHARPENINGS = 6  # each cuts the rounded corner of the pinball loss to a sixth
-_LIKELIHOOD_STEPS = 6
+_SHARPENING = 6  # each time, a rounded corner is cut to this part of its width
+_SETTLED = 1e-5  # relative change in a loss's scale
+_PATIENCE = 3  # slow steps, after which a likelihood is taken to have no maximum
 
 
-def polish(objective: Objective, fit: Fit, regulariser: Regulariser) -> Fit:
+def polish(objective: Objective, fit: Fit, regulariser: Regulariser = FREE) -> Fit:
     """Exact coefficients, with a loss that can be compared with that of other terms."""
-    loss = objective.loss
-    if isinstance(loss, Quantile):
-        return _at_the_corner(objective, fit, regulariser)
-    if isinstance(loss, Huber):
-        fit = fit._replace(coefficients=_at_own_scale(objective, fit, regulariser).coefficients)
-        return fit._replace(loss=objective.value(fit.terms, fit.coefficients))
-    if objective.prior is not None:
-        return _maximum_likelihood(objective, fit, regulariser)
-    if isinstance(loss, UserLoss):
-        objective = calibrated(objective, fit)
-    fit = objective.fit(fit.terms, fit.coefficients, regulariser, EXACT)
-    return fit._replace(loss=0.0, dispersion=0.0) if 0 < fit.loss <= objective.negligible else fit
+    terms, own, exact = fit.terms, objective, fit
+    if objective.loss.n_sharpenings:  # follow the minimum as an interior-point method does
+        for level in range(1, objective.loss.n_sharpenings + 1):
+            own = replace(own, loss=own.loss.sharpened(_SHARPENING))
+            exact = own.fit(terms, exact.coefficients, regulariser, ROUGH / _SHARPENING**level)
+        return fit._replace(coefficients=exact.coefficients, loss=own.evaluated(exact).loss)
+    if objective.loss.n_rescalings:
+        exact = settled(objective, fit, regulariser, EXACT, _SETTLED, objective.loss.n_rescalings)[
+            1
+        ]
+        return objective.evaluated(exact)._replace(dispersion=fit.dispersion)
+    exact = without_prior(objective, fit, regulariser)[1]
+    if objective.prior is not None or objective.ridge is not None:
+        exact = objective.evaluated(exact)
+    return rounded_off(objective, exact)
 
 
-def _at_the_corner(objective: Objective, fit: Fit, regulariser: Regulariser) -> Fit:
-    """Follow the minimum as the corner sharpens, as an interior-point method does."""
-    sharp = fit
-    for level in range(1, _SHARPENINGS + 1):
-        objective = sharpened(objective, 6)
-        sharp = objective.fit(fit.terms, sharp.coefficients, regulariser, ROUGH / 6**level)
-    return fit._replace(coefficients=sharp.coefficients, loss=sharp.loss)
+def without_prior(
+    objective: Objective, fit: Fit, regulariser: Regulariser
+) -> tuple[Objective, Fit]:
+    """The exact fit and its objective, which has let go of the prior if it can do without.
 
-
-def _at_own_scale(objective: Objective, fit: Fit, regulariser: Regulariser) -> Fit:
-    """Alternate between Huber's scale and the coefficients until they agree."""
-    for _ in range(30):
-        before, objective = objective.loss, calibrated(objective, fit)
-        fit = objective.fit(fit.terms, fit.coefficients, regulariser, 1e-7)
-        assert isinstance(before, Huber)
-        assert isinstance(objective.loss, Huber)
-        if np.allclose(before.width, objective.loss.width, rtol=1e-5, atol=0):
-            break
-    return fit
-
-
-def _maximum_likelihood(objective: Objective, fit: Fit, regulariser: Regulariser) -> Fit:
-    """Let go of the prior, unless the likelihood then has no maximum.
-
-    Next to a maximum Newton's method converges at once. Where classes separate, or counts are all
-    0 on a term's support, it never does.
+    Next to a maximum of the likelihood, Newton's method converges ever faster. Where classes
+    separate, or counts are all 0 on a term's support, each step gains the same share as the last.
     """
-    plain = replace(objective, prior=None)
-    exact, converged = plain.attempt(
-        fit.terms, fit.coefficients, regulariser, EXACT, _LIKELIHOOD_STEPS
-    )
-    if converged:
-        return exact
-    fit = objective.fit(fit.terms, fit.coefficients, regulariser, EXACT)
-    return fit._replace(loss=objective.value(fit.terms, fit.coefficients))
+    if objective.prior is not None and objective.has_exact_hessian:
+        plain = replace(objective, prior=None)
+        exact = plain.fit(fit.terms, fit.coefficients, regulariser, EXACT**1.5, patience=_PATIENCE)
+        if exact.converged:
+            return plain, exact
+    return objective, objective.fit(fit.terms, fit.coefficients, regulariser, EXACT)
+
+
+def settled(
+    objective: Objective,
+    fit: Fit,
+    regulariser: Regulariser,
+    tolerance: float,
+    change: float,
+    max_rounds: int,
+) -> tuple[Objective, Fit]:
+    """Alternate between the loss's scale and the coefficients, until the scale hardly changes."""
+    for _ in range(max_rounds):
+        before, objective = objective, objective.calibrated(fit)
+        if objective is before:
+            break
+        fit = objective.fit(fit.terms, fit.coefficients, regulariser, tolerance)
+        if objective.loss.is_settled(before.loss, change):
+            break
+    return objective, fit
+
+
+def rounded_off(objective: Objective, fit: Fit) -> Fit:
+    """The fit, with a loss of exactly 0 if it is perfect."""
+    is_perfect = objective.loss.is_bounded and abs(fit.loss) <= objective.negligible
+    return fit._replace(loss=0.0, dispersion=0.0) if is_perfect else fit

@@ -1,49 +1,142 @@
-"""The backward pass under any loss or constraint: drop the term whose loss is felt least."""
+"""The backward pass: the best subset of the forward pass's terms at each size."""
+
+from itertools import accumulate
 
 import numpy as np
 
-from pymars._core.solver import gram_factor, invert_triangle
+from pymars._core.arrays import Floats
 from pymars._kernels.scores import TIE
-from pymars._optimisers.monotone import Constraints
-from pymars._optimisers.objective import FREE, Fit, Objective
+from pymars._model.terms import Terms
+from pymars._optimisers.monotone import Constraints, constraints_for
+from pymars._optimisers.newton import FREE, inverses
+from pymars._optimisers.objective import EXACT, ROUGH, Fit, Objective
+from pymars._optimisers.polish import polish, rounded_off, without_prior
+from pymars._passes.dataset import Dataset
+from pymars._passes.forward import Grown
+from pymars._passes.settings import Settings
 
-_MAX_TRIALS = 4  # without a constraint the estimates are close, so few need checking
+_MAX_GUESSES = 5  # subsets of one size that are fitted on the quadratic expansion
+_MAX_FITS = 3  # and then on the rows
+_STALE = 0.1, 0.02  # dispersions, and share of a rise, by which an expansion may miss a loss
 
 
-def shrink(objective: Objective, full: Fit, constraints: Constraints) -> list[Fit]:
-    """The best fit of each size, from the smallest up."""
-    fits = [objective.fit(full.terms, full.coefficients, constraints(full.terms))]
-    while len(fits[-1].terms) > 1:
-        fits.append(drop_one(objective, fits[-1], constraints))
-    return fits[::-1]
+def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -> list[Fit]:
+    """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
+    objective, full = grown.objective, grown.fit
+    if objective.quadratic is not None and not settings.monotone:
+        found = objective.quadratic.best_subsets(objective.negligible, settings.standardize)
+        n_samples = data.rows.n_samples
+        return [
+            Fit(tuple([full.terms[m] for m in members]), own[members], loss, loss / n_samples)
+            for members, own, loss in zip(*found, strict=True)
+        ]
+    constraints = constraints_for(settings.monotone, full.terms, data.columns)
+    is_smooth = exact and objective.loss.is_bounded
+    if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
+        objective, full = without_prior(objective, full, constraints(full.terms))
+    elif settings.monotone:
+        full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
+    sizes = accumulate(len(step.terms) for step in grown.steps)
+    forward = {size: step.loss for size, step in zip(sizes, grown.steps, strict=True)}
+    pruner = _Pruner(objective, full, constraints, EXACT if is_smooth else ROUGH)
+    fits = pruner.fits({} if settings.monotone else forward)
+    if not exact:
+        return fits
+    if is_smooth and objective.prior is None:
+        return [rounded_off(objective, fit) for fit in fits]
+    return [polish(objective, fit, constraints(fit.terms)) for fit in fits]
 
 
-def drop_one(objective: Objective, fit: Fit, constraints: Constraints) -> Fit:
-    """Refit without each term in the order of its estimated cost, until no other could do better.
+class _Pruner:
+    """Prunes under any loss or constraint, guided by a quadratic expansion over all the terms."""
 
-    The estimate is the free minimum of the loss's quadratic expansion with that term at 0.
+    def __init__(
+        self, objective: Objective, full: Fit, constraints: Constraints, tolerance: float
+    ) -> None:
+        self._objective, self._full = objective, full
+        self._constraints, self._tolerance = constraints, tolerance
+        self._expand_at(full)
+
+    def fits(self, forward: dict[int, float]) -> list[Fit]:
+        """`forward` has the loss that the forward pass had at some sizes."""
+        fits, objective = [self._full], self._objective
+        for size in range(len(self._full.terms) - 1, 0, -1):
+            guess, fit = self._best_of(self._guesses(fits[-1]), fits[-1])
+            if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
+                terms = self._full.terms[:size]
+                first = objective.fit(terms, fit.start_for(terms), FREE, self._tolerance)
+                fit = min(fit, first, key=lambda own: own.loss)
+            allowed = _STALE[0] * fit.dispersion + _STALE[1] * (fit.loss - fits[-1].loss)
+            if size > 1 and objective.quadratic is None and abs(fit.loss - guess.loss) > allowed:
+                self._expand_at(fit)
+            fits.append(fit)
+        return fits[::-1]
+
+    def _expand_at(self, fit: Fit) -> None:
+        objective, pool = self._objective, self._full.terms
+        self._nearby = objective if objective.quadratic else objective.near(fit, pool)
+        quadratic = self._nearby.quadratic
+        assert quadratic is not None
+        self._exchanged = quadratic.best_subsets() if quadratic.is_shared else None
+
+    def _guesses(self, larger: Fit) -> list[Fit]:
+        """The likeliest subsets of one term fewer, fitted on the expansion, the best first.
+
+        A constraint can only raise a free fit's loss, so few need trying.
+        """
+        pool, terms = self._full.terms, larger.terms
+        centre = self._fit_nearby(terms, larger)
+        costs = _drop_costs(centre) + centre.loss
+        bounds = {
+            terms[:m] + terms[m + 1 :]: float(costs[m])
+            for m in len(terms) - 1 - np.argsort(costs[:0:-1], kind="stable")[:_MAX_GUESSES]
+        }
+        if self._exchanged is not None:
+            members, loss = (
+                self._exchanged.members[len(terms) - 2],
+                self._exchanged.losses[len(terms) - 2],
+            )
+            bounds.setdefault(tuple([pool[m] for m in members]), loss + TIE * abs(loss))
+        guesses: list[Fit] = []
+        n_wanted = (
+            1 if self._objective.quadratic or not self._nearby.has_exact_hessian else _MAX_FITS
+        )
+        for subset in sorted(bounds, key=bounds.__getitem__):
+            if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
+                break
+            guesses = sorted([*guesses, self._fit_nearby(subset, larger)], key=lambda own: own.loss)
+        return guesses[:n_wanted]
+
+    def _fit_nearby(self, terms: Terms, known: Fit) -> Fit:
+        return self._nearby.fit(terms, known.start_for(terms), self._constraints(terms))
+
+    def _best_of(self, guesses: list[Fit], larger: Fit) -> tuple[Fit, Fit]:
+        """Fit the guesses on the rows until none of the rest promises to do better."""
+        if self._objective.quadratic is not None:
+            return guesses[0], guesses[0]
+        tried: list[tuple[Fit, Fit]] = []
+        for guess in guesses:
+            if tried and guess.loss >= tried[0][1].loss - ROUGH * larger.dispersion:
+                break
+            assert guess.expansion is not None
+            start, hessian = guess.coefficients, guess.expansion.hessian
+            if self._objective.loss.link.couples_outputs:
+                start = start - start.mean(axis=1, keepdims=True)
+            constraint = self._constraints(guess.terms)
+            fit = self._objective.fit(
+                guess.terms, start, constraint, self._tolerance, hessian=hessian
+            )
+            tried = sorted([*tried, (guess, fit)], key=lambda pair: pair[1].loss)
+        return tried[0]
+
+
+def _drop_costs(fit: Fit) -> Floats:
+    """Wald's statistic for each term: the rise in a quadratic loss without it, or a lower bound on
+    that under a constraint.
     """
-    here = fit.expansion
-    assert here is not None
-    n_terms, n_outputs = fit.coefficients.shape
-    root = invert_triangle(gram_factor(here.hessian))
-    inverse = root @ root.T
-    constrained = constraints(fit.terms) is not FREE
-    step = inverse @ here.gradient * constrained
-    free, least = fit.coefficients.T.ravel() + step, fit.loss - float(here.gradient @ step)
-
-    slots = np.arange(1, n_terms)[:, None] + n_terms * np.arange(n_outputs)
-    pulls = np.linalg.solve(inverse[slots[:, :, None], slots[:, None]], free[slots][..., None])
-    estimates = least + (pulls[..., 0] * free[slots]).sum(axis=1)
-    best: Fit | None = None
-    ranked = len(estimates) - 1 - np.argsort(estimates[::-1], kind="stable")
-    for k in ranked if constrained else ranked[:_MAX_TRIALS]:
-        if best is not None and estimates[k] >= best.loss - 0.01 * best.dispersion:
-            break
-        terms = fit.terms[: k + 1] + fit.terms[k + 2 :]
-        start = (free - inverse[:, slots[k]] @ pulls[k, :, 0]).reshape(n_outputs, n_terms).T
-        trial = objective.fit(terms, np.delete(start, k + 1, axis=0), constraints(terms))
-        if best is None or trial.loss < best.loss - TIE * abs(best.loss):
-            best = trial
-    assert best is not None
-    return best
+    assert fit.expansion is not None
+    n_terms, n_blocks = len(fit.terms), len(fit.expansion.hessian)
+    width = fit.coefficients.shape[1] // n_blocks
+    inverse = inverses(fit.expansion.hessian).reshape(n_blocks, width, n_terms, width, n_terms)
+    own, values = np.einsum("bjmkm->mbjk", inverse), fit.coefficients.reshape(n_terms, -1, width, 1)
+    return np.asarray((values * np.linalg.solve(own, values)).sum(axis=(1, 2, 3)))

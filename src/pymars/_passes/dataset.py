@@ -9,6 +9,8 @@ from pymars._core.threads import Threads
 from pymars._model.columns import Column
 from pymars._model.program import Compiler
 from pymars._model.records import Response
+from pymars._optimisers.baseline import set_up
+from pymars._optimisers.objective import Objective
 from pymars._passes.memory import require_memory
 from pymars._passes.settings import Settings
 from pymars._rows import sums
@@ -32,6 +34,11 @@ class Dataset:
     named: bool
     response: Response
     weight_type: Literal["none", "frequency", "relative"]
+
+    def objective(self, settings: Settings) -> Objective:
+        n_outputs = self.response.n_outputs
+        options = settings.criterion, settings.output_weights
+        return set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
 
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""
@@ -74,9 +81,8 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         rows, columns, grid, Compiler(columns), encoding.named, response, encoding.weight_type
     )
     max_terms = data.term_limit(settings.max_terms)
-    n_outputs = len(classes) if len(classes) > 2 else len(response.names)
     require_memory(
-        search_bytes(grid, settings.rules, max_terms, rows.n_rows, n_outputs),
+        search_bytes(grid, settings.rules, max_terms, rows.n_rows, response.n_outputs),
         f"the scores of {grid.n_cells:,} candidate knots and levels",
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._model.naming import Names
 from pymars._model.records import Step
-from pymars._model.terms import size_of
+from pymars._model.terms import Names
 from pymars._optimisers.loss_sums import Point
 from pymars._optimisers.objective import Fit, Objective
 from pymars._passes.dataset import Dataset
@@ -15,67 +14,88 @@ from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings, SplitHook
 from pymars._passes.steps import LossStepper, Stepper
 from pymars._rows.rows import LocalRows
-from pymars._search.basis import Basis
 from pymars._search.split import Split
 
-_NOTHING_HELPS = "nothing helps: no candidate lowers the loss; max_degree or the spans may be why"
-_NO_ROOM = "max_terms reached: raise max_terms={} to go on"
+_RECENT_STEPS = 3  # if the criterion was least before these, more terms would only be pruned
+
+
+class _Stop(NamedTuple):
+    reason: str
+    remedy: str = ""  # which would let the search go on
+
+
+_NOTHING_HELPS = _Stop(
+    "nothing helps: no candidate lowers the loss; max_degree or the spans may be why"
+)
+
+
+def _no_room(settings: Settings) -> _Stop:
+    return _Stop(
+        f"max_terms reached: the limit is max_terms={settings.max_terms}", "raise max_terms"
+    )
 
 
 class Grown(NamedTuple):
     """The result of the forward pass."""
 
-    objective: Objective  # calibrated to the last fit
+    objective: Objective  # calibrated to the last fit; under least squares, for its terms alone
     fit: Fit
-    basis: Basis
     steps: tuple[Step, ...]
     stop_reason: str
 
 
 def grow(data: Dataset, objective: Objective, settings: Settings, refine: bool = True) -> Grown:
     """Run the forward pass. Without `refine`, knots stay on the coarse grid."""
-    kind = Stepper if objective.is_least_squares else LossStepper
+    kind = Stepper if objective.loss.is_quadratic else LossStepper
     stepper = kind(data, objective, settings, refine)
     steps = [_record(stepper, settings, n_before=0)]
     with Progress(settings.verbose, settings.max_terms, "term") as progress:
         while True:
             n_before = len(stepper.fit.terms)
-            reason = _reason_to_stop(stepper, settings) or _step(stepper, settings, objective.total)
-            if reason:
+            if stop := _reason_to_stop(stepper, settings) or _step(stepper, settings):
                 break
             steps.append(_record(stepper, settings, n_before))
             progress.advance(len(stepper.fit.terms), partial(_describe, stepper, steps))
-    basis = stepper.finish()
-    return Grown(stepper.objective, stepper.fit, basis, tuple(steps), reason)
+    objective, (reason, remedy) = stepper.finish(), stop
+    if remedy:
+        was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
+        reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
+    return Grown(objective, stepper.fit, tuple(steps), reason)
 
 
-def _reason_to_stop(stepper: Stepper, settings: Settings) -> str | None:
+def _reason_to_stop(stepper: Stepper, settings: Settings) -> _Stop | None:
     if _is_perfect(stepper):
-        return "perfect fit: nothing is left to explain"
+        return _Stop("perfect fit: nothing is left to explain")
     if stepper.room <= 0:
-        return _NO_ROOM.format(settings.max_terms)
+        return _no_room(settings)
     if settings.threshold and 2 * len(stepper.fit.terms) > stepper.data.rows.n_samples:
-        return "too few rows: there is a term for every two rows; set threshold=0 to go on"
+        return _Stop("too few rows: threshold allows a term for every two rows", "set threshold=0")
     return None
 
 
-def _step(stepper: Stepper, settings: Settings, total: float) -> str | None:
-    """Add the next terms, or say why there are none. `total` is the loss to be explained."""
+def _step(stepper: Stepper, settings: Settings) -> _Stop | None:
+    """Add the next terms, or say why there are none."""
     hook, threshold, room = settings.split_hook, settings.threshold, stepper.room
     split = stepper.best_split() if hook is None else _ask(hook, stepper)
     if split is None and hook is not None:
-        return "no split: _find_best_split returned None"
+        return _Stop("no split: _find_best_split returned None")
     if split is None or split.gain <= stepper.negligible + 1e-13 * abs(stepper.fit.loss):
         return _NOTHING_HELPS
+    # A deviance can fall a millionfold in one step, and leave real effects that are tiny beside it.
+    objective, gain = stepper.objective, "add {:.2g} to R2"
+    total = objective.total
+    if not objective.loss.is_quadratic:
+        total, gain = min(total, objective.left_by(stepper.fit)), "explain {:.2g} of what is left"
     if split.gain < threshold * total:
-        return (
-            f"threshold reached: the best step would add {split.gain / total:.2g} to R2, "
-            f"less than threshold={threshold:g}; lower threshold to go on"
+        return _Stop(
+            f"threshold reached: the best step would {gain.format(split.gain / total)}, "
+            f"less than threshold={threshold:g}",
+            "lower threshold",
         )
     stepper.accept(split)
     if stepper.room < room:
         return None
-    return _NO_ROOM.format(settings.max_terms) if room <= 1 else _NOTHING_HELPS
+    return _no_room(settings) if room <= 1 else _NOTHING_HELPS
 
 
 def _ask(hook: SplitHook, stepper: Stepper) -> Split | None:
@@ -95,13 +115,14 @@ def _ask(hook: SplitHook, stepper: Stepper) -> Split | None:
 
 
 def _is_perfect(stepper: Stepper) -> bool:
-    return stepper.fit.dispersion * stepper.data.rows.n_samples <= stepper.negligible
+    return stepper.objective.left_by(stepper.fit) <= stepper.negligible
 
 
 def _record(stepper: Stepper, settings: Settings, n_before: int) -> Step:
-    fit, criterion = stepper.fit, stepper.objective.criterion(settings.penalty)
-    loss, dispersion = (0.0, 0.0) if _is_perfect(stepper) else (fit.loss, fit.dispersion)
-    return Step(fit.terms[n_before:], loss, criterion(loss, dispersion, size_of(fit.terms)))
+    fit = stepper.fit._replace(loss=0.0, dispersion=0.0) if _is_perfect(stepper) else stepper.fit
+    return Step(
+        fit.terms[n_before:], fit.loss, stepper.objective.quality(fit, settings.penalty).gcv
+    )
 
 
 def _describe(stepper: Stepper, steps: list[Step]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pymars._core.arrays import Floats
-from pymars._core.criterion import Penalty
-from pymars._losses.families import Loss
+from pymars._core.criterion import Penalty, Rule
+from pymars._losses.base import Loss
 from pymars._model.terms import BasisFunction
 from pymars._search.knots import KnotRule
 from pymars._search.rules import Rules
@@ -30,10 +30,11 @@ class Settings:
     standardize: bool = True
     split_hook: SplitHook | None = None
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
+    criterion: Rule | None = None  # None is the loss's own
     verbose: int = 0
 
     def __post_init__(self) -> None:
-        custom, multinomial = self.rules.custom_types, self.loss.link == "softmax"
+        custom, multinomial = self.rules.custom_types, self.loss.link.couples_outputs
         for conflict, first, second in (
             (self.smooth and custom, "smooth=True", "custom hinge_types"),
             (self.monotone and custom, "monotonic_cst", "custom hinge_types"),

@@ -1,11 +1,19 @@
 """Friedman's piecewise-cubic version of a model (1991, section 3.7)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pymars._model.columns import Column
 from pymars._model.effects import group_by_inputs
 from pymars._model.factors import CubicHinge, Factor, HingeFunction
 from pymars._model.terms import BasisFunction, Terms
+from pymars._optimisers.objective import Fit, Objective
+from pymars._optimisers.polish import polish
+
+
+def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit:
+    terms, on_rows = smoothed(fit.terms, columns), replace(objective, quadratic=None)
+    return fit if terms == fit.terms else polish(on_rows, on_rows.fit(terms, fit.coefficients))
 
 
 def smoothed(terms: Terms, columns: Sequence[Column]) -> Terms:
@@ -30,5 +38,10 @@ def _rounded(factor: Factor, knots: dict[int, set[float]]) -> Factor:
     knot, others = factor.knot, knots[factor.variable]
     below, above = max(t for t in others if t < knot), min(t for t in others if t > knot)
     return CubicHinge(
-        factor.variable, knot, factor.direction, (below + knot) / 2, (knot + above) / 2
+        factor.variable,
+        knot,
+        factor.direction,
+        (below + knot) / 2,
+        (knot + above) / 2,
+        factor.gap_fill,
     )

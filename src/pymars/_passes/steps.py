@@ -1,25 +1,33 @@
 """One step of the forward pass: find the best split, and take it."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from pymars._core.criterion import Size
+from pymars._core.solver import invert_triangle
 from pymars._model.terms import Terms, size_of
-from pymars._optimisers.objective import Fit, Objective
-from pymars._optimisers.widths import calibrated
-from pymars._optimisers.working import drift, working_rows
+from pymars._optimisers.newton import FREE
+from pymars._optimisers.objective import ROUGH, Fit, Objective
+from pymars._optimisers.polish import settled
+from pymars._optimisers.quadratic import Quadratic
 from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
+from pymars._passes.working import Working
 from pymars._rows.rows import Rows
 from pymars._search.basis import Basis
-from pymars._search.forms import Judge
+from pymars._search.forms import Forms, Judge
 from pymars._search.search import Search
 from pymars._search.split import Split, has_movable_knot
 
 # A knot must earn this penalty to be preferred to a straight line. It is not the user's penalty,
 # so that pruning again at another one gives exactly what a new fit would.
 _KNOT_PENALTY = 3.0
-_MAX_DRIFT = 0.15  # share of the row weights that may move before the search starts afresh
+_MAX_DRIFT = 0.15  # share by which the row weights may be off before the search starts afresh
+_MAX_STALENESS = 0.25  # of a step's gain, that the error in the working residuals may be worth
 _MAX_MOVES = 3
+_MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are very far off
 
 
 class Stepper:
@@ -31,7 +39,8 @@ class Stepper:
         self.data, self.objective, self.fit = data, objective, objective.null
         self.max_terms, self.negligible = data.term_limit(settings.max_terms), objective.negligible
         self._rules, self._refine = settings.rules, refine
-        self.search = self._new_search(working_rows(objective, self.fit))
+        self._working = Working.at(objective, self.fit)
+        self.search = self._new_search()
 
     @property
     def room(self) -> int:
@@ -46,19 +55,22 @@ class Stepper:
             self.search.add(terms)
             self.fit = self._read_fit(self.search.basis)
 
-    def finish(self) -> Basis:
-        """The final basis, with the rounding of all the steps taken out of the fit."""
-        basis = self.search.basis.refitted()
-        self.fit = self._read_fit(basis)
-        return basis
+    def finish(self) -> Objective:
+        """Take the rounding of all the steps out of the fit, and do without the rows from here."""
+        basis, scales = self.search.basis.refitted(), self._working.scales
+        self.fit, ones = self._read_fit(basis), np.ones(len(scales))
+        factor, explained = invert_triangle(basis.directions.T)[None], basis.explained.T / scales
+        noise = ones * self.fit.dispersion / len(scales)
+        quadratic = Quadratic(basis.terms, factor, explained, scales, self.fit.loss, noise, ones)
+        return replace(self.objective, quadratic=quadratic)
 
     def _read_fit(self, basis: Basis) -> Fit:
         rss = basis.rss if basis.rss > self.negligible else 0.0
-        coefficients = basis.coefficients / np.sqrt(self.objective.output_weights)
+        coefficients = basis.coefficients / self._working.scales.T
         return Fit(basis.terms, coefficients, rss, rss / self.data.rows.n_samples)
 
-    def _new_search(self, rows: Rows) -> Search:
-        basis = self._basis(rows, self.fit.terms)
+    def _new_search(self) -> Search:
+        basis = self._basis(self._working.rows, self.fit.terms)
         return Search(basis, self.data.grid, self._rules, self.max_terms, self._refine)
 
     def _basis(self, rows: Rows, terms: Terms) -> Basis:
@@ -66,7 +78,7 @@ class Stepper:
 
     def _judge(self, loss: float, dispersion: float | None) -> Judge:
         """GCV after adding terms with some gain. A dispersion of None follows the loss."""
-        criterion = self.objective.criterion(_KNOT_PENALTY)
+        criterion = self.objective.criterion
         freedom = size_of(self.fit.terms).freedom
 
         def judge(terms: Terms, gain: float) -> float:
@@ -74,7 +86,8 @@ class Stepper:
             if dispersion is None and left <= 1e-13 * loss:
                 left = 0.0
             noise = left / criterion.n_samples if dispersion is None else dispersion
-            return criterion(left, noise, Size(len(self.fit.terms) + len(terms), 0, freedom))
+            size = Size(len(self.fit.terms) + len(terms), 0, freedom)
+            return criterion(left, noise, size, _KNOT_PENALTY)
 
         return judge
 
@@ -82,40 +95,69 @@ class Stepper:
 class LossStepper(Stepper):
     """The same steps under any other loss.
 
-    The search sees working responses, which match the loss near the current fit. Every step is then
+    The search sees working responses, which are renewed once they could mislead it. Every step is
     refitted under the loss itself, and where that belies the search the knot is sought again.
     """
 
     _tried: tuple[Split, Fit] | None = None  # the split last proposed, and the fit that it gives
-    _stale = False  # whether the fit has moved since the loss was working_rows
+    _error = _drift = _last_gain = 0.0  # see `Working.staleness`
 
     def best_split(self) -> Split | None:
-        if self._stale:
-            self._relinearise()
+        self._renew(self._last_gain)
         split = super().best_split()
+        if self._renew(split.gain if split else 0.0):
+            split = super().best_split()
         if split is None or split.gain <= self.negligible:
             return split
         fit = self._fit_with(split)
-        surprise = abs(self.fit.loss - fit.loss - split.gain)
-        if surprise > 2 * fit.dispersion:
+        # If the gain was misjudged by some share, moving the knot may add that share squared.
+        if (self.fit.loss - fit.loss - split.gain) ** 2 > 2 * fit.dispersion * split.gain:
             split, fit = self._relocated(split, fit)
         self._tried = split, fit
         return split
 
+    def accept(self, split: Split) -> None:
+        fit = self._tried[1] if self._tried and self._tried[0] is split else self._fit_with(split)
+        if fit is self.fit:
+            return
+        self.search.add(fit.terms[len(self.fit.terms) :])
+        before, self._last_gain = self.objective, split.gain
+        self.objective, self.fit = settled(before, fit, FREE, ROUGH, 1.0, _MAX_RESCALINGS)
+        self._error, self._drift = self._working.staleness(self.objective, self.fit)
+        if self.objective is not before:
+            self._error = math.inf
+
+    def finish(self) -> Objective:
+        return self.objective
+
+    def _renew(self, gain: float) -> bool:
+        """Match the loss again at the current fit, if the error could hide a gain of this size."""
+        if self._error <= _MAX_STALENESS * gain:
+            return False
+        if self._drift > _MAX_DRIFT:
+            self._working = Working.at(self.objective, self.fit)
+            self.search = self._new_search()
+        else:
+            self._working = Working.at(self.objective, self.fit, self._working.rows)
+            self.search.retarget(self._working.rows)
+        self._error = 0.0
+        return True
+
     def _relocated(self, split: Split, fit: Fit) -> tuple[Split, Fit]:
-        """Gauss-Newton on the knot: pose the loss at the new fit, and search that input again."""
-        n_old, criterion = len(self.fit.terms), self.objective.criterion(_KNOT_PENALTY)
+        """Gauss-Newton on the knot: match the loss at the new fit, and search that input again."""
+        n_old, criterion = len(self.fit.terms), self.objective.criterion
         for _ in range(_MAX_MOVES):
             if not has_movable_knot(split, fit.terms[n_old:]):
                 break
-            basis = self._basis(working_rows(self.objective, fit), self.fit.terms)
-            moved = self.search.best_knot(split, basis)
+            working = Working.at(self.objective, fit)
+            moved = self.search.best_knot(split, self._basis(working.rows, self.fit.terms))
             terms = moved.terms(self.room, self._judge(0.0, fit.dispersion))
             if not terms or terms == fit.terms[n_old:]:
                 break
-            trial = self._refit(terms)
+            trial = self._refit(moved, terms, working)
             before, after = (
-                criterion(f.loss, fit.dispersion, size_of(f.terms)) for f in (fit, trial)
+                criterion(own.loss, fit.dispersion, size_of(own.terms), _KNOT_PENALTY)
+                for own in (fit, trial)
             )
             if after >= before:
                 break
@@ -125,35 +167,14 @@ class LossStepper(Stepper):
         return split, fit
 
     def _fit_with(self, split: Split) -> Fit:
-        judge = self._judge(self.fit.loss, self.fit.dispersion)
-        return self._refit(self.search.forms(split).terms(self.room, judge))
+        forms = self.search.forms(split)
+        added = forms.terms(self.room, self._judge(self.fit.loss, self.fit.dispersion))
+        return self._refit(forms, added, self._working) if added else self.fit
 
-    def _refit(self, added: Terms) -> Fit:
-        terms = self.fit.terms + added
-        return self.objective.fit(terms, self.fit.start_for(terms)) if added else self.fit
-
-    def accept(self, split: Split) -> None:
-        if self._tried is not None and self._tried[0] is split:
-            fit = self._tried[1]
-        else:
-            if self._stale:
-                self._relinearise()
-            fit = self._fit_with(split)
-        if fit is self.fit:
-            return
-        self.search.add(fit.terms[len(self.fit.terms) :])
-        objective = calibrated(self.objective, fit)
-        if objective is not self.objective:
-            self.objective, fit = objective, objective.fit(fit.terms, fit.coefficients)
-        self.fit, self._stale = fit, True
-
-    def _relinearise(self) -> None:
-        metric = self.search.basis.rows
-        if drift(self.objective, self.fit, metric) > _MAX_DRIFT:
-            self.search = self._new_search(working_rows(self.objective, self.fit))
-        else:
-            self.search.retarget(working_rows(self.objective, self.fit, metric))
-        self._stale = False
-
-    def finish(self) -> Basis:
-        return self.search.basis
+    def _refit(self, forms: Forms, added: Terms, working: Working) -> Fit:
+        """Fit with some new terms, starting from the search's own coefficients."""
+        terms, extension = self.fit.terms + added, forms.extension(added)
+        start = self.fit.start_for(terms)
+        if extension is not None and (basis := extension.accepted()).terms == terms:
+            start = basis.coefficients / working.scales.T
+        return self.objective.fit(terms, start, fallback=self.fit)

@@ -1,9 +1,10 @@
 """Lay out a titled list of sections, as plain text and as HTML."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 _WIDTH = 100
 
@@ -47,17 +48,30 @@ class Section:
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
-    """An account of a model. It prints as text, shows as HTML in a notebook, and supports `in`."""
+class Summary(Mapping[str, Any]):
+    """An account of a model. It prints as text, and shows as HTML in a notebook.
+
+    It also maps a few names to the main figures. `in` finds those names, and any of its text.
+    """
 
     title: str
     sections: tuple[Section, ...]
+    figures: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.figures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.figures)
+
+    def __len__(self) -> int:
+        return len(self.figures)
 
     def __repr__(self) -> str:
         return "\n\n".join([self.title, *(section.text() for section in self.sections)])
 
-    def __contains__(self, text: str) -> bool:
-        return text in str(self)
+    def __contains__(self, text: object) -> bool:
+        return text in self.figures or (isinstance(text, str) and text in str(self))
 
     def _repr_html_(self) -> str:
         sections = "\n".join(section.html() for section in self.sections)

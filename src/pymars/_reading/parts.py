@@ -7,8 +7,9 @@ import pandas as pd
 
 from pymars._core.arrays import Floats
 from pymars._model.effects import group_by_inputs
-from pymars._model.model import Equation, Model
-from pymars._model.naming import quoted
+from pymars._model.equation import Equation
+from pymars._model.model import Model
+from pymars._model.notation import quoted
 from pymars._model.terms import INTERCEPT
 
 

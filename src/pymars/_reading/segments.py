@@ -8,9 +8,11 @@ import pandas as pd
 
 from pymars._core.arrays import Floats
 from pymars._model.columns import Column
-from pymars._model.factors import CubicHinge, is_custom
-from pymars._model.model import Equation, Model
-from pymars._model.naming import Names, as_datetime, quoted
+from pymars._model.equation import Equation
+from pymars._model.factors import is_custom
+from pymars._model.model import Model
+from pymars._model.notation import as_datetime, quoted
+from pymars._model.terms import Names
 from pymars._reading.derivatives import gradient
 from pymars._reading.parts import along, main_effect, partners, table_with
 
@@ -52,8 +54,7 @@ def level_labels(column: Column) -> list[str]:
 
 def _require_straight(effect: Equation, column: Column) -> None:
     for factor in (factor for term in effect.terms for factor in term.hinges):
-        if isinstance(factor, CubicHinge) or is_custom(factor):
-            cause = "custom hinge_types" if is_custom(factor) else "smooth=True"
+        if cause := "custom hinge_types" if is_custom(factor) else factor._curved_by:
             raise ValueError(
                 f"The effect of {column.name!r} is curved, because of {cause}, so it has no "
                 "straight segments. Use predict_deriv for its slopes, or plots.effect to see it."

@@ -1,18 +1,23 @@
 """What a summary says about a model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pymars._model.factors import CubicHinge
+from pymars._model.factors import CubicHinge, Curve
+from pymars._model.links import IDENTITY, LOG
 from pymars._model.model import Model
-from pymars._model.naming import Names, quoted
+from pymars._model.notation import quoted
+from pymars._model.terms import BasisFunction, Names, unguarded
 from pymars._reading import tables
 from pymars._reading.layout import Section, Summary
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
 _MAX_ROWS = 20
+_MAX_GROUPS = 4
+_RULES = {"gcv": "GCV", "gcv+bic": "GCV", "aic": "AIC", "bic": "BIC"}
+_SHRUNKEN = "; pessimistic, as it charges shrunken terms in full"
 _WEIGHTS = {
     "frequency": "frequency (each counts repeated rows)",
     "relative": "relative (only their ratios matter)",
@@ -26,24 +31,28 @@ def summarise(model: Model, estimator: str) -> Summary:
         sections += [_importances(model), _anova(model)]
     if model.tuning is not None and model.tuning.stability:
         sections.append(_stability(model.tuning.stability))
-    return Summary(f"{estimator} model of {', '.join(model.response.names)}", tuple(sections))
+    loss, null = model.quality.loss, model.training.null.loss
+    figures = {
+        "n_basis": len(model.terms),
+        "gcv_score": model.quality.gcv,
+        "train_mse": loss / model.training.n_samples,
+        "train_r2": 1 - loss / null if null else 1.0,
+        "basis_functions": model.sealed_terms(),
+        "feature_importances": model.effects.shares,
+    }
+    title = f"{estimator} model of {', '.join(model.response.names)}"
+    return Summary(title, tuple(sections), figures)
 
 
 def link_scale(model: Model, output: int | None = None) -> str:
     """What the terms add up to, such as `log(claims)`, for one output or for them all."""
-    response = model.response
-    if response.link == "logit":
-        return f"log-odds of {response.classes[1]}"
-    if response.link == "softmax":
-        return "class score" if output is None else f"score of {model.output_names[output]}"
-    names = response.names if output is None else response.names[output : output + 1]
-    name = names[0] if len(names) == 1 else "response"
-    return f"log({name})" if response.link == "log" else name
+    names = model.output_names if output is None else [model.output_names[output]]
+    return model.response.link.label(names[0] if len(names) == 1 else None)
 
 
 def _facts(model: Model) -> Iterator[tuple[str, str]]:
     response, training = model.response, model.training
-    yield "Loss", f"{response.loss}, {response.link} link"
+    yield "Loss", f"{response.loss}, {response.link.name} link"
     if response.classes:
         yield "Classes", ", ".join(map(str, response.classes))
     if response.needs_offset:
@@ -55,11 +64,35 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
     yield "Inputs", f"{len(model.used)} used of {len(model.columns)}"
     yield "Terms", _size(model)
     yield "Stopped", training.stop_reason
+    if not model.quality.converged:
+        yield "Warning", "the coefficients did not converge"
     if model.tuning is not None:
         yield "Tuned", ", ".join(f"{k}={v:.4g}" for k, v in model.tuning.chosen.items())
-    if clipped := [quoted(model.columns[j].name) for j in model.used if model.columns[j].clipped]:
-        yield "Clipped", f"{', '.join(clipped)} (held to the training range)"
+    yield from _constraints(model)
     yield from _fit(model)
+
+
+def _constraints(model: Model) -> Iterator[tuple[str, str]]:
+    def listed(inputs: Iterable[int]) -> str:
+        return ", ".join(quoted(model.columns[j].name) for j in inputs)
+
+    increasing, decreasing, linear, groups = model.training.constraints
+    for label, inputs, meaning in (
+        ("Increasing", increasing, "a monotone constraint"),
+        ("Decreasing", decreasing, "a monotone constraint"),
+        ("Linear", linear, "given no knots"),
+        (
+            "Clipped",
+            [j for j in model.used if model.columns[j].clipped],
+            "held to the training range",
+        ),
+    ):
+        if inputs:
+            yield label, f"{listed(inputs)} ({meaning})"
+    if groups:
+        shown = "; ".join(map(listed, groups[:_MAX_GROUPS]))
+        more = f"; and {len(groups) - _MAX_GROUPS} more" if len(groups) > _MAX_GROUPS else ""
+        yield "Interactions", f"only within {shown}{more}"
 
 
 def _size(model: Model) -> str:
@@ -76,8 +109,11 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     gcv = (
         f"{quality.gcv:.6g}" if quality.gcv < math.inf else "infinite: too many terms for the rows"
     )
-    caveat = "; pessimistic, as it charges shrunken terms in full" if model.stages else ""
-    yield "GCV", f"{gcv} (penalty {quality.penalty:g}{caveat})"
+    is_shrunken = bool(model.stages or model.tuning)
+    rule, caveat = _RULES[model.training.criterion.rule], _SHRUNKEN * is_shrunken
+    yield rule, f"{gcv} (penalty {quality.penalty:g}{caveat})"
+    if model.response.link == LOG and (spare := model.training.n_samples - len(model.terms)) > 0:
+        yield "Dispersion", f"{quality.dispersion * model.training.n_samples / spare:.4g}"
     if loss == "custom":
         # Its zero is arbitrary, so a share of it would mean nothing. The engine doubles it.
         mean, constant = (q.loss / (2 * model.training.n_samples) for q in (quality, null))
@@ -86,14 +122,14 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     if null.loss <= 0:
         return
     explained = f"{1 - quality.loss / null.loss:.4f} on the training rows"
-    if quality.gcv < math.inf and 0 < null.gcv < math.inf and not model.stages:
-        label = "generalised (GR2)" if loss == "squared_error" else "by GCV"
+    if quality.gcv < math.inf and 0 < null.gcv < math.inf and not is_shrunken:
+        label = "generalised (GR2)" if (loss, rule) == ("squared_error", "GCV") else f"by {rule}"
         explained += f", {1 - quality.gcv / null.gcv:.4f} {label}"
     if len(model.response.names) > 1:
         explained += ", pooled over the responses"
     if loss == "squared_error":
         yield "R2", explained
-    elif model.response.link == "identity":
+    elif model.response.link == IDENTITY:
         yield "Loss explained", f"{explained} (against a constant, at the same loss width)"
     else:
         yield "Deviance explained", explained
@@ -110,8 +146,11 @@ def _equation(model: Model) -> Section:
         notes.append("smooth(z; a, b) is max(0, z), rounded by a cubic between a and b.")
     if any(model.columns[j].kind == "date" for j in model.used):
         notes.append("Differences of dates are in days.")
+    notes += _gap_notes(model, names)
 
-    terms = [(model.coefficients[m], names.term(model.terms[m])) for m in shown]
+    terms = [
+        (model.coefficients[m], names.term(BasisFunction(unguarded(model.terms[m])))) for m in shown
+    ]
     offset = model.response.needs_offset
     if len(model.output_names) > 1:
         rows = [[*(f"{c:.6g}" for c in own), term] for own, term in terms]
@@ -122,6 +161,18 @@ def _equation(model: Model) -> Section:
     rows += [["-" if c < 0 else "+", f"{abs(c):.6g}", f"* {term}"] for (c,), term in terms[1:]]
     rows += [["+", "...", ""]] * (len(shown) < len(model.terms)) + [["+", "offset", ""]] * offset
     return Section(f"{link_scale(model)} =", rows, "<><", note=" ".join(notes), is_code=True)
+
+
+def _gap_notes(model: Model, names: Names) -> list[str]:
+    """What the curves do in a gap, said once and not in every term."""
+    factors = (f for term in model.terms for f in term.hinges if isinstance(f, Curve))
+    fills = {f.variable: f.gap_fill for f in factors if model.columns[f.variable].has_gaps}
+    filled = [f"{names.name(j)} {names.value(j, x)}" for j, x in fills.items() if x is not None]
+    zero = [names.name(j) for j, x in fills.items() if x is None]
+    return [
+        *[f"A missing value counts as the median: {', '.join(filled)}."] * bool(filled),
+        *[f"A term is 0 where it lacks the value of {', '.join(zero)}."] * bool(zero),
+    ]
 
 
 def _shown_terms(model: Model) -> list[int]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pymars._model.effects import group_by_inputs
 from pymars._model.model import Model
-from pymars._model.naming import Names
+from pymars._model.terms import Names
 from pymars._reading.parts import function_label
 
 
@@ -44,7 +44,7 @@ def importances(model: Model) -> pd.DataFrame:
     effects = model.effects
     return pd.DataFrame(
         {
-            "rss": effects.rss_importance / (effects.rss_importance.sum() or 1.0),
+            "rss": effects.shares,
             "gcv": effects.gcv_importance / (effects.gcv_importance.sum() or 1.0),
             "subsets": effects.subset_counts.astype(int),
         },

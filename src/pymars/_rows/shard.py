@@ -40,7 +40,9 @@ class Shard:
         vars(self).update({"weights": ones, "counts": ones, "metric": ones} | state)
 
     def with_problem(self, targets: Floats, metric: Floats) -> "Shard":
-        return replace(self, targets=targets, metric=metric)
+        return Shard(
+            self.x, self.y, self.weights, self.counts, self.offset, targets, metric, self.bins
+        )
 
     def with_bins(self, bins: Integers) -> "Shard":
         return replace(self, bins=bins)

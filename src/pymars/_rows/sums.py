@@ -18,6 +18,8 @@ from pymars._model.program import Program
 from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
 
+_NONE = np.empty((0, 0))
+
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
     n_rows, widest = len(shard.weights), np.diff(cells.starts).max()
@@ -31,18 +33,34 @@ def find_bins(shard: Shard, cells: Cells) -> Integers:
 
 def products(shard: Shard, program: Program, combinations: Floats, first: int) -> Sums:
     """Inner products of every value with each from `first` on; see `symmetrised`."""
-    n_values = program.n_terms + len(shard.targets) + len(combinations)
-    out = np.zeros((n_values, -(-(n_values - first) // 4) * 4))
-    x = program.inputs(shard.x)
-    values = stack_scratch(n_values + 4, BLOCK // 2)
-    add_products(x, shard.targets, shard.metric, program.code, combinations, first, values, out)
-    return (out[:, : n_values - first],)
+    return (_products(shard, program, shard.targets, shard.metric, combinations, first),)
 
 
-def gram(shard: Shard, program: Program) -> Sums:
+def with_terms(shard: Shard, program: Program, targets: Floats, metric: Floats) -> Floats:
+    """Each target's inner product with each term, (n_targets, n_terms)."""
+    n_terms = program.n_terms
+    return _products(shard, program, targets, metric, _NONE, n_terms, n_terms).T.copy()
+
+
+def gram(shard: Shard, program: Program, targets: Floats, metric: Floats) -> Floats:
     """The full matrix of inner products of the terms and then the targets."""
-    no_combinations = np.empty((0, program.n_terms + len(shard.targets)))
-    return (symmetrised(products(shard, program, no_combinations, 0)[0]),)
+    return symmetrised(_products(shard, program, targets, metric, _NONE, 0))
+
+
+def _products(
+    shard: Shard,
+    program: Program,
+    targets: Floats,
+    metric: Floats,
+    combinations: Floats,
+    first: int,
+    n_wanted: int | None = None,
+) -> Floats:
+    n_values = program.n_terms + len(targets) + len(combinations)
+    out = np.zeros((n_wanted or n_values, -(-(n_values - first) // 4) * 4))
+    x, values = program.inputs(shard.x), stack_scratch(n_values + 4, BLOCK // 2)
+    add_products(x, targets, metric, program.code, combinations, first, n_values, values, out)
+    return out[:, : n_values - first]
 
 
 def symmetrised(square: Floats) -> Floats:

@@ -21,6 +21,10 @@ class Forms(NamedTuple):
         charge = 0.0 if split.level_set is None else price * split.level_set.freedom
         return Forms(replace(split, gain=self.extensions[-1].gain - charge), self.extensions)
 
+    def extension(self, terms: Terms) -> Extension | None:
+        """The form that has just these terms, if there is one."""
+        return next((own for own in self.extensions if own.terms == terms), None)
+
     def terms(self, room: int, judge: Judge) -> Terms:
         """The terms that the split adds: its best form that fits in `room`, the simplest if tied.
 

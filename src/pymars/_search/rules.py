@@ -8,7 +8,7 @@ import numpy as np
 
 from pymars._core.arrays import Flags
 from pymars._model.columns import Column
-from pymars._model.factors import Factor, HingeFunction, IsMissing, IsPresent, Linear
+from pymars._model.factors import Curve, Factor, HingeFunction, IsMissing, Linear
 from pymars._model.terms import BasisFunction
 from pymars._search.grid import Grid
 from pymars._search.knots import Spans
@@ -79,8 +79,8 @@ class Rules:
 
 
 def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:
-    """`parent * factor`, guarded by "is present" if it needs a number that can be absent."""
+    """`parent * factor`, with the median for any gaps in the factor's input."""
     column = columns[factor.variable]
-    if column.has_gaps and not column.is_categorical and not isinstance(factor, IsMissing):
-        return BasisFunction([*parent.hinges, IsPresent(factor.variable), factor])
+    if column.has_gaps and isinstance(factor, Curve):
+        factor = factor._filled(column.median)
     return parent.add_hinge(factor)

@@ -78,8 +78,7 @@ class Search:
 
     def add(self, terms: Terms) -> None:
         """Extend the basis with those of the terms that raise its rank."""
-        extensions = self._latest.extensions if self._latest else ()
-        extension = next((extension for extension in extensions if extension.terms == terms), None)
+        extension = self._latest.extension(terms) if self._latest else None
         self.basis, self._latest = (extension or self.basis.extension(terms)).accepted(), None
 
     def retarget(self, rows: Rows) -> None:
@@ -110,7 +109,7 @@ class Search:
         factors, forms = forms_of(split, columns)
         accepted = [self._rules.accepts(split.parent, factor) for factor in factors]
         terms = tuple([multiplied(split.parent, factor, columns) for factor in factors])
-        projection = basis.project(terms) if window is None else window.project(terms, factors)
+        projection = basis.project(terms) if window is None else window.project(terms)
         return Forms(
             split, projection.extensions([[k for k in form if accepted[k]] for form in forms])
         )

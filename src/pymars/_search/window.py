@@ -43,12 +43,12 @@ class Window:
         proposal = table.best()
         return proposal.split if proposal else None
 
-    def project(self, terms: Terms, factors: Sequence[Factor]) -> Projection:
-        """Measure the terms that are the parent times each factor, with no further pass.
+    def project(self, terms: Terms) -> Projection:
+        """Measure the terms that are the parent times a factor, with no further pass.
 
         A factor is a straight line within each cell, so its products follow from the moments.
         """
-        lines = self._lines(factors)
+        lines = self._lines([term.hinges[-1] for term in terms])
         moments = self._moments.reshape(len(self._moments), -1, LANES)
         products = lines.reshape(len(lines), -1) @ moments
         products = products.swapaxes(1, 2).reshape(-1, len(lines))[: self._n_lanes]
@@ -72,5 +72,6 @@ class Window:
             else:
                 line[-1, 0] = 1.0  # the flag for a gap
                 continue
+            line[-1, 0] = factor._in_gap
             line[inside, 0], line[inside, 1] = slope * (cells.anchors[inside] - origin), slope
         return lines

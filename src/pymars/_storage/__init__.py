@@ -1,7 +1,19 @@
-"""Fitted models as JSON files. docs/saving.md describes the format."""
+"""Fitted models as JSON files and in pickles. docs/saving.md describes the format."""
 
-from pymars._storage.document import Saved, read, write
+from pymars._storage.document import Estimator, Hook, Saved, read, write
 from pymars._storage.files import FilePath, write_atomically
+from pymars._storage.pickling import model_from_state, model_state
 from pymars._storage.values import Unsaved
 
-__all__ = ["FilePath", "Saved", "Unsaved", "read", "write", "write_atomically"]
+__all__ = [
+    "Estimator",
+    "FilePath",
+    "Hook",
+    "Saved",
+    "Unsaved",
+    "model_from_state",
+    "model_state",
+    "read",
+    "write",
+    "write_atomically",
+]

@@ -1,27 +1,51 @@
 """Write and read a whole file: an estimator's name, its options and its model."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
+from pymars._model.factors import Factor
 from pymars._model.model import Model
-from pymars._storage import schema, values
+from pymars._storage import values
+from pymars._storage.checks import check, require
 from pymars._storage.files import FilePath, write_atomically
-from pymars._storage.packing import pack
-from pymars._storage.unpacking import require, unpack
+from pymars._storage.migration import VERSION, migrated
+from pymars._storage.packing import pack, unpack
 
+FORMAT = "pymars"
 MAX_BYTES = 128 * 2**20
 MAX_OPTION_BYTES = 8 * 2**20  # folds as lists of rows must not crowd out the model
+
+Estimator = Literal[
+    "MARS", "MARSClassifier", "SparseMARS", "BoostedMARS", "MARSCV", "MARSClassifierCV"
+]
+Hook = Literal["fit", "_find_best_split", "_is_valid_interaction", "_settings"]
+
+
+class _Header(msgspec.Struct):
+    """What every version of the format starts with."""
+
+    format: str = ""
+    version: int = 0
+
+
+class _Document(msgspec.Struct, forbid_unknown_fields=True):
+    format: str
+    version: int
+    estimator: Estimator
+    options: dict[str, Any]
+    hooks: dict[Hook, str]
+    model: dict[str, Any]
 
 
 class Saved(NamedTuple):
     """What a file holds."""
 
-    estimator: schema.Estimator
+    estimator: Estimator
     options: dict[str, Any]
-    hooks: dict[schema.Hook, str]  # the methods that a subclass overrode, and their full names
+    hooks: dict[Hook, str]  # the methods that a subclass overrode, and their full names
     model: Model
 
 
@@ -29,10 +53,11 @@ def write(path: FilePath, saved: Saved) -> None:
     """Write the file, or raise a ValueError and leave the path as it was."""
     try:
         options = {name: _option(value) for name, value in saved.options.items()}
-        document = schema.Document(
-            schema.FORMAT, schema.VERSION, saved.estimator, options, saved.hooks, pack(saved.model)
-        )
-        content = msgspec.json.encode(document, enc_hook=_plain) + b"\n"
+        if saved.model.response.loss == "custom":
+            raise ValueError("its CustomLoss is Python code, which JSON cannot hold; use pickle")
+        model = _as_json(pack(saved.model))
+        document = _Document(FORMAT, VERSION, saved.estimator, options, saved.hooks, model)
+        content = msgspec.json.encode(document) + b"\n"
         _check_size(len(content))
         _parse(content)  # a file that cannot be loaded is better found out now
     except ValueError as error:
@@ -53,7 +78,7 @@ def read(path: FilePath) -> Saved:
             raise ValueError(f"Cannot load {os.fspath(path)}: {error}.") from None
 
 
-def _option(value: Any) -> schema.Value:
+def _option(value: Any) -> Any:
     try:
         encoded = values.encode(value)
     except values.UnsavableError as error:
@@ -63,10 +88,20 @@ def _option(value: Any) -> schema.Value:
     return encoded
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    raise values.UnsavableError(value)
+def _as_json(data: Any) -> Any:
+    match data:
+        case dict():
+            return {name: _as_json(item) for name, item in data.items()}
+        case list():
+            return [*map(_as_json, data)]
+        case np.ndarray():
+            return data.tolist() if np.isfinite(data).all() else values.encode(data.tolist())
+        case Factor():
+            raise ValueError(
+                f"the custom factor {type(data).__name__}, in a kept or a pruned term, is Python "
+                "code, which JSON cannot hold; use pickle"
+            )
+    return values.encode(data)
 
 
 def _check_size(n_bytes: int) -> None:
@@ -75,29 +110,30 @@ def _check_size(n_bytes: int) -> None:
 
 def _check_header(content: bytes) -> None:
     try:
-        header = msgspec.json.decode(content, type=schema.Header)
+        header = msgspec.json.decode(content, type=_Header)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it is damaged, or is not a PyMARS model ({error})") from None
-    require(header.format == schema.FORMAT and header.version > 0, "it is not a PyMARS model")
+    require(header.format == FORMAT and header.version > 0, "it is not a PyMARS model")
     require(
-        header.version <= schema.VERSION,
+        header.version <= VERSION,
         f"it has format version {header.version}, which is newer than this release reads "
-        f"({schema.VERSION}); upgrade pymars-splines",
+        f"({VERSION}); upgrade pymars-splines",
     )
 
 
 def _parse(content: bytes) -> Saved:
     try:
-        document = msgspec.json.decode(content, type=schema.Document)
+        document = msgspec.json.decode(content, type=_Document)
         options = {name: values.decode(value) for name, value in document.options.items()}
-        model = unpack(document.model)
+        model = unpack(migrated(document.model, document.version), Model, "model")
+        check(model)
         _check_records(document.estimator, model)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it is damaged ({error})") from None
     return Saved(document.estimator, options, document.hooks, model)
 
 
-def _check_records(estimator: schema.Estimator, model: Model) -> None:
+def _check_records(estimator: Estimator, model: Model) -> None:
     """The model must have the records that its estimator's methods read."""
     chosen = model.tuning.chosen if model.tuning else {}
     records = {

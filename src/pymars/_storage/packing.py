@@ -1,161 +1,125 @@
-"""From a fitted model to the structs of the file format."""
+"""A fitted model as plain data, and back.
 
-from typing import Any
+A record becomes a dict of its annotated fields, so the records themselves define the format. Arrays
+stay arrays, and custom factors stay objects: pickle takes both, and JSON refuses the second.
+"""
 
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
 import numpy as np
 
-from pymars._model import factors, records
-from pymars._model.columns import Column
-from pymars._model.model import Equation, Intervals, Model
-from pymars._model.terms import Terms
-from pymars._storage import schema
-from pymars._storage.values import encode
+from pymars._core.levels import Level
+from pymars._model.factors import KINDS, Factor, is_custom
+from pymars._model.links import LINKS, Link
+from pymars._model.terms import BasisFunction
+from pymars._storage.values import decode
 
 
-def pack(model: Model) -> schema.Model:
-    """Raise a ValueError if part of the model is the user's own code."""
-    if model.response.loss == "custom":
-        raise ValueError("its CustomLoss is Python code, which JSON cannot hold; use pickle")
-    equation = _equation(model)
-    return schema.Model(
-        equation.columns,
-        equation.terms,
-        equation.coefficients,
-        model.named,
-        _response(model.response),
-        _quality(model.quality),
-        _effects(model.effects),
-        _training(model.training),
-        None if model.path is None else _path(model.path),
-        [*map(_stage, model.stages)],
-        None if model.tuning is None else _tuning(model.tuning),
-        None if model.intervals is None else _intervals(model.intervals),
-    )
+def pack(value: Any, fields_of: Callable[[Any], Mapping[str, Any]] | None = None) -> Any:
+    """`fields_of` gives a dataclass's fields, where they are not those of its class."""
+    match value:
+        case np.generic():
+            return value.item()
+        case Link():
+            return value.name
+        case BasisFunction():
+            return [*map(pack, value.hinges)]
+        case Factor():
+            return value if is_custom(value) else {"kind": value._kind, **pack(_fields(value))}
+        case _ if is_dataclass(value) or hasattr(value, "_fields"):
+            own = fields_of(value) if fields_of and is_dataclass(value) else _fields(value)
+            return pack(own, fields_of)
+        case tuple() | list():
+            return [pack(item, fields_of) for item in value]
+        case dict():
+            return {name: pack(item, fields_of) for name, item in value.items()}
+    return value
 
 
-def _equation(equation: Equation) -> schema.Equation:
-    return schema.Equation(
-        [*map(_column, equation.columns)], _terms(equation.terms), equation.coefficients.tolist()
-    )
+def unpack(data: Any, hint: Any, place: str) -> Any:
+    """The value of a type, or a ValueError that names the place where the data is not one."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any or hint == Level:
+        return _leaf(decode(data) if isinstance(data, dict) else data, hint, place)
+    if origin is Annotated:
+        return unpack(decode(data) if _is_json(data) else data, arguments[0], place)
+    if origin in (Union, UnionType):
+        if data is None and type(None) in arguments:
+            return None
+        options = [own for own in arguments if own is not type(None)]
+        return data if type(data) is int and int in options else unpack(data, options[-1], place)
+    if origin in (tuple, list):
+        items = _leaf(data, list, place)
+        if origin is tuple and arguments[-1] is not ...:
+            return _leaf(items, hint, place)
+        return origin(unpack(item, arguments[0], f"{place}[{k}]") for k, item in enumerate(items))
+    if origin is dict:
+        items = _leaf(data, dict, place)
+        return {name: unpack(own, arguments[1], f"{place}.{name}") for name, own in items.items()}
+    if origin is np.ndarray:
+        return data if isinstance(data, np.ndarray) else _array(data, place)
+    if hint is Link:
+        return _named(LINKS, data, place)
+    if hint is BasisFunction:
+        return BasisFunction(unpack(data, list[Factor], place))
+    if hint is Factor:
+        return data if isinstance(data, Factor) else _factor(_leaf(data, dict, place), place)
+    if is_dataclass(hint) or hasattr(hint, "_fields"):
+        return hint(**_record(data, hint, place))
+    return _leaf(data, hint, place)
 
 
-def _column(column: Column) -> schema.Column:
-    return schema.Column(
-        column.name,
-        column.kind,
-        [*map(encode, column.levels)],
-        list(column.shares),
-        list(column.quantiles),
-        column.has_gaps,
-        column.clipped,
-        column.timed,
-        column.zone,
-        list(column.merged),
-    )
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind, include_extras=True).items()
+    return {name: hint for name, hint in hints if ClassVar not in (hint, get_origin(hint))}
 
 
-def _terms(terms: Terms) -> schema.Terms:
-    return [[*map(_factor, term.hinges)] for term in terms]
+def _fields(record: Any) -> dict[str, Any]:
+    kind: Any = type(record)
+    return {name: getattr(record, name) for name in _hints(kind)}
 
 
-def _factor(factor: factors.Factor) -> schema.Factor:
-    match factor:
-        case factors.HingeFunction() if not factors.is_custom(factor):
-            return schema.Hinge(factor.variable, factor.knot, factor.direction)
-        case factors.CubicHinge(variable, knot, direction, lower, upper):
-            return schema.Cubic(variable, knot, direction, lower, upper)
-        case factors.Linear(variable, origin):
-            return schema.Linear(variable, origin)
-        case factors.LevelSet(variable, levels, freedom):
-            return schema.Levels(variable, [*map(encode, levels)], freedom)
-        case factors.IsMissing(variable):
-            return schema.Missing(variable)
-        case factors.IsPresent(variable):
-            return schema.Present(variable)
-    raise ValueError(
-        f"the custom factor {type(factor).__name__}, in a kept or a pruned term, is Python code, "
-        "which JSON cannot hold; use pickle"
-    )
+def _record(data: Any, kind: Any, place: str) -> dict[str, Any]:
+    fields, hints = _leaf(data, dict, place), _hints(kind)
+    for name in sorted(fields.keys() ^ hints.keys()):
+        raise ValueError(f"{'unknown' if name in fields else 'missing'} field {place}.{name}")
+    return {name: unpack(fields[name], hint, f"{place}.{name}") for name, hint in hints.items()}
 
 
-def _response(response: records.Response) -> schema.Response:
-    return schema.Response(
-        list(response.names),
-        response.loss,
-        response.link,
-        response.is_matrix,
-        response.needs_offset,
-        encode(np.array(response.classes, response.class_dtype)) if response.classes else None,
-    )
+def _factor(data: dict[str, Any], place: str) -> Factor:
+    fields = dict(data)
+    kind = _named(KINDS, fields.pop("kind", None), place)
+    factor: Factor = object.__new__(kind)
+    vars(factor).update(_record(fields, kind, place))
+    return factor
 
 
-def _quality(quality: records.Quality) -> schema.Quality:
-    return schema.Quality(
-        encode(quality.loss), encode(quality.dispersion), encode(quality.gcv), quality.penalty
-    )
+def _named(choices: Mapping[str, Any], name: Any, place: str) -> Any:
+    if not (isinstance(name, str) and name in choices):
+        raise ValueError(f"{place} should be one of {list(choices)}")
+    return choices[name]
 
 
-def _effects(effects: records.Effects) -> schema.Effects:
-    return schema.Effects(
-        effects.term_means.tolist(),
-        [
-            schema.AnovaFunction(list(f.variables), encode(f.spread), encode(f.gcv_without))
-            for f in effects.functions
-        ],
-        encode(effects.rss_importance.tolist()),
-        encode(effects.gcv_importance.tolist()),
-        effects.subset_counts.tolist(),
-        encode(effects.condition_number),
-    )
+def _array(data: Any, place: str) -> Any:
+    is_matrix = isinstance(data, list) and bool(data) and isinstance(data[0], list)
+    rows = _leaf(data, list[list[float]] if is_matrix else list[float], place)
+    if is_matrix and len(set(map(len, rows))) > 1:
+        raise ValueError(f"{place} should have shape, but its rows differ in length")
+    return np.array(rows, dtype=np.float64)
 
 
-def _training(training: records.Training) -> schema.Training:
-    return schema.Training(
-        training.n_rows,
-        float(training.n_samples),
-        training.weight_type,
-        _quality(training.null),
-        training.gcv_width,
-        training.gcv_strict,
-        [schema.Step(_terms(s.terms), encode(s.loss), encode(s.gcv)) for s in training.steps],
-        training.stop_reason,
-        training.timings,
-    )
+def _is_json(data: Any) -> bool:
+    return isinstance(data, dict | list)
 
 
-def _path(path: records.PruningPath) -> schema.PruningPath:
-    subsets = [
-        schema.Subset(
-            list(s.members), s.coefficients.tolist(), _quality(s.quality), _quality(s.selection)
-        )
-        for s in path.subsets
-    ]
-    moments = schema.Moments(
-        path.moments.means.tolist(),
-        path.moments.covariance.tolist(),
-        path.moments.information.tolist(),
-        path.moments.stiffness.tolist(),
-    )
-    return schema.PruningPath(_terms(path.pool), list(path.dropped), subsets, moments)
-
-
-def _stage(stage: records.Stage) -> schema.Stage:
-    return schema.Stage(
-        list(stage.members), stage.coefficients.tolist(), encode(stage.validation_loss)
-    )
-
-
-def _tuning(tuning: records.Tuning) -> schema.Tuning:
-    def entries(mapping: dict[str, Any]) -> dict[str, Any]:
-        return {name: encode(value) for name, value in mapping.items()}
-
-    return schema.Tuning(entries(tuning.chosen), entries(tuning.results), entries(tuning.stability))
-
-
-def _intervals(intervals: Intervals) -> schema.Intervals:
-    return schema.Intervals(
-        [*map(_equation, intervals.spreads)],
-        intervals.errors.tolist(),
-        float(intervals.n_errors),
-        intervals.floor,
-    )
+def _leaf(data: Any, hint: Any, place: str) -> Any:
+    try:
+        return msgspec.convert(data, hint)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{error}, in {place}") from None

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, NoReturn
@@ -84,6 +85,14 @@ def decode(data: Any) -> Any:
         return _decode(data)
     except (TypeError, OverflowError, FloatingPointError) as error:
         raise ValueError(f"{data!r:.60} is not a valid value: {error}") from None
+
+
+def require_array(items: list[Any], dtype: str) -> None:
+    """Raise a ValueError unless an array of this type holds just these items."""
+    with suppress(TypeError, OverflowError, FloatingPointError), np.errstate(all="raise"):
+        if _DTYPE.fullmatch(dtype) and np.array(items, dtype).tolist() == items:
+            return
+    raise ValueError(f"{items!r:.60} does not fit the type {dtype}")
 
 
 def _decode(data: Any) -> Any:

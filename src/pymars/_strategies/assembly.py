@@ -1,75 +1,112 @@
-"""Put a fitted model together from the results of fitting."""
+"""The one step from what a strategy found to a fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._model.effects import measure_effects
 from pymars._model.model import Model
-from pymars._model.records import Moments, Quality, Step, Training
-from pymars._model.selection import judge
-from pymars._model.terms import Terms, size_of
-from pymars._optimisers import loss_sums
+from pymars._model.program import Program
+from pymars._model.records import Constraints, Moments, PruningPath, Step, Subset, Training
+from pymars._model.terms import Terms
+from pymars._optimisers.loss_sums import Point
 from pymars._optimisers.monotone import clip_partners
 from pymars._optimisers.objective import Fit, Objective
-from pymars._optimisers.working import reweighted
 from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
 from pymars._rows import sums
-from pymars._rows.rows import Rows
+from pymars._rows.rows import Sums
+from pymars._rows.shard import Shard
 
 
-def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
-    """The moments of any terms, with the curvature taken at `fit`."""
-
-    def moments(rows: Rows) -> tuple[Floats, Floats]:
-        gram = rows.sum(sums.gram, objective.compile(terms))[0][: len(terms), : len(terms)]
-        means = gram[0] / gram[0, 0]
-        return means, gram / gram[0, 0] - np.outer(means, means)
-
-    means, covariance = moments(objective.rows.derive(loss_sums.with_own_weights))
-    flat = objective.loss.flatness == 1
-    information = covariance if flat else moments(reweighted(objective, fit))[1]
-    stiffness = objective.rows.n_samples * objective.scales(fit)[:, 0] ** 2
-    return Moments(means, covariance, information, stiffness)
+class Outcome(NamedTuple):
+    objective: Objective
+    fit: Fit
+    null: Fit  # the constant, with its loss measured as `fit`'s is
+    steps: tuple[Step, ...]
+    stop_reason: str
+    sizes: Sequence[Fit] = ()  # one of each size, from the constant up, with `fit` among them
+    selected: Sequence[Fit] = ()  # those before smoothing, if that came after their selection
 
 
-def quality_of(objective: Objective, settings: Settings, fit: Fit) -> Quality:
-    return judge(
-        objective.criterion(settings.penalty), fit.loss, fit.dispersion, size_of(fit.terms)
-    )
+def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
+    objective, fit, null, steps, stop_reason, sizes, selected = outcome
+    selected = selected or sizes
+    # The largest has the forward pass's terms in their order.
+    every = (term for own in (*selected[::-1], *sizes, fit) for term in own.terms)
+    positions = {term: position for position, term in enumerate(dict.fromkeys(every))}
+    pool = tuple(positions)
 
+    def members(own: Fit) -> tuple[int, ...]:
+        return tuple([positions[term] for term in own.terms])
 
-def assemble(
-    data: Dataset,
-    objective: Objective,
-    settings: Settings,
-    fit: Fit,
-    moments: Moments,
-    steps: tuple[Step, ...],
-    stop_reason: str,
-    null: Fit,
-) -> Model:
-    """The model for `fit`, whose terms have these moments."""
-    criterion, quality = objective.criterion(settings.penalty), quality_of(objective, settings, fit)
-    coefficients = np.ascontiguousarray(fit.coefficients)
+    def subset(own: Fit, plain: Fit) -> Subset:
+        quality = objective.quality(own, settings.penalty)
+        selection = quality if plain is own else objective.quality(plain, settings.penalty)
+        coefficients = np.ascontiguousarray(own.coefficients)
+        return Subset(members(own), coefficients, quality, members(plain), selection)
+
+    moments = measure_moments(objective, pool, fit)
     training = Training(
         data.rows.n_rows,
-        data.rows.n_samples,
         data.weight_type,
-        quality_of(objective, settings, null),
-        criterion.width,
-        criterion.strict,
+        objective.criterion,
+        objective.quality(null, settings.penalty),
+        _constraints(settings),
         steps,
         stop_reason,
         timings={},
     )
     return Model(
-        clip_partners(data.columns, settings.monotone, fit.terms),
+        clip_partners(data.columns, settings.monotone, pool),  # right for every size
         fit.terms,
-        coefficients,
+        np.ascontiguousarray(fit.coefficients),
         data.named,
         data.response,
-        quality,
-        measure_effects(fit.terms, coefficients, moments, quality, criterion, len(data.columns)),
+        objective.quality(fit, settings.penalty),
         training,
+        moments.restricted(members(fit)),
+        path=PruningPath(pool, tuple(map(subset, sizes, selected)), moments) if sizes else None,
+    )
+
+
+def without_moments(model: Model) -> Model:
+    """The model with only what follows from its moments, which grow with the square of its size."""
+    return replace(model, moments=None, recorded_effects=model.effects)
+
+
+def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
+    """The moments of any terms, with the curvature taken at `fit`."""
+    n_samples, known = objective.rows.n_samples, objective.quadratic
+    stiffness = n_samples * objective.scales(fit)[:, 0] ** 2
+    if objective.loss.is_quadratic and known is not None and set(terms) <= known.positions.keys():
+        # The factor's first row is along the intercept.
+        factor = known.factors[0][:, [known.positions[term] for term in terms]]
+        covariance = factor[1:].T @ factor[1:] / n_samples
+        return Moments(factor[0] / factor[0, 0], covariance, covariance, stiffness)
+    point = None if objective.loss.has_flat_weights else objective.point(fit)
+    (grams,) = objective.rows.sum(
+        _grams, objective.compile(terms), point, objective.curvatures(fit)
+    )
+    grams = grams / grams[:, :1, :1]
+    covariances = grams - grams[:, :1] * grams[:, :, :1]
+    return Moments(grams[0, 0], covariances[0], covariances[-1], stiffness)
+
+
+def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floats) -> Sums:
+    metrics = [shard.weights]
+    if point is not None:
+        metrics.append(shard.weights * (point.at(shard)[1].curvature / curvatures).mean(axis=0))
+    return (np.array([sums.gram(shard, program, shard.y[:0], metric) for metric in metrics]),)
+
+
+def _constraints(settings: Settings) -> Constraints:
+    signs, groups = sorted(settings.monotone.items()), settings.rules.groups or ()
+    return Constraints(
+        tuple(j for j, sign in signs if sign > 0),
+        tuple(j for j, sign in signs if sign < 0),
+        tuple(sorted(settings.linear)),
+        tuple(tuple(sorted(group)) for group in groups if len(group) > 1),
     )

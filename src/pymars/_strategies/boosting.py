@@ -13,18 +13,17 @@ from pymars._model.program import Program
 from pymars._model.records import Stage, Step
 from pymars._model.selection import best_size
 from pymars._model.terms import INTERCEPT, Terms
-from pymars._optimisers.objective import FREE, Fit, Objective
+from pymars._optimisers.objective import Fit, Objective
 from pymars._optimisers.polish import polish
-from pymars._optimisers.widths import calibrated
-from pymars._passes.baseline import objective_for
+from pymars._passes.backward import prune
 from pymars._passes.dataset import Dataset
 from pymars._passes.forward import grow
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
+from pymars._passes.smoothing import smooth_fit
 from pymars._rows.rows import Rows
 from pymars._rows.shard import Shard
-from pymars._strategies.assembly import assemble, measure_moments, quality_of
-from pymars._strategies.friedman import backward_pass, smooth_fit
+from pymars._strategies.assembly import Outcome, assemble, without_moments
 
 
 class Schedule(NamedTuple):
@@ -43,8 +42,8 @@ class _Round(NamedTuple):
 
 def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     started = time.perf_counter()
-    objective = objective_for(data, settings)
-    null = polish(objective, objective.null, FREE)
+    objective = data.objective(settings)
+    null = polish(objective, objective.null)
     rounds, reason = _boost(data, objective, settings, schedule, null)
 
     positions, stages = {INTERCEPT: 0}, []
@@ -54,13 +53,16 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     total = np.zeros((len(positions), null.coefficients.shape[1]))
     for stage in stages:
         total[list(stage.members)] += stage.coefficients
-    fit = objective.evaluated(tuple(positions), total)
-    moments = measure_moments(objective, fit.terms, fit)
+    fit = objective.evaluated(null._replace(terms=tuple(positions), coefficients=total))
     steps = tuple(
-        Step(own.terms[1:] or own.terms, own.fit.loss, quality_of(objective, settings, own.fit).gcv)
+        Step(
+            own.terms[1:] or own.terms,
+            own.fit.loss,
+            objective.quality(own.fit, settings.penalty).gcv,
+        )
         for own in rounds
     )
-    model = assemble(data, objective, settings, fit, moments, steps, reason, null)
+    model = without_moments(assemble(data, settings, Outcome(objective, fit, null, steps, reason)))
     return replace(model, stages=tuple(stages)).with_timings(
         {"boosting": time.perf_counter() - started}
     )
@@ -73,7 +75,7 @@ def _boost(
     rows, validation = data.rows, schedule.validation
     rounds: list[_Round] = []
     fit: Fit | None = null
-    nothing = np.zeros_like(null.coefficients)
+    nothing = null._replace(coefficients=np.zeros_like(null.coefficients))
     with Progress(settings.verbose, schedule.n_rounds, "round") as progress:
         while fit is not None:
             coefficients = fit.coefficients * (schedule.learning_rate if rounds else 1.0)
@@ -82,7 +84,7 @@ def _boost(
             if validation is not None:
                 validation = validation.derive(_advanced, *step)
                 held_out = replace(objective, rows=validation)
-                validation_loss = held_out.value(null.terms, nothing) / validation.n_samples
+                validation_loss = held_out.evaluated(nothing).loss / validation.n_samples
             rounds.append(_Round(fit.terms, coefficients, validation_loss, fit))
             if validation is not None:
                 best = int(np.argmin([own.validation_loss or 0.0 for own in rounds]))
@@ -106,17 +108,17 @@ def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | N
     """A pruned model of at least one term for rows whose offset holds the prediction so far."""
     origin = whole.null._replace(coefficients=np.zeros_like(whole.null.coefficients))
     prior = whole.prior and whole.prior._replace(centre=origin.coefficients.T)
-    objective = calibrated(replace(whole, rows=data.rows, prior=prior, null=origin), origin)
+    objective = replace(whole, rows=data.rows, prior=prior, null=origin).calibrated(origin)
     objective = replace(objective, null=objective.fit(origin.terms, origin.coefficients))
     if objective.total <= whole.negligible:
         return None
     # Knots stay on the coarse grid, so that rounds often share a term and the sum stays short.
     grown = grow(data, objective, settings, refine=False)
-    fits = backward_pass(data, grown, settings, exact=False)[1:]
+    fits = prune(data, grown, settings, exact=False)[1:]
     if not fits:
         return None
-    fit = fits[best_size([quality_of(grown.objective, settings, own).gcv for own in fits]) - 1]
-    return smooth_fit(grown.objective, data, fit) if settings.smooth else fit
+    fit = fits[best_size([objective.quality(own, settings.penalty).gcv for own in fits]) - 1]
+    return smooth_fit(grown.objective, fit, data.columns) if settings.smooth else fit
 
 
 def _advanced(shard: Shard, program: Program, coefficients: Floats) -> Shard:

@@ -1,47 +1,104 @@
-"""Prediction intervals from out-of-fold errors, scaled by a small model of their size."""
+"""Learn prediction intervals from the out-of-fold errors."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import nnls
+from sklearn.linear_model import LogisticRegression
 
+from pymars._core.arrays import Floats, Integers
 from pymars._core.threads import Threads
-from pymars._losses.families import Tweedie
+from pymars._losses.tweedie import Gamma
 from pymars._model.columns import Column
-from pymars._model.model import Equation, Intervals, Model, inverse_link
+from pymars._model.equation import Equation
+from pymars._model.intervals import Intervals, count_shapes
+from pymars._model.model import Model
 from pymars._passes.dataset import load_rows, prepare
 from pymars._passes.settings import Settings
 from pymars._rows.distribution import Distribution
 from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._strategies.friedman import fit_friedman
-from pymars._strategies.tuning import OutOfFold
 from pymars._table.encoding import Encoding, Sample
 
 _MAX_QUANTILES = 2001
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
+_GROSS = 100  # times the 95th percentile of the errors; larger ones count as this in a spread
+
+
+class OutOfFold(NamedTuple):
+    rows: Integers
+    linear: Floats  # the chosen setting's predictions for them, with the offset
 
 
 def calibrate_intervals(
     model: Model, held_out: OutOfFold, sample: Sample, encoding: Encoding, threads: Threads
 ) -> Intervals:
-    sample = sample.take(held_out.rows)
-    prepared = model.prepare(sample.table, warn=False)
-    errors = sample.y - inverse_link(model.response.link, held_out.linear)
+    sample, link = sample.take(held_out.rows), model.response.link
+    means, shares = (
+        link.inverse(held_out.linear),
+        np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(sample.y) + 1)),
+    )
+
+    def quantiles(scores: Floats) -> Floats:
+        return np.column_stack(
+            [Distribution.of(own, sample.weights).quantiles(shares) for own in scores.T]
+        )
+
+    if model.response.loss == "poisson" and (sample.y == sample.y.round()).all():
+        variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
+        places = _places(sample.y, count_shapes(means, variances))
+        return Intervals((), quantiles(places), sample.size, link.floor, variances)
+    prepared, errors, spreads = model.prepare(sample.table, warn=False), sample.y - means, []
+    for error, linear in zip(errors.T, held_out.linear.T, strict=True):
+        table = Intervals.spread_inputs(prepared, linear)
+        sizes = Sample(table, _softened(error)[:, None], sample.weights, sample.counts, None)
+        spreads.append(_spread(sizes, encoding, threads))
+        error /= np.exp(spreads[-1].linear(table)[:, 0])
+    zeros = None
+    if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
+        zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
+    return Intervals(tuple(spreads), quantiles(errors), sample.size, link.floor, zeros=zeros)
+
+
+def _softened(errors: Floats) -> Floats:
+    sizes = np.abs(errors)
+    sizes = np.minimum(sizes, _GROSS * np.quantile(sizes, 0.95) or np.inf)
+    return np.asarray(sizes + (_SOFTENING * sizes.mean() or 1.0))
+
+
+def _spread(sizes: Sample, encoding: Encoding, threads: Threads) -> Equation:
+    """A small additive model of the log of the errors' size."""
     encoding = copy.copy(encoding)
     encoding.columns = (*encoding.columns, Column("prediction"))
     encoding.response_names = ("spread",)
     rules = Rules(1, Spans(None, None, 0.05, len(encoding.columns)))
-    settings = Settings(Tweedie(2.0, "gamma"), rules, 11, 2.0, 1e-4, "auto", clip=True)
-    shares = np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(errors) + 1))
+    settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", clip=True)
+    data = prepare(load_rows(sizes, threads), encoding, settings)
+    fitted = fit_friedman(data, settings, keep_all=False)
+    return Equation(fitted.columns, fitted.terms, fitted.coefficients)
 
-    spreads, quantiles = [], []
-    for error, linear in zip(errors.T, held_out.linear.T, strict=True):
-        size = np.abs(error) + (_SOFTENING * np.abs(error).mean() or 1.0)
-        table = Intervals.spread_inputs(prepared, linear)
-        rows = load_rows(Sample(table, size[:, None], sample.weights, sample.counts, None), threads)
-        fitted = fit_friedman(prepare(rows, encoding, settings), settings, keep_all=False)
-        spreads.append(Equation(fitted.columns, fitted.terms, fitted.coefficients))
-        scaled = error / np.exp(fitted.linear(table)[:, 0])
-        quantiles.append(Distribution.of(scaled, sample.weights).quantiles(shares))
-    floor = 0.0 if model.response.link == "log" else None
-    return Intervals(tuple(spreads), np.column_stack(quantiles), sample.size, floor)
+
+def _count_variance(y: Floats, means: Floats) -> Floats:
+    """a and b in the variance `mean * (1 + a + b * mean)`, by reweighted least squares."""
+    powers, shape = np.column_stack([means, means**2]), np.zeros(2)
+    for _ in range(4):
+        noise = np.sqrt(means + 2 * (means + powers @ shape) ** 2) + 1e-6  # of a squared error
+        shape = nnls(powers / noise[:, None], ((y - means) ** 2 - means) / noise)[0]
+    return shape
+
+
+def _places(y: Floats, shapes: tuple[Floats, Floats]) -> Floats:
+    """Where each count lies in its distribution, drawn evenly from the step that it occupies."""
+    from scipy.stats import nbinom  # slow to import
+
+    within = np.random.default_rng(0).random(y.shape)
+    return np.asarray(nbinom.cdf(y - 1, *shapes) + within * nbinom.pmf(y, *shapes))
+
+
+def _odds_of_zero(y: Floats, linear: Floats) -> Floats:
+    centre = linear.mean()
+    fitted = LogisticRegression().fit(linear[:, None] - centre, y == 0)
+    slope = fitted.coef_[0, 0]
+    return np.array([fitted.intercept_[0] - slope * centre, slope])

@@ -17,19 +17,17 @@ import numpy as np
 
 from pymars._core.arrays import Floats, Integers
 from pymars._core.threads import Threads
-from pymars._losses.families import Quantile
-from pymars._model.model import Equation, Model
-from pymars._model.naming import quoted
+from pymars._model.equation import Equation
+from pymars._model.model import Model
+from pymars._model.notation import quoted
 from pymars._model.records import Table, Tuning
 from pymars._optimisers.monotone import clip_partners
-from pymars._optimisers.objective import Objective
-from pymars._optimisers.widths import sharpened
-from pymars._passes.baseline import objective_for
 from pymars._passes.dataset import Dataset, load_rows, prepare
 from pymars._passes.forward import Grown, grow
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
-from pymars._strategies.assembly import assemble, measure_moments
+from pymars._strategies.assembly import Outcome, assemble
+from pymars._strategies.conformal import OutOfFold
 from pymars._strategies.ridge import RidgePaths
 from pymars._table.encoding import Encoding, Sample
 
@@ -39,11 +37,6 @@ _SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
 _NEXT_DEGREE = 0.97  # degree 3 and above are tried only after the last degree cut the loss so far
 _MAX_ITERATIVE_TERMS = 45  # under other losses every step is a Newton fit, whose cost grows fast
 _EVIDENCE = 1.5  # standard errors by which a model must beat the constant
-
-
-class OutOfFold(NamedTuple):
-    rows: Integers
-    linear: Floats  # the chosen setting's predictions for them, with the offset
 
 
 class _FoldModels(NamedTuple):
@@ -75,10 +68,11 @@ class Tuner:
         self._sample, self._encoding, self._threads = sample, encoding, threads
         self._verbose, self._settings = settings.verbose, replace(settings, verbose=0)
         self._data = self._dataset(sample)
-        self._judge = _judge(objective_for(self._data, settings))
+        self._judge = self._data.objective(settings)
+        self._judge = replace(self._judge, loss=self._judge.loss.sharpened(1e9))
         self._weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
         self._limit = min(settings.max_terms, max(21, int(3 * math.sqrt(sample.size))))
-        if not self._judge.is_least_squares:
+        if not self._judge.loss.is_quadratic:
             self._limit = min(self._limit, _MAX_ITERATIVE_TERMS)
         sizes = {*range(1, 13), *np.geomspace(13, max(13, self._limit), 16).round().astype(int)}
         self._sizes = sorted(int(size) for size in sizes if size <= self._limit)
@@ -151,14 +145,14 @@ class Tuner:
     ) -> tuple[Grown, RidgePaths]:
         rules = replace(self._settings.rules, max_degree=degree)
         settings = replace(self._settings, rules=rules, max_terms=limit)
-        grown = grow(data, objective_for(data, settings), settings)
+        grown = grow(data, data.objective(settings), settings)
         return grown, RidgePaths(data, grown, settings, spreads)
 
     def _fold_models(
         self, data: Dataset, spreads: Floats, degree: int, limit: int, test: Integers
     ) -> _FoldModels:
         paths = self._grow(data, spreads, degree, limit)[1]
-        coefficients = np.concatenate([paths.path(s, self._sizes)[1] for s in _SHRINKAGES])
+        coefficients = np.concatenate([paths.path(s, self._sizes) for s in _SHRINKAGES])
         coefficients[:: len(self._sizes), 0] = paths.objective.null.coefficients[0]
         columns = clip_partners(data.columns, self._settings.monotone, paths.pool)
         return _FoldModels(Equation(columns, paths.pool, np.hstack(list(coefficients))), test)
@@ -205,22 +199,8 @@ class Tuner:
     def _refit(self, degree: int, limit: int, shrinkage: float, size: int) -> Model:
         grown, paths = self._grow(self._data, _spreads(self._sample), degree, limit)
         fit, null = paths.fit(shrinkage, size), paths.fit(shrinkage, 1)
-        moments = measure_moments(grown.objective, fit.terms, fit)
-        return assemble(
-            self._data,
-            paths.objective,
-            self._settings,
-            fit,
-            moments,
-            grown.steps,
-            grown.stop_reason,
-            null,
-        )
-
-
-def _judge(objective: Objective) -> Objective:
-    """One loss for all folds to be scored by. The pinball loss gets its corner back."""
-    return sharpened(objective, 1e9) if isinstance(objective.loss, Quantile) else objective
+        outcome = Outcome(paths.objective, fit, null, grown.steps, grown.stop_reason)
+        return assemble(self._data, self._settings, outcome)
 
 
 def _spreads(sample: Sample) -> Floats:

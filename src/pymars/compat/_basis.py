@@ -53,13 +53,13 @@ class Basis(list[Term]):
     def of(cls, model: Model, labels: Sequence[str]) -> "Basis":
         path = model.path
         assert path is not None
-        pruned = path.dropped[: len(path.subsets) - len(model.terms)]
-        kept = iter(model.terms)  # not from the pool, since they may have been smoothed
+        subset = path.subsets[len(model.terms) - 1]
+        kept = dict(zip(subset.selected, model.terms, strict=True))  # which may have been smoothed
         basis = cls()
         for position, grown in enumerate(path.pool[: len(path.subsets)]):
-            function = grown if position in pruned else next(kept)
+            function = kept.get(position, grown)
             function.seal()
-            basis.append(Term(function, _name(function, labels), position in pruned))
+            basis.append(Term(function, _name(function, labels), position not in kept))
         return basis
 
     def piter(self) -> Iterator[Term]:

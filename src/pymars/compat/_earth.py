@@ -14,17 +14,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pymars._core.arrays import Floats
 from pymars._core.cells import kind_of
 from pymars._core.frames import is_frame, to_pandas
+from pymars._core.public import public
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._table import vectors
 from pymars._table.references import position_of, positions_of
 from pymars.compat._basis import Basis
-from pymars.compat._options import PENALTY, translate
+from pymars.compat._options import PENALTY, EarthMARS, translate
 from pymars.compat._records import Record, gain, ruled_table
 
 _IMPORTANCES = {"gcv": "gcv_importance", "rss": "rss_importance", "nb_subsets": "subset_counts"}
 
 
+@public("pymars.compat")
 @with_options
 class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
     """py-earth's `Earth`, fitted by PyMARS. The knots are PyMARS's own, so they will differ.
@@ -134,6 +136,23 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         )
         mars.fit(pd.DataFrame(matrix, columns=labels), _squeezed(responses), weights)
         self._adopt(mars, criteria)
+        return self
+
+    def linear_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        output_weight: Any = None,
+        missing: Any = None,
+    ) -> Self:
+        """Keep the terms, and fit their coefficients to these rows by least squares."""
+        frame = self._frame(X, missing)
+        responses, weights = _responses(y, len(frame)), _row_weights(sample_weight, len(frame))
+        scales = _output_weights(output_weight, responses.shape[1]).tolist()
+        mars = EarthMARS(**self.mars_.get_params() | {"output_weights": scales})
+        mars.refit_coefficients(self.mars_._model, frame, _squeezed(responses), weights)
+        self._adopt(mars, list(self._importances))
         return self
 
     def predict(self, X: Any, missing: Any = None) -> Floats:
@@ -258,6 +277,20 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
 
     def __hash__(self) -> int:
         return hash(type(self))  # a fit must not lose the estimator its place in a set
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "mars_" in state:  # as plain data, so that no private class is named
+            del state["basis_"]
+            state["mars_"] = state["mars_"].__getstate__()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(packed := state.get("mars_"), dict):
+            self.mars_ = EarthMARS() if "output_weights" in packed else MARS()
+            self.mars_.__setstate__(packed)
+            self.basis_ = Basis.of(self.mars_._model, self.xlabels_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mars_")

@@ -5,18 +5,24 @@ from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pymars._core.arrays import Floats
+from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._estimators.options import check_options
 from pymars._model.factors import Factor, HingeFunction
+from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
+from pymars._passes.dataset import load_rows, prepare
 from pymars._passes.settings import Settings
 from pymars._reading.layout import Summary
 from pymars._reading.summary import summarise
 from pymars._search.knots import Spans
+from pymars._strategies.refit import refit
 from pymars._table.encoding import Encoding
+from pymars._table.survey import read_chunk, take_survey
 
 _ALPHA, PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
 
@@ -32,6 +38,15 @@ class EarthMARS(MARS):
     def summary(self) -> Summary:
         """As `MARS.summary`, and under that name, since this class is private."""
         return summarise(self._model, MARS.__name__)
+
+    def refit_coefficients(self, model: Model, X: pd.DataFrame, y: Floats, weights: Any) -> None:
+        """Take on a model's terms, with their least-squares coefficients on these rows."""
+        chunk = read_chunk(X, y, weights, None, classify=False)
+        encoding = self._encoding(take_survey(chunk, None, classify=False))
+        sample, settings = encoding.apply(chunk), self._settings(encoding)
+        with single_threaded_blas(), Threads(thread_count(self.n_jobs)) as threads:
+            rows = load_rows(replace(sample, table=model.prepare(sample.table)), threads)
+            self._adopt(refit(model, prepare(rows, encoding, settings), settings))
 
     def _settings(self, encoding: Encoding) -> Settings:
         settings = super()._settings(encoding)

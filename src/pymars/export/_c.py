@@ -5,7 +5,7 @@ from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.columns import Column
-from pymars.export._expressions import Expression, Gap, Member, Read, Winner
+from pymars._model.expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul
 from pymars.export._printer import Printer, indented

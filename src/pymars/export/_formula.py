@@ -1,49 +1,36 @@
 """Turn a fitted model into expressions, once, for every format."""
 
-import re
-import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pymars._model.columns import Column
-from pymars._model.factors import (
-    CubicHinge,
-    Factor,
-    HingeFunction,
-    IsMissing,
-    IsPresent,
-    LevelSet,
-    Linear,
-    is_custom,
-)
-from pymars._model.model import Model
-from pymars._model.terms import BasisFunction
-from pymars.export._expressions import (
+from pymars._model.expressions import (
     ONE,
     ZERO,
     Call,
     Expression,
-    Gap,
-    Member,
     Number,
-    Point,
     Product,
     Quotient,
     Read,
     Step,
     Sum,
     Winner,
-    clip,
     difference,
-    maximum,
     times,
 )
+from pymars._model.factors import (
+    Curve,
+    IsPresent,
+)
+from pymars._model.model import Model
+from pymars._model.scope import Scope
+from pymars._model.terms import BasisFunction
 
 Offset = str | Sequence[str] | None
 
 MAX_EXPONENT = 700.0  # exp of this, or of its negative, is still an ordinary double
-_NAME_LENGTH = 40  # well inside the 63 that PostgreSQL and C tell apart
 
 
 @dataclass(frozen=True)
@@ -78,134 +65,58 @@ def formula_of(estimator: Any, offset: Offset) -> Formula:
             f"model must be a fitted PyMARS estimator; got {type(estimator).__name__}. From a "
             "pipeline or a search, pass the estimator inside it; from an Earth, its mars_."
         )
-    return _Builder(estimator._model, offset).formula()
-
-
-def unique(name: str, taken: Container[str]) -> str:
-    """The name, numbered if it is taken."""
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate
+    model: Model = estimator._model
+    offset_names, own = _offset_names(model, offset), {column.name for column in model.columns}
+    extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in own)
+    scope = Scope(columns := (*model.columns, *extra))
+    rows = [
+        (coefficients, _term(term, scope) if any(coefficients) else [ZERO])
+        for term, coefficients in zip(model.terms, model.coefficients.tolist(), strict=True)
+    ]
+    offsets = [_offset(name, scope) for name in offset_names]
+    scores = []
+    for k, name in enumerate(model.output_names):
+        parts = [times(weights[k], *factors) for weights, factors in rows if weights[k]]
+        parts += [(1, offsets[k % len(offsets)])] if offsets else []
+        words = [name] * (len(model.output_names) > 1)
+        scores.append(scope.step("score", Sum(tuple(parts or [times(0.0)])), *words))
+    return Formula(
+        model,
+        columns,
+        scope.steps("x") + scope.steps("offset"),
+        scope.steps("offset"),
+        scope.steps("ramp"),
+        scope.steps("bend"),
+        tuple(Product(tuple(factors)) for _, factors in rows),
+        tuple(scores),
+        *_outputs(model, scores),
+    )
 
 
 def holds_text(column: Column) -> bool:
     return column.content == "text"
 
 
-class _Builder:
-    def __init__(self, model: Model, offset: Offset) -> None:
-        self._model = model
-        self._offset_names = _offset_names(model, offset)
-        own = {column.name for column in model.columns}
-        extra = (Column(name) for name in dict.fromkeys(self._offset_names) if name not in own)
-        self._columns = (*model.columns, *extra)
-        self._names: set[str] = set()
-        self._inputs: dict[Expression, Step] = {}
-        self._ramps: dict[Expression, Step] = {}
-        self._bends: dict[Expression, Step] = {}
+def _term(term: BasisFunction, scope: Scope) -> list[Expression]:
+    # Every cell is read as a number, so a curve that is 0 in a gap needs a guard to say so.
+    factors = term.hinges
+    for factor in term.hinges:
+        guard, has_gaps = IsPresent(factor.variable), scope.columns[factor.variable].has_gaps
+        if (
+            isinstance(factor, Curve)
+            and factor.gap_fill is None
+            and has_gaps
+            and guard not in factors
+        ):
+            factors.append(guard)
+    return [factor._expression(scope) for factor in factors]
 
-    def formula(self) -> Formula:
-        model = self._model
-        rows = [
-            (coefficients, self._term(term) if any(coefficients) else [ZERO])
-            for term, coefficients in zip(model.terms, model.coefficients.tolist(), strict=True)
-        ]
-        offsets = [self._offset(name) for name in self._offset_names]
-        scores = []
-        for k, name in enumerate(model.output_names):
-            parts = [times(weights[k], *factors) for weights, factors in rows if weights[k]]
-            if offsets:
-                parts.append((1, offsets[k % len(offsets)]))
-            words = ["score", name] if len(model.output_names) > 1 else ["score"]
-            scores.append(Step(self._name(words), Sum(tuple(parts or [times(0.0)]))))
-        return Formula(
-            model,
-            self._columns,
-            tuple(self._inputs.values()),
-            tuple(dict.fromkeys(offsets)),
-            tuple(self._ramps.values()),
-            tuple(self._bends.values()),
-            tuple(Product(tuple(factors)) for _, factors in rows),
-            tuple(scores),
-            *_outputs(model, scores),
-        )
 
-    def _term(self, term: BasisFunction) -> list[Expression]:
-        # A gap is filled like any other, so a guard must make the term 0 there.
-        factors = term.hinges
-        for factor in term.hinges:
-            numeric = isinstance(factor, HingeFunction | CubicHinge | Linear)
-            guard = IsPresent(factor.variable)
-            if numeric and self._columns[factor.variable].has_gaps and guard not in factors:
-                factors.append(guard)
-        return [self._factor(factor) for factor in factors]
-
-    def _factor(self, factor: Factor) -> Expression:
-        j = factor.variable
-        name = self._columns[j].name
-        match factor:
-            case HingeFunction() if not is_custom(factor):
-                return maximum(ZERO, self._beyond(j, factor.knot, factor.direction))
-            case Linear():
-                return self._beyond(j, factor.origin, 1)
-            case CubicHinge():
-                return self._bend(factor)
-            case IsMissing():
-                return self._step(self._inputs, Gap(j), "x", name, "missing")
-            case IsPresent():
-                return self._step(self._inputs, Gap(j, negated=True), "x", name, "present")
-            case LevelSet():
-                levels = tuple(level for level in factor.levels if level is not None)
-                words = ("missing" if level is None else str(level) for level in factor.levels)
-                values = self._columns[j].values_matching(levels)
-                member = Member(j, levels, values, None in factor.levels)
-                return self._step(self._inputs, member, "x", name, "in", *words)
-        raise ValueError(
-            f"The model has a custom factor, {type(factor).__name__} on {name!r}, which only its "
-            "own Python code can evaluate. Refit without it in hinge_types to export."
-        )
-
-    def _beyond(self, j: int, knot: float, direction: int) -> Expression:
-        """`direction * (x - knot)`."""
-        column = self._columns[j]
-        value: Expression = Read(j, Point(column.median, j))
-        if column.clipped:
-            value = clip(value, Point(column.low, j), Point(column.high, j))
-        x = self._step(self._inputs, value, "x", column.name)
-        point = Point(knot, j) if knot or column.kind == "date" else ZERO
-        return difference(x, point) if direction > 0 else difference(point, x)
-
-    def _bend(self, factor: CubicHinge) -> Step:
-        """The cubic, which stops rising at the far side knot, plus a hinge from there on."""
-        j, direction, name = factor.variable, factor.direction, self._columns[factor.variable].name
-        foot, width, square, cube = factor.shape
-        head = factor.upper if direction > 0 else factor.lower
-        ramp = clip(Quotient(self._beyond(j, foot, direction), Number(width)), ZERO, ONE)
-        u = self._step(self._ramps, ramp, "ramp", name)
-        cubic = Product((Call("square", (u,)), Sum((times(square), times(cube, u)))))
-        line = maximum(ZERO, self._beyond(j, head, direction))
-        return self._step(self._bends, Sum(((1, cubic), (1, line))), "bend", name)
-
-    def _offset(self, name: str) -> Step:
-        j = [column.name for column in self._columns].index(name)
-        if self._columns[j].kind != "number":
-            raise ValueError(f"offset must name a column of numbers, and {name!r} is not one.")
-        return self._step(self._inputs, Read(j, None), "offset", name)
-
-    def _step(self, layer: dict[Expression, Step], value: Expression, *words: str) -> Step:
-        if value not in layer:
-            layer[value] = Step(self._name(words), value)
-        return layer[value]
-
-    def _name(self, words: Iterable[str]) -> str:
-        """The first word is always our own, which keeps the name clear of any keyword."""
-        plain = unicodedata.normalize("NFKD", " ".join(words)).encode("ascii", "ignore").decode()
-        name = "_".join(re.findall("[a-z0-9]+", plain.lower()))[:_NAME_LENGTH].rstrip("_")
-        name = unique(name if name not in ("x", "offset") else f"{name}_column", self._names)
-        self._names.add(name)
-        return name
+def _offset(name: str, scope: Scope) -> Step:
+    j = [column.name for column in scope.columns].index(name)
+    if scope.columns[j].kind != "number":
+        raise ValueError(f"offset must name a column of numbers, and {name!r} is not one.")
+    return scope.step("offset", Read(j, None), name)
 
 
 def _offset_names(model: Model, offset: Offset) -> tuple[str, ...]:
@@ -221,7 +132,7 @@ def _offset_names(model: Model, offset: Offset) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise TypeError("offset must be the name of the column that holds it, or a list of names.")
     n_outputs = len(model.output_names)
-    if len(names) != n_outputs and (len(names) != 1 or model.response.link == "softmax"):
+    if len(names) != n_outputs and (len(names) != 1 or model.response.link.couples_outputs):
         raise ValueError(
             f"offset must name {n_outputs} column(s), one for each response or, with three or more "
             f"classes, for each class; got {len(names)}."
@@ -234,11 +145,10 @@ def _outputs(
 ) -> tuple[dict[str, Expression], dict[str, Expression]]:
     """The predictions and the probabilities."""
     response = model.response
+    scores = response.link.expressions(scores)
     if not response.classes:
         names = [f"prediction_{name}" for name in response.names]
-        values = [Call("exp", (s,)) if response.link == "log" else s for s in scores]
-        return dict(zip(names if len(names) > 1 else ["prediction"], values, strict=True)), {}
-    scores = (ZERO, *scores) if response.link == "logit" else tuple(scores)
+        return dict(zip(names if len(names) > 1 else ["prediction"], scores, strict=True)), {}
     return {"prediction": Winner(scores, response.classes)}, {
         f"probability_{label}": _probability(own, scores)
         for label, own in zip(response.classes, scores, strict=True)

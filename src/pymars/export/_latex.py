@@ -4,8 +4,8 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 from pymars._core.levels import Level
-from pymars._model.naming import Names
-from pymars.export._expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
+from pymars._model.expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
+from pymars._model.terms import Names
 from pymars.export._formula import Formula, Offset, formula_of
 from pymars.export._printer import Printer
 
@@ -68,8 +68,7 @@ class _Latex(Printer):
             assert isinstance(score.value, Sum)
             first, *rest = self._signed(score.value)
             rows += [f"{self._left_side(name)} ={{}}& {first}", *(f"&{part}" for part in rest)]
-        if formula.model.response.link == "softmax":
-            rows.append(r"\Pr(k) ={}& e^{\eta_k} \big/ \textstyle\sum_j e^{\eta_j}")
+        rows += filter(None, [formula.model.response.link.latex_note])
         rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
         rows += [f"& {note}" for note in sorted(self._notes)]
         return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"
@@ -114,11 +113,7 @@ class _Latex(Printer):
 
     def _left_side(self, output: str) -> str:
         response = self.formula.model.response
-        if response.link == "softmax":
-            return rf"\eta_{{{_text(output)}}}"
-        if response.link == "logit":
-            return rf"\operatorname{{logit}} \Pr({_text(response.names[0])} = {_text(output)})"
-        return r"\log " * (response.link == "log") + _text(output)
+        return response.link.latex.format(response=_text(response.names[0]), output=_text(output))
 
 
 def _text(level: Level) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pymars._core.levels import Level
 from pymars._model.columns import Column
-from pymars.export._expressions import Member
+from pymars._model.expressions import Member
 
 DOUBLE_INTEGERS = 2**53
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymars._core.levels import MILLISECONDS_A_DAY
-from pymars.export._expressions import (
+from pymars._model.expressions import (
     Call,
     Expression,
     Gap,
@@ -19,7 +19,8 @@ from pymars.export._expressions import (
     Sum,
     Winner,
 )
-from pymars.export._formula import Formula, Offset, formula_of, holds_text, unique
+from pymars._model.scope import unique
+from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import DOUBLE_INTEGERS, blank_is_gap, require_exact
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from pymars.export._expressions import (
+from pymars._model.expressions import (
     Call,
     Expression,
     Gap,

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY
-from pymars.export._expressions import Expression, Gap, Member, Read, Winner
+from pymars._model.expressions import Expression, Gap, Member, Read, Winner
+from pymars._model.links import IDENTITY
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._printer import Printer, indented
 
@@ -112,7 +113,7 @@ class _Python(Printer):
         functions.append(self._scores())
         functions += [source for name, source in _HELPERS.items() if name in self._helpers]
         imports = [line for name in sorted(self._helpers) for line in _IMPORTS.get(name, ())]
-        imports += ["from math import exp"] * (formula.model.response.link != "identity")
+        imports += ["from math import exp"] * (formula.model.response.link != IDENTITY)
         top = "\n\n".join(
             "\n".join(block) for block in ([_HEADER], sorted(imports), constants) if block
         )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY, Level
-from pymars.export._expressions import Gap, Member, Number, Read, Step, Winner
-from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text, unique
+from pymars._model.expressions import Gap, Member, Number, Read, Step, Winner
+from pymars._model.scope import unique
+from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text
 from pymars.export._limits import require_no_nul
 from pymars.export._printer import Printer, indented
 
@@ -142,7 +143,7 @@ class _Sql(Printer):
             if not steps:
                 continue
             name = unique(title, [table[-1].lower()])
-            shared = title == "scores" and formula.model.response.link == "softmax"
+            shared = title == "scores" and formula.model.response.link.couples_outputs
             hint = self._dialect.once if shared else ""
             lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
             lines += indented(_select([*carried, *map(self._definition, steps)], source))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pymars.export._expressions import (
+from pymars._model.expressions import (
     Call,
     Expression,
     Gap,
@@ -37,8 +37,8 @@ class Symbolic:
         match expression:
             case Number(value):
                 return self._number(value)
-            case Read(j) if self._formula.columns[j].has_gaps:
-                return sympy.Function("NaNProtect")(self._symbols[j])
+            case Read(j, Number() as fill) if self._formula.columns[j].has_gaps:
+                return sympy.Function("NaNProtect")(self._symbols[j]) + self(fill) * self(Gap(j))
             case Read(j):
                 return self._symbols[j]
             case Gap(j, negated):

@@ -11,7 +11,8 @@ from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
 from pymars._core.arrays import Floats
-from pymars._model.model import Equation, Model
+from pymars._model.equation import Equation
+from pymars._model.model import Model
 from pymars._reading.parts import along, centred, main_effect, partners, table_with
 from pymars._reading.segments import knots_of
 from pymars._reading.summary import link_scale

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from pymars._core.arrays import Floats
-from pymars._model.model import Model, inverse_link
+from pymars._model.links import IDENTITY
+from pymars._model.model import Model
 from pymars._reading import parts, tables
 from pymars._reading.summary import link_scale
 from pymars.plots._common import BLUE, GREY, RED, literal, model_of, output_position, remark, styled
@@ -85,7 +86,7 @@ def reasons(
     )
     amounts = frame.to_numpy().reshape(-1, len(model.output_names))
     totals, k = amounts.sum(axis=0), output_position(model, output)
-    if output is None and model.response.link == "softmax":
+    if output is None and model.response.link.couples_outputs:
         k = int(totals.argmax())
 
     labels = [_describe(model, f.variables, table[row]) for f in model.effects.functions]
@@ -100,8 +101,8 @@ def reasons(
     _draw_waterfall(ax, amounts[0, k], steps)
     ax.set_xlabel(literal(link_scale(model, k)))
     noun = "probability" if model.response.classes else "prediction"
-    total = "" if model.response.link == "identity" else f", total {totals[k]:.4g}"
-    outcome = inverse_link(model.response.link, totals)[k]
+    total = "" if model.response.link == IDENTITY else f", total {totals[k]:.4g}"
+    outcome = model.response.link.inverse(totals)[k]
     ax.set_title(f"baseline {amounts[0, k]:.4g}{total}, {noun} {outcome:.4g}", fontsize="medium")
     return ax
 

@@ -8,7 +8,7 @@ from matplotlib.axis import Axis
 
 from pymars._core.arrays import Floats
 from pymars._model.columns import Column
-from pymars._model.naming import Names, as_datetime
+from pymars._model.notation import Notation, as_datetime
 from pymars._reading.segments import level_labels
 from pymars.plots._common import literal
 
@@ -24,7 +24,7 @@ def value_label(column: Column, encoded: float) -> str:
         return "<missing>"
     if column.kind == "boolean":
         return str(bool(encoded))
-    return Names([column], ()).value(0, float(encoded))
+    return Notation([column]).value(0, float(encoded))
 
 
 class Scale:

@@ -1,4 +1,4 @@
-"""The expressions that every format prints.
+"""The expressions in which factors and links describe themselves, and which every export prints.
 
 Only `Read`, `Gap` and `Member` look at a row, and each of them gives a number whatever the cell
 holds. The arithmetic above them never meets a gap, so it means the same in every language.

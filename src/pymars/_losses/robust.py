@@ -1,0 +1,129 @@
+"""Losses that grow only in proportion to a large error."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, field, replace
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._losses.base import Derivatives, Loss, Predictions
+
+_GAUSSIAN_MEDIAN = 0.6744897501960817  # of |z|
+_LEAST_SPREAD = 1e-7  # of the constant model's: any less is a perfect fit
+# A response this many spreads beyond the predictions counts as if it were no further. Its pull on
+# the fit is the same, and it no longer drowns the other rows' losses in rounding.
+_REACH = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledLoss(Loss):
+    """A loss with a width that follows the spread of the residuals."""
+
+    _: KW_ONLY
+    width: Floats = field(default_factory=lambda: np.ones((1, 1)))
+    spread: Floats | None = None  # the residuals' robust standard deviation, once it is known
+    least_spread: Floats | float = 0.0
+    is_bounded = False
+
+    @abstractmethod
+    def width_for(self, spread: Floats, n_samples: float) -> Floats: ...
+
+    def starts(self, offsets: Predictions) -> list[Floats]:
+        return [offsets.median(np.subtract)]
+
+    def calibrated(self, fit: Predictions) -> "ScaledLoss":
+        spread = fit.median(lambda y, eta: np.abs(y - eta))[:, None] / _GAUSSIAN_MEDIAN
+        if not (usable := spread > self.least_spread).all():
+            # Where over half the rows fit exactly, the median says nothing about the others.
+            spread = np.where(
+                usable, spread, _of_misfits(fit) if self.spread is None else self.spread
+            )
+        least = _LEAST_SPREAD * spread if self.spread is None else self.least_spread
+        width = self.width_for(spread, fit.n_samples)
+        return replace(self, width=width, spread=spread, least_spread=least)
+
+    def is_settled(self, before: Loss, tolerance: float) -> bool:
+        assert isinstance(before, ScaledLoss)
+        return bool(np.allclose(self.width, before.width, rtol=tolerance, atol=0))
+
+    def sharpened(self, factor: float) -> "ScaledLoss":
+        return replace(self, width=self.width / factor)
+
+
+def _of_misfits(fit: Predictions) -> Floats:
+    """The geometric mean of the residuals that are not 0."""
+    logs = fit.mean(lambda y, eta: np.log(np.abs(y - eta) + (y == eta)))
+    share = fit.mean(np.not_equal)
+    return np.where(share > 0, np.exp(logs / np.maximum(share, 1e-300)), 1e-30)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Robust(ScaledLoss):
+    _: KW_ONLY
+    centre: Floats | float = 0.0
+    reach: Floats | float = np.inf
+
+    def calibrated(self, fit: Predictions) -> "_Robust":
+        scaled = super().calibrated(fit)
+        assert isinstance(scaled, _Robust)
+        assert scaled.spread is not None
+        centre = fit.mean(lambda _, eta: eta)[:, None]
+        variation = fit.mean(lambda _, eta: np.abs(eta - centre))[:, None]
+        return replace(scaled, centre=centre, reach=_REACH * (variation + scaled.spread))
+
+    def is_settled(self, before: Loss, tolerance: float) -> bool:
+        assert isinstance(before, _Robust)
+        return super().is_settled(before, tolerance) and bool(np.all(self.reach < 2 * before.reach))
+
+    def _residuals(self, y: Floats, eta: Floats) -> Floats:
+        return np.minimum(np.maximum(y, self.centre - self.reach), self.centre + self.reach) - eta
+
+
+class Huber(_Robust):
+    name = "huber"
+    n_rescalings = 30
+
+    def width_for(self, spread: Floats, n_samples: float) -> Floats:
+        return 1.345 * spread  # 95% efficient on Gaussian noise
+
+    def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
+        residual = self._residuals(y, eta)
+        size = np.maximum(np.abs(residual), self.width)
+        gradient = np.minimum(np.maximum(residual, -self.width), self.width)
+        # Outliers have no curvature; a trace of it keeps Newton's steps finite.
+        curvature = np.where(size > self.width, 0.02 * self.width / size, 1.0)
+        return Derivatives(gradient * (2 * residual - gradient), gradient, curvature)
+
+    def sharpened(self, factor: float) -> "Huber":
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(_Robust):
+    """Twice the pinball loss, with its corner rounded over `width`."""
+
+    level: float = 0.5
+    name = "quantile"
+    option = "quantile"
+    n_sharpenings = 6
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.level:g}" if self.option else self.name
+
+    def effective_size(self, null: Predictions) -> float:
+        return 2 * min(self.level, 1 - self.level) * null.n_samples
+
+    def width_for(self, spread: Floats, n_samples: float) -> Floats:
+        return spread * min(0.25, 1.5 * n_samples ** (-1 / 3))
+
+    def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
+        residual, tilt = self._residuals(y, eta), 2 * self.level - 1
+        size = np.sqrt(residual * residual + self.width**2)
+        curvature = 0.5 * (self.width / size) ** 2 / size
+        return Derivatives(tilt * residual + size, 0.5 * (tilt + residual / size), curvature)
+
+
+class AbsoluteError(Quantile):
+    name = "absolute_error"
+    option = None  # type: ignore[assignment]

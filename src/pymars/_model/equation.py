@@ -1,0 +1,88 @@
+"""A weighted sum of terms, and how it is computed."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pymars._core.arrays import Flags, Floats
+from pymars._core.threads import Threads
+from pymars._model.columns import Column
+from pymars._model.program import Compiler, Program
+from pymars._model.terms import Terms
+
+_CHUNK_CELLS = 2**16  # a chunk of the table is transposed while it is in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """A weighted sum of terms over some columns. Its methods take an encoded table, (n, d)."""
+
+    columns: tuple[Column, ...]
+    terms: Terms  # the intercept first
+    coefficients: Floats  # (n_terms, n_outputs)
+
+    @cached_property
+    def program(self) -> Program:
+        return Compiler(self.columns)(self.terms)
+
+    @cached_property
+    def used(self) -> tuple[int, ...]:
+        """Positions of the columns that some term reads."""
+        return tuple(sorted({variable for term in self.terms for variable in term.variables}))
+
+    @cached_property
+    def _clipped(self) -> list[int]:
+        return [j for j in self.used if self.columns[j].clipped]
+
+    def prepare(self, table: Floats, warn: bool = True) -> Floats:
+        """What the terms see: inputs clipped, and a median for each gap that training never had."""
+        unexpected = []
+        if not np.isfinite(table).all():
+            gaps = np.asarray(np.isnan(table).any(axis=0))
+            unexpected = [j for j in self.used if gaps[j] and not self.columns[j].has_gaps]
+        if unexpected or self._clipped:
+            table = table.copy(order="K")
+        for j in unexpected:
+            table[np.isnan(table[:, j]), j] = self.columns[j].median
+        for j in self._clipped:
+            table[:, j] = np.clip(table[:, j], self.columns[j].low, self.columns[j].high)
+        if unexpected and warn:
+            names = ", ".join(repr(self.columns[j].name) for j in unexpected)
+            warnings.warn(
+                f"Missing values in {names}, which had none in training, were replaced by the "
+                "training median. Train on rows with gaps to learn what a gap means.",
+                stacklevel=2,
+            )
+        return table
+
+    def design(self, prepared: Floats) -> Floats:
+        """The terms' values, (n, n_terms)."""
+        return self.program.design(np.array(prepared.T, order="C")).T
+
+    def linear(self, prepared: Floats, n_threads: int = 1) -> Floats:
+        """The prediction on the link scale before any offset, (n, n_outputs)."""
+        step = max(1024, _CHUNK_CELLS // prepared.shape[1])
+        if len(prepared) <= step:
+            return self.program.predict(np.array(prepared.T, order="C"), self.coefficients).T
+        out = np.empty((len(prepared), self.coefficients.shape[1]))
+
+        def fill(start: int) -> None:
+            out[start : start + step] = self.linear(prepared[start : start + step])
+
+        with Threads(n_threads) as threads:
+            threads.map(fill, range(0, len(prepared), step))
+        return out
+
+    def outside(self, table: Floats) -> Flags:
+        """For each cell of a used column, whether training saw nothing like it, (n, d)."""
+        flags = np.zeros(table.shape, dtype=bool)
+        for j in self.used:
+            column, values = self.columns[j], table[:, j]
+            if column.is_categorical:
+                flags[:, j] = np.array([*column.shares, 0.0])[values.astype(int)] == 0
+            else:
+                flags[:, j] = (values < column.low) | (values > column.high)
+                flags[:, j] |= np.isnan(values) & (not column.has_gaps)
+        return flags

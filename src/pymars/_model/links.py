@@ -1,0 +1,111 @@
+"""The links, which turn a sum of terms into a prediction. Outputs lie along the last axis."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from pymars._core.arrays import Floats
+from pymars._model.expressions import ZERO, Call, Expression
+
+_LEAST_SHARE = 1e-9  # of a class that some rows lack altogether
+
+
+class Link:
+    """The identity, and the base of the others."""
+
+    name: ClassVar = "identity"
+    floor: ClassVar[float | None] = None  # the least prediction
+    couples_outputs: ClassVar = False  # whether only the differences between outputs matter
+    latex: ClassVar = "{output}"  # the left side of an equation
+    latex_note: ClassVar = ""
+
+    def __call__(self, mean: Floats) -> Floats:
+        return mean
+
+    def inverse(self, linear: Floats) -> Floats:
+        return linear
+
+    def slope(self, linear: Floats) -> Floats:
+        """The derivative of a regressor's prediction, or of a classifier's score."""
+        return np.ones_like(linear)
+
+    def probabilities(self, linear: Floats) -> Floats:
+        """A column for each class."""
+        return self.inverse(linear)
+
+    def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
+        """A regressor's predictions, or a score for each of a classifier's classes."""
+        return tuple(scores)
+
+    def label(self, output: str | None) -> str:
+        """What the terms add up to, for one output or for several."""
+        return "response" if output is None else output
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+class Log(Link):
+    name = "log"
+    floor = 0.0
+    latex = r"\log {output}"
+
+    def __call__(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def inverse(self, linear: Floats) -> Floats:
+        return np.exp(linear)
+
+    slope = inverse
+
+    def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
+        return tuple(Call("exp", (score,)) for score in scores)
+
+    def label(self, output: str | None) -> str:
+        return f"log({super().label(output)})"
+
+
+class Logit(Link):
+    name = "logit"
+    latex = r"\operatorname{{logit}} \Pr({response} = {output})"
+
+    def __call__(self, mean: Floats) -> Floats:
+        return np.asarray(special.logit(np.clip(mean, _LEAST_SHARE, 1 - _LEAST_SHARE)))
+
+    def inverse(self, linear: Floats) -> Floats:
+        return np.asarray(special.expit(linear))
+
+    def probabilities(self, linear: Floats) -> Floats:
+        return self.inverse(np.hstack([-linear, linear]))
+
+    def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
+        return (ZERO, *scores)
+
+    def label(self, output: str | None) -> str:
+        return f"log-odds of {output}"
+
+
+class Softmax(Link):
+    name = "softmax"
+    couples_outputs = True
+    latex = r"\eta_{{{output}}}"
+    latex_note = r"\Pr(k) ={}& e^{\eta_k} \big/ \textstyle\sum_j e^{\eta_j}"
+
+    def __call__(self, mean: Floats) -> Floats:
+        logs = np.log(np.maximum(mean, _LEAST_SHARE))
+        return np.asarray(logs - logs.mean())
+
+    def inverse(self, linear: Floats) -> Floats:
+        return np.asarray(special.softmax(linear, axis=-1))
+
+    def label(self, output: str | None) -> str:
+        return "class score" if output is None else f"score of {output}"
+
+
+IDENTITY, LOG, LOGIT, SOFTMAX = Link(), Log(), Logit(), Softmax()
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, SOFTMAX)}

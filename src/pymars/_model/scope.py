@@ -1,0 +1,59 @@
+"""Name the intermediate values of an exported formula, each once."""
+
+import re
+import unicodedata
+from collections.abc import Container, Sequence
+from typing import Literal, get_args
+
+from pymars._model.columns import Column
+from pymars._model.expressions import ZERO, Expression, Gap, Point, Read, Step, clip, difference
+
+# A step reads only those of earlier layers. "x" and "offset" read the row.
+Layer = Literal["x", "offset", "ramp", "bend", "score"]
+
+_NAME_LENGTH = 40  # well inside the 63 that PostgreSQL and C tell apart
+
+
+def unique(name: str, taken: Container[str]) -> str:
+    """The name, numbered if it is taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+class Scope:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self._layers: dict[Layer, dict[object, Step]] = {layer: {} for layer in get_args(Layer)}
+        self._names: set[str] = set()
+
+    def steps(self, layer: Layer) -> tuple[Step, ...]:
+        return tuple(self._layers[layer].values())
+
+    def step(self, layer: Layer, value: Expression, *words: str) -> Step:
+        """The value under a name that starts with its layer's, and so is no keyword."""
+        steps = self._layers[layer]
+        if (value, words) not in steps:
+            text = unicodedata.normalize("NFKD", " ".join([layer, *words]))
+            plain = re.findall("[a-z0-9]+", text.encode("ascii", "ignore").decode().lower())
+            name = "_".join(plain)[:_NAME_LENGTH].rstrip("_")
+            name = unique(f"{name}_column" if name in ("x", "offset") else name, self._names)
+            self._names.add(name)
+            steps[value, words] = Step(name, value)
+        return steps[value, words]
+
+    def gap(self, j: int, negated: bool = False) -> Step:
+        state = "present" if negated else "missing"
+        return self.step("x", Gap(j, negated), self.columns[j].name, state)
+
+    def beyond(self, j: int, knot: float, direction: int, fill: float | None) -> Expression:
+        """`direction * (x - knot)`, with x clipped, and `fill` or else the median for a gap."""
+        column = self.columns[j]
+        value: Expression = Read(j, Point(column.median if fill is None else fill, j))
+        if column.clipped:
+            value = clip(value, Point(column.low, j), Point(column.high, j))
+        x = self.step("x", value, column.name)
+        point = Point(knot, j) if knot or column.kind == "date" else ZERO
+        return difference(x, point) if direction > 0 else difference(point, x)

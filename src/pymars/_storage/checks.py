@@ -1,0 +1,177 @@
+"""Check that the parts of a model from a file agree with each other.
+
+Unpacking has checked each field's type. The compiled kernels also trust every index and shape.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pymars._core.arrays import Floats
+from pymars._losses import LOSSES
+from pymars._model import records
+from pymars._model.columns import Column
+from pymars._model.effects import group_by_inputs
+from pymars._model.equation import Equation
+from pymars._model.intervals import Intervals
+from pymars._model.links import LOGIT
+from pymars._model.model import Model
+from pymars._model.terms import INTERCEPT, Terms
+from pymars._storage import values
+
+_N_QUANTILES = 21
+
+
+def check(model: Model) -> None:
+    """Raise a ValueError that names the first part which does not fit the rest."""
+    _response(model.response)
+    n_terms, n_outputs = len(model.terms), len(model.output_names)
+    require(model.response.is_matrix or n_outputs == 1, "several outputs need is_matrix")
+    _equation(model, n_outputs)
+    require(_distinct([column.name for column in model.columns]), "two columns have the same name")
+    _training(model.training, model.columns)
+    require(model.quality.penalty >= 0, "the penalty is negative")
+    if model.moments is not None:
+        _moments(model.moments, n_terms, n_outputs)
+    else:
+        _effects(model.recorded_effects, model)
+    if model.path is not None:
+        _path(model.path, model.columns, n_outputs)
+    for stage in model.stages:
+        _positions(stage.members, n_terms, "a stage's members")
+        _shape(stage.coefficients, "a stage's coefficients", len(stage.members), n_outputs)
+    for table in (model.tuning.results, model.tuning.stability) if model.tuning else ():
+        require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
+    if model.intervals is not None:
+        _intervals(model.intervals, model)
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _distinct(items: Sequence[Any]) -> bool:
+    return len(set(items)) == len(items)
+
+
+def _shape(array: Floats, name: str, *shape: int) -> None:
+    require(array.shape == shape, f"{name} should have shape {shape}")
+
+
+def _positions(positions: Sequence[int], count: int, name: str) -> None:
+    fits = _distinct(positions) and all(0 <= position < count for position in positions)
+    require(fits, f"{name} should be distinct positions below {count}")
+
+
+def _equation(equation: Equation, n_outputs: int) -> None:
+    require(equation.columns, "there are no columns")
+    for column in equation.columns:
+        _column(column)
+    _basis(equation.terms, equation.columns, "terms")
+    _shape(equation.coefficients, "coefficients", len(equation.terms), n_outputs)
+
+
+def _column(column: Column) -> None:
+    levels, shares, quantiles = column.levels, column.shares, column.quantiles
+    if column.is_categorical:
+        fits = levels[-1:] == (None,) and _distinct(levels) and len(shares) == len(levels)
+        require(
+            fits and min(shares) >= 0 and not (quantiles or column.clipped),
+            f"column {column.name!r} should have distinct levels that end in null, a share for "
+            "each, and no range",
+        )
+    else:
+        fits = len(quantiles) == _N_QUANTILES and list(quantiles) == sorted(quantiles)
+        require(
+            fits and not (levels or shares),
+            f"column {column.name!r} should have {_N_QUANTILES} sorted quantiles, and no levels",
+        )
+
+
+def _basis(terms: Terms, columns: Sequence[Column], name: str) -> None:
+    _factors(terms, columns)
+    fits = terms[:1] == (INTERCEPT,) and _distinct(terms)
+    require(fits, f"{name} should be distinct, with the intercept first")
+
+
+def _factors(terms: Terms, columns: Sequence[Column]) -> None:
+    for factor in (factor for term in terms for factor in term.hinges):
+        j = factor.variable
+        require(0 <= j < len(columns), f"a factor reads column {j} of only {len(columns)}")
+        if problem := factor._problem_with(columns[j]):
+            raise ValueError(problem)
+
+
+def _response(response: records.Response) -> None:
+    loss, link, classes = response.loss, response.link, response.classes
+    require(response.names, "the response has no name")
+    if loss != "log_loss":
+        family = LOSSES.get(loss.partition(" ")[0])  # a level or a power may follow the name
+        fits = family is not None and family.link == link and not classes
+        require(fits, f"the loss {loss!r} does not go with the {link.name} link, or with classes")
+        return
+    values.require_array(list(classes), response.class_dtype)
+    is_text = all(isinstance(label, str) for label in classes)
+    require(response.class_dtype != "|O" or is_text, "a class is not text")
+    fits = len(classes) > 2 if link.couples_outputs else len(classes) == 2 and link == LOGIT
+    require(fits and _distinct(classes), f"the classes do not go with the {link.name} link")
+    require(len(response.names) == 1, "a classifier has only one response")
+    require(response.is_matrix == link.couples_outputs, "is_matrix does not go with the classes")
+
+
+def _training(training: records.Training, columns: Sequence[Column]) -> None:
+    criterion, (*listed, groups) = training.criterion, training.constraints
+    counts = training.n_rows, criterion.width, criterion.n_samples, criterion.n_effective
+    require(min(counts) > 0 and max(counts[:2]) <= 2**53, "the sample's size is out of range")
+    require(training.steps, "there are no steps")
+    for step in training.steps:
+        _factors(step.terms, columns)
+    for inputs in (*listed, *groups):
+        _positions(inputs, len(columns), "constrained inputs")
+
+
+def _moments(moments: records.Moments, n_terms: int, n_outputs: int) -> None:
+    _shape(moments.means, "means", n_terms)
+    _shape(moments.covariance, "covariance", n_terms, n_terms)
+    _shape(moments.information, "information", n_terms, n_terms)
+    _shape(moments.stiffness, "stiffness", n_outputs)
+    require((moments.stiffness >= 0).all(), "a stiffness is negative")
+
+
+def _effects(effects: records.Effects | None, equation: Equation) -> None:
+    if effects is None:
+        raise ValueError("there are neither moments nor recorded effects")
+    functions = [function.variables for function in effects.functions]
+    require(functions == list(group_by_inputs(equation.terms)), "the effects are of other terms")
+    _shape(effects.term_means, "term_means", len(equation.terms))
+    for array in (effects.rss_importance, effects.gcv_importance, effects.subset_counts):
+        _shape(array, "importances", len(equation.columns))
+
+
+def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) -> None:
+    _basis(path.pool, columns, "the pool's terms")
+    _moments(path.moments, len(path.pool), n_outputs)
+    require(path.subsets, "the pruning path is empty")
+    for size, subset in enumerate(path.subsets, 1):
+        for members in (subset.members, subset.selected):
+            _positions(members, len(path.pool), "a subset's members")
+            fits = len(members) == size and members[0] == 0
+            require(fits, f"subset {size} should have as many terms, the intercept first")
+        _shape(subset.coefficients, "a subset's coefficients", size, n_outputs)
+
+
+def _intervals(intervals: Intervals, equation: Equation) -> None:
+    n_outputs, errors = equation.coefficients.shape[1], intervals.errors
+    n_spreads = n_outputs if intervals.variances is None else 0
+    require(len(intervals.spreads) == n_spreads, "there should be a spread for each response")
+    # A spread is given the model's own encoded table, so it must read the codes in the same way.
+    levels = [*(column.levels for column in equation.columns), ()]
+    for spread in intervals.spreads:
+        _equation(spread, 1)
+        fits = [column.levels for column in spread.columns] == levels
+        require(fits, "a spread should read the model's columns, then its prediction")
+    _shape(errors, "errors", len(errors), n_outputs)
+    require((errors[1:] >= errors[:-1]).all() and intervals.n_errors > 0, "errors should be sorted")
+    for name, array in (("variances", intervals.variances), ("zeros", intervals.zeros)):
+        if array is not None:
+            _shape(array, name, 2, n_outputs)

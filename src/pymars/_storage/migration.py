@@ -1,0 +1,83 @@
+"""Bring the packed models of earlier releases, from files and pickles, up to this one's format."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from pymars._losses.custom import CustomLoss
+from pymars._storage.packing import pack
+from pymars._storage.values import decode, encode
+
+VERSION = 2
+
+Data = dict[str, Any]
+
+
+def migrated(model: Data, version: int) -> Data:
+    try:
+        for step in (_from_1,)[version - 1 :]:
+            model = step(model)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"it is not of format {version}: {error!r}") from None
+    return model
+
+
+def _from_1(model: Data) -> Data:
+    """Format 1 kept moments only on the pruning path, whose sizes were nested."""
+    intervals, training, path = model["intervals"], model["training"], model["path"]
+    equations = [model, *(intervals["spreads"] if intervals else ())]
+    for column in (column for equation in equations for column in equation["columns"]):
+        column.update(timed=None, zone=None, merged=[])
+    term_lists = [own["terms"] for own in (*equations, *training["steps"])]
+    for term in (term for terms in (*term_lists, path["pool"] if path else ()) for term in terms):
+        for factor in term:
+            if isinstance(factor, dict) and factor["kind"] in ("hinge", "cubic", "linear"):
+                factor["gap_fill"] = None
+    if "class_dtype" not in (response := model["response"]):  # a pickle has it apart already
+        labels = decode(response["classes"])
+        response["classes"] = [] if labels is None else encode(labels.tolist())
+        response["class_dtype"] = "" if labels is None else labels.dtype.str
+    if intervals:
+        intervals.update(variances=None, zeros=None)
+
+    n_samples = training.pop("n_samples")
+    training["constraints"] = {"increasing": [], "decreasing": [], "linear": [], "groups": []}
+    training["criterion"] = {
+        "n_samples": n_samples,
+        "n_effective": n_samples,
+        "rule": "gcv+bic" if training.pop("gcv_strict") else "gcv",
+        "width": training.pop("gcv_width"),
+    }
+    qualities = [model["quality"], training["null"]]
+    model.update(moments=None, recorded_effects=model.pop("effects"))
+    if path:
+        dropped, moments = path.pop("dropped"), path["moments"]
+        for subset in path["subsets"]:
+            gone = dropped[: len(dropped) + 1 - len(subset["members"])]
+            subset["selected"] = [m for m in range(len(dropped) + 1) if m not in gone]
+            qualities += [subset["quality"], subset["selection"]]
+        own = path["subsets"][len(model["terms"]) - 1]["members"]
+        model["recorded_effects"] = None
+        model["moments"] = moments | {
+            name: np.array(moments[name])[np.ix_(*[own] * rank)].tolist()
+            for name, rank in (("means", 1), ("covariance", 2), ("information", 2))
+        }
+    for quality in qualities:
+        quality["converged"] = True
+    return model
+
+
+# The first release pickled its model as objects, naming their classes and `CustomLoss` by private
+# paths. The classes still take those objects' fields, though not to work with them, and
+# `_model/model.py` must keep importing `Equation` and `Intervals`.
+
+
+def packed_first_pickle(model: Any) -> Data:
+    """The model in a pickle of the first release, as packed data of format 1."""
+    return dict(pack(model, vars))
+
+
+sys.modules["pymars._fitting.losses"] = ModuleType("pymars._fitting.losses")
+vars(sys.modules["pymars._fitting.losses"]).update(CustomLoss=CustomLoss)

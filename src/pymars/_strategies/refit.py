@@ -1,0 +1,35 @@
+"""New coefficients for a model's terms, with no search."""
+
+from dataclasses import replace
+
+from pymars._model.model import Model
+from pymars._model.program import Compiler
+from pymars._model.terms import Terms
+from pymars._optimisers.monotone import constraints_for
+from pymars._optimisers.objective import Fit
+from pymars._optimisers.polish import polish
+from pymars._passes.dataset import Dataset
+from pymars._passes.settings import Settings
+from pymars._strategies.assembly import Outcome, assemble
+
+
+def refit(model: Model, data: Dataset, settings: Settings) -> Model:
+    """Refit every size on the pruning path. `data` must be encoded as the model reads it."""
+    path, training = model.path, model.training
+    assert path is not None
+    data = replace(data, columns=model.columns, compile=Compiler(model.columns))
+    objective = data.objective(settings)
+    constraints = constraints_for(settings.monotone, path.pool, model.columns)
+
+    def fitted(members: tuple[int, ...]) -> Fit:
+        terms: Terms = tuple(path.pool[m] for m in members)
+        rough = objective.fit(terms, objective.null.start_for(terms), constraints(terms))
+        return polish(objective, rough, constraints(terms))
+
+    sizes = [fitted(subset.members) for subset in path.subsets]
+    selected = [
+        own if subset.selected == subset.members else fitted(subset.selected)
+        for own, subset in zip(sizes, path.subsets, strict=True)
+    ]
+    fit, history = sizes[len(model.terms) - 1], (training.steps, training.stop_reason)
+    return assemble(data, settings, Outcome(objective, fit, sizes[0], *history, sizes, selected))
