@@ -272,3 +272,18 @@ def test_sympy_export_with_gaps():
     helpers = {"Missing": np.isnan, "NaNProtect": np.nan_to_num}
     function = sympy.lambdify(sympy.symbols("x:4"), export.export_sympy(model), [helpers, "math"])
     assert_allclose([function(*row) for row in gappy[:20]], model.predict(gappy[:20]))
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_linear_fit_keeps_the_terms(smooth):
+    model = Earth(max_terms=9, smooth=smooth).fit(X, y)
+    terms, weights = [*map(str, model.basis_.piter())], X[:100, 0] + 0.5
+    design, new = model.transform(X[:100]) * np.sqrt(weights)[:, None], Y[:100, 1]
+    model.linear_fit(X[:100], new, weights)
+    assert [*map(str, model.basis_.piter())] == terms
+    assert_allclose(model.coef_[0], np.linalg.lstsq(design, new * np.sqrt(weights))[0])
+    assert model.rsq_ == pytest.approx(model.score(X[:100], new, weights))
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(X),
+        model.mars_.predict(pd.DataFrame(X, columns=model.xlabels_)),
+    )

@@ -10,7 +10,7 @@ from reading_cases import NAMES, NUMBERS, PRICE, case, table
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import d2_tweedie_score
 
-from pymars import MARS
+from pymars import MARS, MARSCV
 from pymars.gcv import compute_gcv
 from pymars.losses import CustomLoss
 
@@ -195,3 +195,39 @@ def test_constant_response_and_unfitted_estimator():
     assert "0 used of 1" in MARS().fit(np.arange(9.0)[:, None], np.full(9, 2.5)).summary()
     with pytest.raises(NotFittedError):
         MARS().summary()
+
+
+def test_the_summary_is_also_a_mapping():
+    X, y = table()
+    model = MARS(8, smooth=True).fit(X, y)
+    summary = model.summary()
+    assert summary["n_basis"] == len(summary["basis_functions"]) == len(model.coefficients_)
+    assert summary["gcv_score"] == model.gcv_score_
+    assert summary["train_mse"] == pytest.approx(np.mean((y - model.predict(X)) ** 2))
+    assert summary["train_r2"] == pytest.approx(model.score(X, y))
+    assert_allclose(dict(summary)["feature_importances"], model.feature_importances_)
+    assert "train_r2" in summary
+    assert model.cubic_basis_ == model.basis_functions_
+    assert MARS(3).fit(X, y).cubic_basis_ is None
+
+
+def test_the_summary_advises_more_terms_only_where_they_were_helping():
+    X, y = table()
+    assert "raise max_terms" in MARS(4).fit(X, y).summary()
+    noise = np.random.default_rng(5).normal(size=len(y))
+    assert "raise max_terms" not in MARS().fit(X, noise).summary()
+    tuned = MARSCV(40, 1, cv=2).fit(X, y).summary()
+    assert "raise max_terms" not in tuned
+    assert "GR2" not in tuned
+
+
+def test_the_summary_states_constraints_and_dispersion():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((800, 3)), columns=list("abc"))
+    y = rng.gamma(5, np.exp(X.a - X.b) / 5)
+    options = {"monotonic_cst": {"a": 1, "b": -1}, "linear_features": ["c"]}
+    model = MARS(6, 2, loss="gamma", interaction_cst=[["a", "b"]], **options).fit(X, y)
+    text, pearson = str(model.summary()), np.sum((y / model.predict(X) - 1) ** 2)
+    for fact in ("Increasing +a", "Decreasing +b", "Linear +c", "Interactions +only within a, b"):
+        assert re.search(fact, text)
+    assert re.search(f"Dispersion +{pearson / (800 - len(model.coefficients_)):.4g}", text)

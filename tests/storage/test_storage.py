@@ -8,6 +8,7 @@ import json
 import math
 import os
 import pickle
+import re
 import stat
 from functools import reduce
 from operator import getitem
@@ -15,7 +16,15 @@ from operator import getitem
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures.saved_models import FOLDER, PROBE, fit_all, readings, results, training_data
+from fixtures.saved_models import (
+    FOLDER,
+    PROBE,
+    fit_all,
+    fit_with_code,
+    readings,
+    results,
+    training_data,
+)
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, check_cv
@@ -457,3 +466,21 @@ def test_a_pipe_is_written_to_and_not_replaced(path):
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_atomically(path, b"through")
         assert reader.read() == b"through"
+
+
+def test_a_pickle_names_no_private_class(fitted, reload):
+    estimators = fitted | fit_with_code() | {"sparse": reload(fitted["sparse"])}
+    for name, estimator in estimators.items():
+        content = pickle.dumps(estimator)
+        assert not re.search(rb"pymars[\w.]*\._", content), name
+        assert results(pickle.loads(content)) == results(estimator)
+
+
+def test_an_equation_need_not_lie_on_its_pruning_path(fitted, reload):
+    estimator = reload(fitted["additive"])
+    model = estimator._model
+    moved = tuple(
+        pymars.BasisFunction([HingeFunction(0, k / 20, 1)]) for k in range(1, len(model.terms))
+    )
+    estimator._adopt(dataclasses.replace(model, terms=(model.terms[0], *moved)))
+    assert str(reload(estimator).summary()) == str(estimator.summary())

@@ -62,7 +62,10 @@ class Criterion:
         used = complexity(rank, size, penalty) / n
         if used >= 1:
             return math.inf
-        inflation = 1 / (1 - used) ** 2 if "gcv" in self.rule else math.exp(2 * used)
         # BIC charges a coefficient log N, where the others charge about 2.
-        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank if "bic" in self.rule else 0.0
-        return (loss + dispersion * (n * (inflation - 1) + surcharge)) / self.n_samples
+        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank / n if "bic" in self.rule else 0.0
+        if "gcv" in self.rule:
+            inflation = 1 / (1 - used) ** 2 + surcharge
+        else:
+            inflation = math.exp(2 * used + surcharge)
+        return (loss + dispersion * n * (inflation - 1)) / self.n_samples

@@ -42,7 +42,7 @@ def stack_values(
     while at < len(code):
         out, n_factors = values[n_terms], int(code[at])
         n_terms, at = n_terms + 1, at + 1
-        starts_with_ramp = n_factors > 0 and code[at] == RAMP
+        starts_with_ramp = n_factors > 0 and code[at] == RAMP and code[at + 6] == 0.0
         for i in range(0 if starts_with_ramp else n):
             out[i] = 1.0
         for factor in range(n_factors):
@@ -52,7 +52,11 @@ def stack_values(
             if starts_with_ramp and factor == 0:
                 for i in range(n):
                     ramp = direction * (column[i] - knot)
-                    out[i] = ramp if ramp > floor else (0.0 if ramp == ramp else in_gap)
+                    out[i] = ramp if ramp > floor else 0.0
+            elif operation == RAMP and in_gap == 0.0:
+                for i in range(n):
+                    ramp = direction * (column[i] - knot)
+                    out[i] *= ramp if ramp > floor else 0.0
             elif operation == RAMP:
                 for i in range(n):
                     ramp = direction * (column[i] - knot)
@@ -88,3 +92,15 @@ def stack_values(
                 a, b, c, d = values[m], values[mb], values[mc], values[md]
                 for i in range(n):
                     out[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
+
+
+@kernel()
+def combine(x: Floats, code: Floats, combinations: Floats, values: Floats, out: Floats) -> None:
+    """Overwrite `out` with the combinations of the terms on every row. `values` is scratch."""
+    for low in range(0, x.shape[1], BLOCK):
+        high = min(low + BLOCK, x.shape[1])
+        stack_values(x, out[:0], low, high, code, combinations, values)
+        for k in range(len(out)):
+            own, result = values[combinations.shape[1] + k], out[k, low:high]
+            for i in range(high - low):
+                result[i] = own[i]

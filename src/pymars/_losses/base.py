@@ -19,6 +19,8 @@ RowFunction = Callable[[Floats, Floats], Any]  # of y and eta
 
 
 class Derivatives(NamedTuple):
+    """Three new arrays, which the caller may overwrite."""
+
     deviance: Floats
     gradient: Floats
     curvature: Floats
@@ -48,7 +50,6 @@ class Loss(ABC):
     rule: ClassVar[Rule] = "gcv"  # what criterion="auto" means
     is_quadratic: ClassVar = False  # so that the search's own gains are exact
     is_bounded: ClassVar = True  # by 0, which a perfect fit reaches and outliers cannot swamp
-    fixed_dispersion: ClassVar[float | None] = None
     has_flat_weights = True  # the search weighs rows alike, and needs no `search_weights`
     n_rescalings: ClassVar = 0  # the most times that final coefficients and scale are alternated
     n_sharpenings: ClassVar = 0  # the times that a rounded corner is then narrowed
@@ -73,6 +74,12 @@ class Loss(ABC):
     def effective_size(self, null: Predictions) -> float:
         """The rows that the fit rests on. Where some kind is rare, that is twice their number."""
         return null.n_samples
+
+    def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
+        """The fall in loss that a useless coefficient brings, from the means over the rows of the
+        squared gradient and of the curvature.
+        """
+        return squares / curvatures
 
     def prior_scale(self, null: Predictions, dispersions: Floats) -> Floats | None:
         """The loss that one row's evidence is worth, if coefficients can run off to infinity."""

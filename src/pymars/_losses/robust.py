@@ -4,11 +4,11 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
+from scipy import special
 
 from pymars._core.arrays import Floats
 from pymars._losses.base import Derivatives, Loss, Predictions
 
-_GAUSSIAN_MEDIAN = 0.6744897501960817  # of |z|
 _LEAST_SPREAD = 1e-7  # of the constant model's: any less is a perfect fit
 # A response this many spreads beyond the predictions counts as if it were no further. Its pull on
 # the fit is the same, and it no longer drowns the other rows' losses in rounding.
@@ -25,6 +25,11 @@ class ScaledLoss(Loss):
     least_spread: Floats | float = 0.0
     is_bounded = False
 
+    @property
+    def gaussian_median(self) -> float:
+        """The median size of the residuals on standard normal noise."""
+        return float(special.ndtri(0.75))
+
     @abstractmethod
     def width_for(self, spread: Floats, n_samples: float) -> Floats: ...
 
@@ -32,7 +37,7 @@ class ScaledLoss(Loss):
         return [offsets.median(np.subtract)]
 
     def calibrated(self, fit: Predictions) -> "ScaledLoss":
-        spread = fit.median(lambda y, eta: np.abs(y - eta))[:, None] / _GAUSSIAN_MEDIAN
+        spread = fit.median(lambda y, eta: np.abs(y - eta))[:, None] / self.gaussian_median
         if not (usable := spread > self.least_spread).all():
             # Where over half the rows fit exactly, the median says nothing about the others.
             spread = np.where(
@@ -110,6 +115,14 @@ class Quantile(_Robust):
     @property
     def label(self) -> str:
         return f"{self.name} {self.level:g}" if self.option else self.name
+
+    @property
+    def gaussian_median(self) -> float:
+        return float(np.sqrt(special.chndtrix(0.5, 1, special.ndtri(self.level) ** 2)))
+
+    def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
+        # The final fit has its corner back, and with it a gradient of known variance.
+        return np.minimum(self.level * (1 - self.level), 3 * squares) / curvatures
 
     def effective_size(self, null: Predictions) -> float:
         return 2 * min(self.level, 1 - self.level) * null.n_samples

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymars._core.arrays import Flags, Floats
+from pymars._kernels.derivatives import poisson
 from pymars._losses.base import Derivatives, Likelihood, Predictions
 from pymars._model.links import LOG
 
@@ -48,11 +49,11 @@ class Tweedie(Likelihood):
         return np.asarray(np.minimum(dispersions, harmonic_mean ** (2 - self.power)))
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
-        p, log_y = self.power, np.log(np.maximum(y, 1e-300))
+        p, log_y = self.power, np.log(np.maximum(y, 1e-300), order="C")
         if p == 1:
-            mean = np.exp(eta)
-            gradient = y - mean
-            return Derivatives(2 * (y * (log_y - eta) - gradient), gradient, mean)
+            mean, gradient = np.exp(eta, order="C"), np.empty(y.shape)
+            poisson(*map(np.ravel, (y, eta, mean, log_y, gradient)))
+            return Derivatives(log_y, gradient, mean)
         pull = y * np.exp((1 - p) * eta)
         if p == 2:
             return Derivatives(2 * (pull - 1 + eta - log_y), pull - 1, pull)

@@ -42,10 +42,7 @@ class Program(NamedTuple):
         x, n_rows, combinations = self.inputs(x), x.shape[1], np.array(coefficients.T, order="C")
         values = stack_scratch(self.n_terms + len(combinations), min(n_rows, kernels.BLOCK))
         out = np.empty((len(combinations), n_rows))
-        for low in range(0, n_rows, kernels.BLOCK):
-            high = min(low + kernels.BLOCK, n_rows)
-            kernels.stack_values(x, _NOTHING, low, high, self.code, combinations, values)
-            out[:, low:high] = values[-len(combinations) :, : high - low]
+        kernels.combine(x, self.code, combinations, values, out)
         return out
 
 

@@ -48,11 +48,11 @@ def set_up(
     null, predictions = objective.null, objective.predictions(objective.null)
     assert null.expansion is not None
     scale = loss.prior_scale(predictions, null.expansion.dispersions)
-    strength = None if scale is None else _PRIOR / rows.n_samples * scale[:, None]
+    strength = None if scale is None else _PRIOR / rows.n_samples * scale
     objective = replace(
         objective,
         criterion=replace(criterion, n_effective=loss.effective_size(predictions)),
-        prior=None if strength is None else Prior(null.coefficients.T, strength),
+        prior=None if strength is None else Prior(null.coefficients[0], strength),
     )
     if n_outputs == 1 or couples:
         return objective

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._core.arrays import Floats
+from pymars._kernels.derivatives import add_prior_and_total
 from pymars._losses.base import Derivatives, Loss, RowFunction
 from pymars._model.program import Program
 from pymars._rows import sums
@@ -20,7 +21,7 @@ _GAUGE = 0.01
 class Prior(NamedTuple):
     """Adds `strength * (eta - centre)^2` to each row's deviance, whatever the terms."""
 
-    centre: Floats  # (n_outputs, 1)
+    centre: Floats  # (n_outputs,)
     strength: Floats
 
 
@@ -32,17 +33,15 @@ class Point(NamedTuple):
     program: Program
     coefficients: Floats
 
-    def at(self, shard: Shard) -> tuple[Floats, Derivatives]:
-        """The prediction without the offset, and the loss's derivatives there."""
+    def at(self, shard: Shard) -> tuple[Floats, Derivatives, Floats]:
+        """The prediction without the offset, the loss's derivatives there, and their `totals`."""
         linear = self.program.predict(shard.x, self.coefficients)
         with np.errstate(all="ignore"):  # a wild trial step is judged by its infinite loss
-            deviance, gradient, curvature = self.loss.derivatives(shard.y, shard.shifted(linear))
-            if self.prior is not None:
-                distance = linear - self.prior.centre
-                pull = self.prior.strength * distance
-                deviance = deviance + pull * distance
-                gradient, curvature = gradient - pull, curvature + self.prior.strength
-        return linear, Derivatives(deviance, gradient, curvature)
+            at = self.loss.derivatives(shard.y, shard.shifted(linear))
+        prior = np.zeros((len(linear), 2)) if self.prior is None else np.column_stack(self.prior)
+        totals = np.empty((3, len(linear)))
+        add_prior_and_total(linear, prior, shard.weights, at[:], totals)
+        return linear, at, totals
 
 
 class RowPredictions(NamedTuple):
@@ -78,20 +77,19 @@ def _sum(shard: Shard, function: RowFunction, program: Program, own: Floats, by:
 
 def totals(shard: Shard, point: Point) -> Sums:
     """For each output, the weighted sums of deviance, squared gradient and curvature."""
-    return (_totals(shard, point.at(shard)[1]),)
+    return (point.at(shard)[2],)
 
 
 def gradients(shard: Shard, point: Point) -> Sums:
     """The totals, and the gradient, (n_outputs, n_terms)."""
-    at = point.at(shard)[1]
-    own, gradient = _totals(shard, at), np.ascontiguousarray(at.gradient)
-    return own, sums.with_terms(shard, point.program, gradient, shard.weights)
+    _, at, own = point.at(shard)
+    return own, sums.with_terms(shard, point.program, at.gradient, shard.weights)
 
 
 def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
     """The totals, the gradient and the Hessian: a block an output or, if `coupled`, one in all."""
-    linear, at = point.at(shard)
-    own, (n_outputs, _), n_terms = _totals(shard, at), linear.shape, point.program.n_terms
+    linear, at, own = point.at(shard)
+    n_outputs, n_terms = len(linear), point.program.n_terms
     with np.errstate(all="ignore"):
         # Rows with no curvature must still pass their gradient on.
         least = _GAUGE if coupled else 1e-12 * own[2][:, None] / shard.weights.sum() + 1e-300
@@ -111,9 +109,3 @@ def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
         metric = shard.weights * (_GAUGE - p[:, j] * p[:, k])
         hessian[j, :, k] = hessian[k, :, j] = sums.gram(shard, point.program, steps[:0], metric)
     return own, gradient, hessian.reshape(1, n_outputs * n_terms, -1)
-
-
-def _totals(shard: Shard, at: Derivatives) -> Floats:
-    with np.errstate(all="ignore"):
-        parts = (at.deviance, at.gradient * at.gradient, at.curvature)
-        return np.array([part @ shard.weights for part in parts])

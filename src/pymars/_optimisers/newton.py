@@ -80,7 +80,9 @@ def newton(
         blocks = step.reshape(len(here.hessian), -1, 1)
         fall = float(2 * np.vdot(here.gradient, step) - np.vdot(blocks, here.hessian @ blocks))
         promised = fall + cost - regulariser.cost(target)
-        if promised <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
+        # A step is expected to leave at most the share of its promise that the last one left.
+        left = promised * min(1.0, max(_FAST, promised / last)) if last < math.inf else promised
+        if left <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
             return Minimum(target, here._replace(loss=here.loss - fall), True)
         patience -= promised > _SLOW * last
         if patience < 0:

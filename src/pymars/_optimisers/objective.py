@@ -35,7 +35,7 @@ ROUGH, EXACT = 1e-2, 1e-7
 _MANY_CLASSES_EXACT = 1e-5  # its steps converge only linearly, and stop within 0.01 standard errors
 
 _MAX_COUPLED = 5  # classes whose whole Hessian is cheaper than the steps that it saves
-_COSTLY_HESSIAN = 100_000  # rows x coefficients, below which the Python around a pass costs more
+_COSTLY = 200_000  # rows x coefficients
 _SMALL_STEP = 0.01  # of the dispersion, for each row: the curvature is then much as it was
 _DEVIANCE_ROUNDING = 1e-12  # of the constant's loss
 
@@ -89,6 +89,10 @@ class Objective:
     def has_exact_hessian(self) -> bool:
         return not self.loss.link.couples_outputs or len(self.output_weights) <= _MAX_COUPLED
 
+    def is_costly(self, n_terms: int, times: float = 1) -> bool:
+        """Whether a pass over the rows takes longer than the Python around it."""
+        return self.rows.n_samples * n_terms * len(self.output_weights) > times * _COSTLY
+
     def quality(self, fit: Fit, penalty: Penalty) -> Quality:
         unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged)
         return priced(unpriced, self.criterion, size_of(fit.terms), penalty)
@@ -110,7 +114,7 @@ class Objective:
         With `patience`, the fit gives up after so many slow steps.
         """
         n_samples, expand, start = self.rows.n_samples, self._expander(terms), start.T
-        is_costly = n_samples * start.size > _COSTLY_HESSIAN
+        is_costly = self.is_costly(len(terms))
         here = expand(start, hessian if is_costly else None)
         if self.quadratic is not None and regulariser.solves_exactly:
             solution = regulariser.solve(here, start)
@@ -185,15 +189,15 @@ class Objective:
         (deviance, squares, curvature), weights = totals, self.output_weights
         if not np.isfinite(totals).all():
             return Expansion(math.inf, gradient, hessian, np.ones_like(weights), weights)
-        curvature = np.maximum(curvature, 1e-300)
-        dispersions, means = weights * squares / curvature, curvature / self.rows.n_samples
-        if self.loss.fixed_dispersion:
-            dispersions = weights * self.loss.fixed_dispersion
+        means = np.maximum(curvature / self.rows.n_samples, 1e-300)
+        dispersions = weights * self.loss.dispersions(squares / self.rows.n_samples, means)
         return Expansion(float(weights @ deviance), gradient, hessian, dispersions, means)
 
     def _as_fit(self, terms: Terms, found: Minimum) -> Fit:
         there = found.expansion
-        dispersion = self.loss.fixed_dispersion or float(there.dispersions.sum())
+        dispersion = float(there.dispersions.sum())
+        if self.loss.link.couples_outputs:  # the criterion counts each class's coefficient itself
+            dispersion /= len(there.dispersions)
         if self.loss.is_quadratic:
             dispersion = there.loss / self.rows.n_samples
         return Fit(terms, found.coefficients.T, there.loss, dispersion, there, found.converged)

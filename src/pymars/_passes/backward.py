@@ -6,7 +6,7 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._kernels.scores import TIE
-from pymars._model.terms import Terms
+from pymars._model.terms import BasisFunction, Terms
 from pymars._optimisers.monotone import Constraints, constraints_for
 from pymars._optimisers.newton import FREE, inverses
 from pymars._optimisers.objective import EXACT, ROUGH, Fit, Objective
@@ -15,9 +15,12 @@ from pymars._passes.dataset import Dataset
 from pymars._passes.forward import Grown
 from pymars._passes.settings import Settings
 
+_VERY = 5  # times as costly as a pass must be for the forward pass to save any
+_LEAST_USUAL_PENALTY = 1.0
 _MAX_GUESSES = 5  # subsets of one size that are fitted on the quadratic expansion
 _MAX_FITS = 3  # and then on the rows
-_STALE = 0.1, 0.02  # dispersions, and share of a rise, by which an expansion may miss a loss
+_NEGLIGIBLE = 0.1  # dispersions
+_STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 
 
 def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -> list[Fit]:
@@ -38,13 +41,49 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
         full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
     sizes = accumulate(len(step.terms) for step in grown.steps)
     forward = {size: step.loss for size, step in zip(sizes, grown.steps, strict=True)}
-    pruner = _Pruner(objective, full, constraints, EXACT if is_smooth else ROUGH)
-    fits = pruner.fits({} if settings.monotone else forward)
-    if not exact:
-        return fits
-    if is_smooth and objective.prior is None:
-        return [rounded_off(objective, fit) for fit in fits]
-    return [polish(objective, fit, constraints(fit.terms)) for fit in fits]
+    is_costly = objective.quadratic is None and objective.is_costly(len(full.terms), _VERY)
+    tolerance = EXACT if is_smooth and not is_costly else ROUGH
+    fits = _Pruner(objective, full, constraints, tolerance).fits(
+        {} if settings.monotone else forward
+    )
+    if not is_smooth:
+        return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
+    if is_costly:
+        fits = _refitted_where_it_matters(objective, fits, constraints)
+    if objective.prior is not None:
+        fits = _freed_of_prior(objective, fits, constraints)
+    return [rounded_off(objective, fit) for fit in fits]
+
+
+def _refitted_where_it_matters(
+    objective: Objective, fits: list[Fit], constraints: Constraints
+) -> list[Fit]:
+    """Make exact each size that a usual penalty could choose.
+
+    The rest are within about a hundredth of a standard error already.
+    """
+    scores = [objective.quality(fit, _LEAST_USUAL_PENALTY).gcv for fit in fits]
+    refitted = list(fits)
+    for k, fit in enumerate(fits):
+        if scores[k] <= min(scores[: k + 1]) and fit.expansion is not None:
+            hessian, constraint = fit.expansion.hessian, constraints(fit.terms)
+            refitted[k] = objective.fit(
+                fit.terms, fit.coefficients, constraint, EXACT, hessian=hessian
+            )
+    return refitted
+
+
+def _freed_of_prior(objective: Objective, fits: list[Fit], constraints: Constraints) -> list[Fit]:
+    """Let go of the prior at each size that has a maximum without it."""
+    freed: list[Fit] = []
+    unbounded: set[BasisFunction] | None = None  # no more terms can give these a maximum
+    for fit in fits:
+        own = objective
+        if objective.has_exact_hessian and not (unbounded and unbounded <= set(fit.terms)):
+            own, fit = without_prior(objective, fit, constraints(fit.terms))
+            unbounded = set(fit.terms) if own is objective else unbounded
+        freed.append(fit if own.prior is None else objective.evaluated(fit))
+    return freed
 
 
 class _Pruner:
@@ -61,13 +100,17 @@ class _Pruner:
         """`forward` has the loss that the forward pass had at some sizes."""
         fits, objective = [self._full], self._objective
         for size in range(len(self._full.terms) - 1, 0, -1):
-            guess, fit = self._best_of(self._guesses(fits[-1]), fits[-1])
+            centre = self._fit_nearby(fits[-1].terms, fits[-1])
+            guess, fit = self._best_of(self._guesses(centre), centre, fits[-1])
             if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
                 terms = self._full.terms[:size]
                 first = objective.fit(terms, fit.start_for(terms), FREE, self._tolerance)
                 fit = min(fit, first, key=lambda own: own.loss)
-            allowed = _STALE[0] * fit.dispersion + _STALE[1] * (fit.loss - fits[-1].loss)
-            if size > 1 and objective.quadratic is None and abs(fit.loss - guess.loss) > allowed:
+            rise = fit.loss - fits[-1].loss
+            is_stale = (
+                abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
+            )
+            if is_stale and size > 1 and objective.quadratic is None:
                 self._expand_at(fit)
             fits.append(fit)
         return fits[::-1]
@@ -79,13 +122,12 @@ class _Pruner:
         assert quadratic is not None
         self._exchanged = quadratic.best_subsets() if quadratic.is_shared else None
 
-    def _guesses(self, larger: Fit) -> list[Fit]:
+    def _guesses(self, centre: Fit) -> list[Fit]:
         """The likeliest subsets of one term fewer, fitted on the expansion, the best first.
 
         A constraint can only raise a free fit's loss, so few need trying.
         """
-        pool, terms = self._full.terms, larger.terms
-        centre = self._fit_nearby(terms, larger)
+        pool, terms = self._full.terms, centre.terms
         costs = _drop_costs(centre) + centre.loss
         bounds = {
             terms[:m] + terms[m + 1 :]: float(costs[m])
@@ -104,22 +146,29 @@ class _Pruner:
         for subset in sorted(bounds, key=bounds.__getitem__):
             if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
                 break
-            guesses = sorted([*guesses, self._fit_nearby(subset, larger)], key=lambda own: own.loss)
+            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=lambda own: own.loss)
         return guesses[:n_wanted]
 
     def _fit_nearby(self, terms: Terms, known: Fit) -> Fit:
         return self._nearby.fit(terms, known.start_for(terms), self._constraints(terms))
 
-    def _best_of(self, guesses: list[Fit], larger: Fit) -> tuple[Fit, Fit]:
-        """Fit the guesses on the rows until none of the rest promises to do better."""
+    def _best_of(self, guesses: list[Fit], centre: Fit, larger: Fit) -> tuple[Fit, Fit]:
+        """Fit the guesses on the rows until none of the rest promises to do better.
+
+        They are taken to be off by as much as `centre`, the expansion's version of `larger`, is.
+        """
         if self._objective.quadratic is not None:
             return guesses[0], guesses[0]
         tried: list[tuple[Fit, Fit]] = []
+        bias = larger.loss - centre.loss
+        shift = larger._replace(coefficients=larger.coefficients - centre.coefficients)
         for guess in guesses:
-            if tried and guess.loss >= tried[0][1].loss - ROUGH * larger.dispersion:
+            if tried and guess.loss + bias >= tried[0][1].loss - _NEGLIGIBLE * larger.dispersion:
                 break
             assert guess.expansion is not None
             start, hessian = guess.coefficients, guess.expansion.hessian
+            if set(guess.terms) < set(larger.terms):
+                start = start + shift.start_for(guess.terms)
             if self._objective.loss.link.couples_outputs:
                 start = start - start.mean(axis=1, keepdims=True)
             constraint = self._constraints(guess.terms)

@@ -25,7 +25,10 @@ from pymars._search.split import Split, has_movable_knot
 # so that pruning again at another one gives exactly what a new fit would.
 _KNOT_PENALTY = 3.0
 _MAX_DRIFT = 0.15  # share by which the row weights may be off before the search starts afresh
-_MAX_STALENESS = 0.25  # of a step's gain, that the error in the working residuals may be worth
+# Where passes over the rows take most of the time, these save some. They are shares of a gain.
+_MAX_STALENESS = 1.0  # for the error in the working residuals, little of which lies along any term
+_CHECK_EVERY = 3.0  # for the gains since that error was measured
+_STEP_TOLERANCE = 0.02  # for what Newton's last step promises
 _MAX_MOVES = 3
 _MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are very far off
 
@@ -100,7 +103,10 @@ class LossStepper(Stepper):
     """
 
     _tried: tuple[Split, Fit] | None = None  # the split last proposed, and the fit that it gives
-    _error = _drift = _last_gain = 0.0  # see `Working.staleness`
+    _error = _drift = 0.0  # see `Working.staleness`
+    _last_gain = _unchecked_gain = (
+        0.0  # that of the last step, and of all since those were measured
+    )
 
     def best_split(self) -> Split | None:
         self._renew(self._last_gain)
@@ -123,16 +129,24 @@ class LossStepper(Stepper):
         self.search.add(fit.terms[len(self.fit.terms) :])
         before, self._last_gain = self.objective, split.gain
         self.objective, self.fit = settled(before, fit, FREE, ROUGH, 1.0, _MAX_RESCALINGS)
-        self._error, self._drift = self._working.staleness(self.objective, self.fit)
+        self._unchecked_gain += split.gain
         if self.objective is not before:
             self._error = math.inf
 
     def finish(self) -> Objective:
         return self.objective
 
+    @property
+    def _is_costly(self) -> bool:
+        return self.objective.is_costly(self.max_terms)
+
     def _renew(self, gain: float) -> bool:
         """Match the loss again at the current fit, if the error could hide a gain of this size."""
-        if self._error <= _MAX_STALENESS * gain:
+        is_due = self._unchecked_gain > _CHECK_EVERY * gain or not self._is_costly
+        if self._unchecked_gain and (is_due or self._error > _MAX_STALENESS * gain):
+            error, self._drift = self._working.staleness(self.objective, self.fit)
+            self._error, self._unchecked_gain = max(error, self._error), 0.0
+        if self._error <= (_MAX_STALENESS if self._is_costly else 0.0) * gain:
             return False
         if self._drift > _MAX_DRIFT:
             self._working = Working.at(self.objective, self.fit)
@@ -174,7 +188,19 @@ class LossStepper(Stepper):
     def _refit(self, forms: Forms, added: Terms, working: Working) -> Fit:
         """Fit with some new terms, starting from the search's own coefficients."""
         terms, extension = self.fit.terms + added, forms.extension(added)
-        start = self.fit.start_for(terms)
-        if extension is not None and (basis := extension.accepted()).terms == terms:
-            start = basis.coefficients / working.scales.T
-        return self.objective.fit(terms, start, fallback=self.fit)
+        if extension is None or (basis := extension.accepted()).terms != terms:
+            return self.objective.fit(terms, self.fit.start_for(terms))
+        start = basis.coefficients / working.scales.T
+        if working is self._working:  # it is as far from the loss's minimum as it was before
+            before = extension.projection.basis.coefficients / working.scales.T
+            start[: len(before)] += self.fit.coefficients - before
+        tolerance, hessian = ROUGH, None
+        if (
+            self._is_costly
+            and len(working.scales) == 1
+            and not self.objective.loss.has_flat_weights
+        ):
+            factor = invert_triangle(basis.directions.T) * working.scales
+            tolerance = max(ROUGH, min(1.0, _STEP_TOLERANCE * extension.gain / self.fit.dispersion))
+            hessian = (factor.T @ factor)[None]
+        return self.objective.fit(terms, start, FREE, tolerance, fallback=self.fit, hessian=hessian)

@@ -53,7 +53,7 @@ def _linearised(
     shard: Shard, point: Point, curvatures: Floats, scales: Floats, reweigh: bool
 ) -> Shard:
     """With responses whose weighted residuals are the loss's gradient."""
-    linear, at = point.at(shard)
+    linear, at, _ = point.at(shard)
     metric = _metric(shard, point, at, curvatures) if reweigh else shard.metric
     steps = at.gradient * (shard.weights / metric) / curvatures
     return shard.with_problem(scales * (linear + steps), metric)
@@ -62,7 +62,7 @@ def _linearised(
 def _staleness(
     shard: Shard, point: Point, curvatures: Floats, output_weights: Floats, scales: Floats
 ) -> Sums:
-    linear, at = point.at(shard)
+    linear, at, _ = point.at(shard)
     residuals = at.gradient * (shard.weights / shard.metric) * (output_weights / scales)
     errors = shard.targets - scales * linear - residuals
     error = np.sum((errors * errors) @ shard.metric)

@@ -107,7 +107,7 @@ def _describe(rounds: list[_Round]) -> str:
 def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | None:
     """A pruned model of at least one term for rows whose offset holds the prediction so far."""
     origin = whole.null._replace(coefficients=np.zeros_like(whole.null.coefficients))
-    prior = whole.prior and whole.prior._replace(centre=origin.coefficients.T)
+    prior = whole.prior and whole.prior._replace(centre=origin.coefficients[0])
     objective = replace(whole, rows=data.rows, prior=prior, null=origin).calibrated(origin)
     objective = replace(objective, null=objective.fit(origin.terms, origin.coefficients))
     if objective.total <= whole.negligible:
