@@ -81,18 +81,26 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="fit a folder on this Dask cluster")
 
     add = parser.add_argument_group("the model").add_argument
-    add("--auto", action="store_true", help="choose degree, size and shrinkage by cross-validation")
+    add("--auto", action="store_true", help="tune by cross-validation, for the best equation")
     add("--max-degree", metavar="N", type=int, help="most inputs in a term (1; a limit for --auto)")
     add("--max-terms", metavar="N", type=int, help="most terms to try (30; a limit for --auto)")
     add("--penalty", metavar="D", type=float, help="larger gives fewer terms (3)")
+    add("--criterion", choices=("auto", "gcv", "aic", "bic"), help="what chooses the size (auto)")
+    add("--refine", action="store_const", const=True, help="move knots and terms while it helps")
+    add(
+        "--selection",
+        choices=("best", "one_se"),
+        help="for --auto: the best size, or the least within a standard error of it (best)",
+    )
     add("--task", metavar="TASK", choices=fit.TASKS, help="regression or classification (inferred)")
     add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
     add("--quantile", metavar="Q", type=float, help=f"for --loss quantile ({DEFAULT_QUANTILE})")
     add("--power", metavar="P", type=float, help=f"for --loss tweedie ({DEFAULT_POWER})")
     add(
         "--extrapolation",
-        choices=("linear", "clip"),
-        help="beyond the training range, follow the lines or stay level (linear; clip for --auto)",
+        choices=("linear", "clip", "auto"),
+        help="beyond the training range, follow the lines, stay level, or follow only broad "
+        "trends (linear; auto for --auto)",
     )
 
     add = parser.add_argument_group(

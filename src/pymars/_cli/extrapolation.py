@@ -15,7 +15,9 @@ _FAR = 0.1  # of the training range; new rows from the same source often stray a
 
 
 def clipped(model: Model) -> Model:
-    columns = (replace(column, clipped=not column.is_categorical) for column in model.columns)
+    columns = (
+        replace(column, clipped=not column.is_categorical, reach=None) for column in model.columns
+    )
     return replace(model, columns=tuple(columns))
 
 
@@ -41,12 +43,13 @@ class FarRows:
             return
         counts = [(self._columns[j], count) for j, count in self._by_column.most_common()]
         where = ", ".join(f"{column.name!r} ({count:,})" for column, count in counts)
-        if all(column.clipped for column, _ in counts):
+        if all(column.limits == (column.low, column.high) for column, _ in counts):
             outcome = "The model holds these inputs to that range."
         else:
+            limit = ", as far as it trusts them" * any(column.clipped for column, _ in counts)
             outcome = (
-                "The model extends its straight lines there. To hold the inputs to that range, add "
-                "--clip, or fit with --extrapolation clip."
+                f"The model extends its straight lines there{limit}. To hold the inputs to that "
+                "range, add --clip, or fit with --extrapolation clip."
             )
         warnings.warn(
             f"Predicted {counted(self._n_rows, 'row')} far outside the training range of {where}. "

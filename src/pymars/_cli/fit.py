@@ -15,9 +15,9 @@ from pymars._estimators.options import check_options
 
 TASKS = ("regression", "classification")
 
-_SECTIONS = 3  # the facts, the equation and the importances; `pymars summary` has the rest
+_SECTIONS = 3  # the facts, the equation and the importances; a tuned model's sizes come next
 _PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]
-_PASSED_ON += ["loss", "quantile", "power"]
+_PASSED_ON += ["loss", "quantile", "power", "criterion", "refine", "selection"]
 
 
 def fit(arguments: Namespace) -> None:
@@ -46,7 +46,7 @@ def fit(arguments: Namespace) -> None:
         f"Task: {TASKS[problem.classify]}, {problem.reason}."
     )
     columns, summary = columns_read(model, roles), estimator.summary()
-    brief = replace(summary, sections=summary.sections[:_SECTIONS])
+    brief = replace(summary, sections=summary.sections[: _SECTIONS + arguments.auto])
     print(opening, columns.text(), brief, scores.text(), ending, sep="\n\n")
 
 
@@ -59,6 +59,9 @@ def _check_combinations(arguments: Namespace) -> None:
         ("weight_type" in given and "weights" not in given, "--weight-type needs --weights"),
         ("loss" in given and arguments.task == "classification", "--loss is for regression"),
         ("penalty" in given and arguments.auto, "--auto chooses the size, so takes no --penalty"),
+        ("criterion" in given and arguments.auto, "--auto chooses the size without a --criterion"),
+        ("refine" in given and arguments.auto, "--auto always refines, so takes no --refine"),
+        ("selection" in given and not arguments.auto, "--selection needs --auto"),
         ("scheduler" in given and not is_folder, "--scheduler needs a folder of Parquet files"),
         (arguments.auto and is_folder, "--auto needs the rows in memory: give one file"),
     ):

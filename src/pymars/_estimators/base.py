@@ -219,7 +219,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             options.knot_rule(self.knots, columns, linear),
             linear,
             options.monotone_signs(self.monotonic_cst, columns),
-            clip=self.extrapolation == "clip",
+            extrapolation=self.extrapolation,
             smooth=self.smooth,
             standardize=self.standardize,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,

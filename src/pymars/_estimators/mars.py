@@ -1,9 +1,8 @@
 """Friedman's MARS, for regression and for classification."""
 
 import copy
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from itertools import pairwise
-from numbers import Integral
 from typing import Self
 
 import pandas as pd
@@ -27,6 +26,7 @@ from pymars._strategies.friedman import fit_friedman
 class _Pruned(Summing):
     _: KW_ONLY
     pruning: str = "backward"
+    refine: bool = False
 
     @property
     def pruning_history_(self) -> pd.DataFrame:
@@ -65,13 +65,8 @@ class _Pruned(Summing):
         n_terms : int, optional
             Keep this many terms, the intercept included.
         """
-        path = self._model.path
-        assert path is not None
-        if n_terms is not None:
-            if penalty is not None:
-                raise ValueError("Give prune either penalty or n_terms, since each sets the size.")
-            if not (isinstance(n_terms, Integral) and 1 <= n_terms <= len(path.subsets)):
-                raise ValueError(f"n_terms must be from 1 to {len(path.subsets)}; got {n_terms!r}.")
+        if n_terms is not None and penalty is not None:
+            raise ValueError("Give prune either penalty or n_terms, since each sets the size.")
         pruned = copy.copy(self)
         if penalty is not None:
             options.check_options({"penalty": penalty})
@@ -80,7 +75,9 @@ class _Pruned(Summing):
         return pruned
 
     def _fit_data(self, data: Dataset, settings: Settings) -> Model:
-        return fit_friedman(data, settings, keep_all=self.pruning == "none")
+        return fit_friedman(
+            data, replace(settings, refine=self.refine), keep_all=self.pruning == "none"
+        )
 
 
 @public("pymars")
@@ -126,8 +123,9 @@ class MARS(_Pruned, Regressor):
         Inputs that get no knots.
     hinge_types : list of classes, optional
         `HingeFunction` and subclasses of it, for the search to choose among.
-    extrapolation : {"linear", "clip"}, default="linear"
-        With "clip", inputs are held to their training range at prediction.
+    extrapolation : {"linear", "clip", "auto"}, default="linear"
+        With "clip", inputs are held to their training range at prediction. "auto" follows a broad
+        additive trend for ever, and any other outermost piece for its own length again.
     categorical_features : list of columns, or a mask, optional
         Columns of codes to read as categories. Text and categorical columns need no mention.
     weight_type : {"auto", "frequency", "relative"}, default="auto"
@@ -147,6 +145,8 @@ class MARS(_Pruned, Regressor):
         classes and log links. "aic" keeps the most terms. All of them charge `penalty` too.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
+    refine : bool, default=False
+        After pruning, move, merge, exchange and drop knots and terms until no move helps.
     """
 
 

@@ -57,6 +57,8 @@ _CHECKS: dict[str, Check] = {
     "alpha": _SHARE,
     "standardize": _FLAG,
     "smooth": _FLAG,
+    "refine": _FLAG,
+    "selection": _one_of("best", "one_se"),
     "verbose": _any_of(_FLAG, _whole(0)),
     "threshold": _number(lambda v: 0 <= v < 1, "from 0 to below 1"),
     "knots": _any_of(
@@ -71,7 +73,7 @@ _CHECKS: dict[str, Check] = {
         ),
         "None, or a list of HingeFunction and its subclasses",
     ),
-    "extrapolation": _one_of("linear", "clip"),
+    "extrapolation": _one_of("linear", "clip", "auto"),
     "weight_type": _one_of("auto", "frequency", "relative"),
     "n_jobs": (lambda v: v is None or (isinstance(v, Integral) and v != 0), "None, or not 0"),
     "loss": _any_of(_one_of(*LOSSES), (lambda v: isinstance(v, CustomLoss), "a CustomLoss")),

@@ -1,5 +1,6 @@
 """Estimators that tune themselves by cross-validation."""
 
+import copy
 from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -15,8 +16,15 @@ from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
 from pymars._model.records import Tuning
-from pymars._strategies.conformal import calibrate_intervals
-from pymars._strategies.tuning import Fold, Tuner
+from pymars._model.selection import prune
+from pymars._tuning.conformal import calibrate_intervals
+from pymars._tuning.ensemble import Fold
+from pymars._tuning.tuner import tune
+
+_NO_FRONTIER = (
+    "This model was saved by a release that kept only one size, so it has no frontier and cannot "
+    "be pruned. Fit it again."
+)
 
 
 @with_options
@@ -24,9 +32,10 @@ class _Tuned(BaseMARS):
     max_terms: int = 100
     max_degree: int = 3
     _: KW_ONLY
-    extrapolation: str = "clip"
+    extrapolation: str = "auto"
     cv: Any = 5
     random_state: Any = 0
+    selection: str = "best"
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -36,24 +45,49 @@ class _Tuned(BaseMARS):
 
     @property
     def best_params_(self) -> dict[str, float | int]:
-        """The chosen `max_degree`, `max_terms` (the size after pruning) and `shrinkage`."""
+        """The equation's `max_degree` and `max_terms`, and the best single fit's `shrinkage`."""
         return dict(self._tuning.chosen)
 
     @property
     def cv_results_(self) -> dict[str, Any]:
-        """A column for each part of a setting, and its mean held-out loss and standard error."""
+        """A column for each part of a setting, and its mean held-out loss and standard error.
+
+        `search` is "plain" or "screened" for the fits that were averaged, and "distilled" for the
+        equations on the frontier.
+        """
         return {name: np.array(values) for name, values in self._tuning.results.items()}
+
+    @property
+    def frontier_(self) -> pd.DataFrame:
+        """A row for each size that `prune` offers: `n_terms`, `mean_loss` and `std_error`."""
+        if not self._tuning.frontier:
+            raise AttributeError(_NO_FRONTIER)
+        return pd.DataFrame(self._tuning.frontier)
 
     @property
     def stability_(self) -> pd.DataFrame:
         """How often the folds chose each input (order 1) and each pair in one term (order 2)."""
         return pd.DataFrame(self._tuning.stability)
 
-    def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
-        """Refuse, since the folds chose the size together with the shrinkage."""
-        raise ValueError(
-            f"{type(self).__name__} cannot be pruned; refit it with a lower max_terms."
-        )
+    def prune(self, penalty: None = None, n_terms: int | None = None) -> Self:
+        """A new fitted estimator with the best equation of another size. It needs no data.
+
+        Parameters
+        ----------
+        penalty : None
+            Refused, since held-out loss sets the size here, and GCV does not.
+        n_terms : int
+            One of `frontier_["n_terms"]`, the intercept included.
+        """
+        if not self._tuning.frontier:
+            raise ValueError(_NO_FRONTIER)
+        if penalty is not None or n_terms is None:
+            raise ValueError(
+                f"{type(self).__name__} cannot be pruned by a penalty; give n_terms from frontier_."
+            )
+        pruned = copy.copy(self)
+        pruned._adopt(prune(self._model, None, n_terms))
+        return pruned
 
     @property
     def _tuning(self) -> Tuning:
@@ -61,11 +95,17 @@ class _Tuned(BaseMARS):
         return self._model.tuning
 
     def _fit_job(self, job: Job) -> Model:
-        tuner = Tuner(job.sample, job.encoding, job.settings, job.threads)
-        model, held_out = tuner.run(self._folds(job))
+        sample, encoding, settings, threads, _ = job
+        if settings.criterion is not None:
+            raise ValueError(
+                f"criterion={self.criterion!r} does not apply to {type(self).__name__}, whose "
+                "folds choose the size. For a shorter equation, set selection='one_se'."
+            )
+        one_se = self.selection == "one_se"
+        model, held_out = tune(sample, self._folds(job), encoding, settings, threads, one_se)
         if is_classifier(self):
             return model
-        intervals = calibrate_intervals(model, held_out, job.sample, job.encoding, job.threads)
+        intervals = calibrate_intervals(model, held_out, sample, encoding, threads.serial())
         return replace(model, intervals=intervals)
 
     def _folds(self, job: Job) -> list[Fold]:
@@ -104,20 +144,22 @@ class _Tuned(BaseMARS):
 @public("pymars")
 @with_options
 class MARSCV(_Tuned, Regressor):
-    """MARS that chooses its degree, size and ridge shrinkage by cross-validation.
+    """MARS that tunes itself by cross-validation, and returns the best equation of each size.
 
-    The search is repeated inside each fold, and the result is one ordinary model. The options are
-    those of `MARS`, without `pruning`, and with the differences below. `penalty` affects only the
+    Many fits are averaged, and the average is written down as one ordinary equation with refined
+    knots. All of that is repeated inside each fold. The options are those of `MARS`, without
+    `pruning`, `refine` and `criterion`, and with the differences below. `penalty` affects only the
     reported GCV.
 
     Parameters
     ----------
     max_terms : int, default=100
-        An upper bound. Small tables get fewer: three times the square root of the rows, or 21.
-        Losses other than squared error get at most 45.
+        The most terms in the result. The search goes on towards it while the folds gain by that.
     max_degree : int, default=3
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
-    extrapolation : {"linear", "clip"}, default="clip"
+    extrapolation : {"linear", "clip", "auto"}, default="auto"
+    selection : {"best", "one_se"}, default="best"
+        Keep the size with the least held-out loss, or the smallest within a standard error of it.
     cv : int, splitter or list of (train, test), default=5
         A number gives shuffled folds, stratified for classes, and by `groups` if `fit` has them.
     random_state : int, RandomState or None, default=0

@@ -1,8 +1,8 @@
-"""Which values of one column the spans allow as knots."""
+"""Which values the spans allow as knots, and what moving a knot does."""
 
 import math
 
-from pymars._core.arrays import Floats
+from pymars._core.arrays import Floats, Integers
 from pymars._kernels.jit import kernel
 
 
@@ -24,3 +24,26 @@ def spaced_values(
             n_kept += 1
         below = reached[i]
     return n_kept
+
+
+@kernel()
+def knot_slopes(
+    design: Floats, x: Floats, knots: tuple[Integers, Floats, Floats], shares: Floats, out: Floats
+) -> None:
+    """Overwrite `out[k]` with the derivative along knot k of the terms weighted by `shares[k]`.
+
+    `knots` has each one's input, place and stand-in for a gap. A term that holds a hinge at t is a
+    multiple of x - t wherever it is not zero, so its derivative is the term over t - x.
+    """
+    inputs, places, fills = knots
+    for k in range(len(out)):
+        own, column, place, fill = out[k], x[inputs[k]], places[k], fills[k]
+        for i in range(len(own)):
+            own[i] = 0.0
+        for m in range(len(design)):
+            share, term = shares[k, m], design[m]
+            for i in range(len(own) if share != 0.0 else 0):
+                own[i] += share * term[i]
+        for i in range(len(own)):
+            distance = place - (column[i] if column[i] == column[i] else fill)
+            own[i] = own[i] / distance if distance != 0.0 else 0.0

@@ -1,8 +1,10 @@
 """What a model remembers about each input."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pymars._core.arrays import Score
 from pymars._core.cells import Content, Kind, Timed
 from pymars._core.levels import Level, milliseconds, other_precision
 
@@ -22,10 +24,11 @@ class Column:
     shares: tuple[float, ...] = ()  # of the training rows, for each level
     quantiles: tuple[float, ...] = ()  # of the training values, at 0%, 5%, ..., 100%
     has_gaps: bool = False  # if not, a number missing at prediction is replaced by the median
-    clipped: bool = False  # held to [low, high] at prediction
+    clipped: bool = False  # held to `limits` at prediction
     timed: Timed | None = None  # if the training cells were dates or durations
     zone: str | None = None  # of those dates, as `zone_of` gives it
     merged: tuple[tuple[str, str], ...] = ()  # (spelling, level), where training read two as one
+    reach: tuple[Score, Score] | None = None  # limits that follow the terms; see `with_reach`
 
     @property
     def is_categorical(self) -> bool:
@@ -62,6 +65,11 @@ class Column:
     @property
     def high(self) -> float:
         return self.quantiles[-1]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value that the terms are given. Either may be infinite."""
+        return (self.reach or (self.low, self.high)) if self.clipped else (-math.inf, math.inf)
 
     @property
     def bulk(self) -> float:

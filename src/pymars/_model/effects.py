@@ -36,7 +36,8 @@ def measure_effects(
     importances = np.zeros((3, n_inputs))
     if len(terms) == 1:
         return Effects(moments.means, (), importances[0], importances[1], importances[2], 1.0)
-    factor = gram_factor(moments.information[1:, 1:])
+    information = moments.covariance if moments.information is None else moments.information
+    factor = gram_factor(information[1:, 1:])
     inverse = np.ascontiguousarray(invert_triangle(factor))
     slopes = coefficients[1:] * np.sqrt(moments.stiffness)
 

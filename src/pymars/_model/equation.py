@@ -47,7 +47,7 @@ class Equation:
         for j in unexpected:
             table[np.isnan(table[:, j]), j] = self.columns[j].median
         for j in self._clipped:
-            table[:, j] = np.clip(table[:, j], self.columns[j].low, self.columns[j].high)
+            table[:, j] = np.clip(table[:, j], *self.columns[j].limits)
         if unexpected and warn:
             names = ", ".join(repr(self.columns[j].name) for j in unexpected)
             warnings.warn(

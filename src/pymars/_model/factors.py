@@ -5,7 +5,6 @@ A kind is one class. It gives its value, slope, label and exported expression, a
 These methods begin with an underscore to stay out of the way of users' subclasses.
 """
 
-import copy
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -89,9 +88,10 @@ class Curve(Factor):
 
     gap_fill: float | None = None
 
-    def _filled(self, fill: float | None) -> Self:
-        twin = copy.copy(self)
-        vars(twin)["gap_fill"] = fill
+    def _changed(self, **fields: Any) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **fields)
+        vars(twin).pop("_sealed", None)
         return twin
 
     def __call__(self, X: Floats) -> Floats:

@@ -9,6 +9,7 @@ from pymars._core.arrays import Floats
 from pymars._model.equation import Equation
 from pymars._model.links import Link
 
+LEVELS = 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995
 _SHORTFALL = 0.2  # of the share left outside, that a count's bounds may miss by to be a unit closer
 
 
@@ -26,6 +27,9 @@ class Intervals:
     floor: float | None  # the least value that the response can take
     variances: Floats | None = None  # (2, n_outputs) for counts; see `count_shapes`
     zeros: Floats | None = None  # (2, n_outputs) a and b in: log-odds of y = 0 are a + b * linear
+    # For each size on the pruning path, how far its scores' quantiles at LEVELS lie from `errors`':
+    shifts: tuple[Floats, ...] = ()
+    size: int = 0  # the model's own position among them
 
     @property
     def used(self) -> set[int]:
@@ -37,6 +41,13 @@ class Intervals:
         """A spread reads the model's inputs, then its prediction on the link scale."""
         return np.column_stack([prepared, linear])
 
+    def widths(self, prepared: Floats, linear: Floats) -> Floats:
+        logs = [
+            spread.linear(spread.prepare(self.spread_inputs(prepared, own), warn=False))
+            for spread, own in zip(self.spreads, linear.T, strict=True)
+        ]
+        return np.exp(np.hstack(logs))
+
     def bounds(self, prepared: Floats, linear: Floats, link: Link, coverage: float) -> Floats:
         """Lower and upper bounds, (n, 2, n_outputs), given the prediction with its offset."""
         # A new row is one more among the errors, so the rank to take is out of n + 1.
@@ -45,14 +56,15 @@ class Intervals:
             raise ValueError(
                 f"coverage={coverage} needs over {self.n_errors:.0f} training rows; lower it."
             )
-        ends = np.quantile(self.errors, [max(tail, 0.0), min(1 - tail, 1.0)], axis=0)
+        levels = [max(tail, 0.0), min(1 - tail, 1.0)]
+        ends = np.quantile(self.errors, levels, axis=0)
+        if self.shifts:
+            shifts = [np.interp(levels, LEVELS, own) for own in self.shifts[self.size].T]
+            ends = np.sort(ends + np.column_stack(shifts), axis=0)
         if self.variances is not None:
-            return _count_bounds(count_shapes(link.inverse(linear), self.variances), *ends)
-        logs = [
-            spread.linear(spread.prepare(self.spread_inputs(prepared, own), warn=False))
-            for spread, own in zip(self.spreads, linear.T, strict=True)
-        ]
-        bounds = link.inverse(linear)[:, None] + np.exp(np.hstack(logs))[:, None] * ends
+            shapes = count_shapes(link.inverse(linear), self.variances)
+            return _count_bounds(shapes, *np.clip(ends, 0, 1))
+        bounds = link.inverse(linear)[:, None] + self.widths(prepared, linear)[:, None] * ends
         if self.zeros is not None:  # a bound just above 0 would leave out every zero
             bounds[:, 0] *= special.expit(self.zeros[0] + self.zeros[1] * linear) <= tail
         return np.asarray(bounds if self.floor is None else np.maximum(bounds, self.floor))

@@ -16,6 +16,7 @@ from pymars._model.records import (
     Quality,
     Response,
     Stage,
+    Table,
     Training,
     Tuning,
 )
@@ -58,8 +59,9 @@ class Model(Equation):
         return (classes[1:] if len(classes) == 2 else classes) or self.response.names
 
     @property
-    def is_cross_validated(self) -> bool:
-        return self.tuning is not None and "mean_loss" in self.tuning.results
+    def frontier(self) -> Table:
+        """The held-out loss of each size on the path; empty unless folds chose the size."""
+        return self.tuning.frontier if self.tuning else {}
 
     def sealed_terms(self) -> list[BasisFunction]:
         """The terms, for handing to a user."""

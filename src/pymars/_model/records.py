@@ -3,21 +3,17 @@
 These fields are the file format, so a change to them needs a step in `_storage/migration.py`.
 """
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats
+from pymars._core.arrays import Floats, Score, Scores
 from pymars._core.criterion import Criterion
 from pymars._model.links import Link
 from pymars._model.terms import Terms
 
 Table = dict[str, list[Any]]  # a small data frame, column by column
-
-UNBOUNDED = "may be infinite"  # unlike any other number in a file
-Score = Annotated[float, UNBOUNDED]
-Scores = Annotated[Floats, UNBOUNDED]
 
 
 @dataclass(frozen=True)
@@ -93,7 +89,9 @@ class Moments:
 
     means: Floats  # (n_terms,)
     covariance: Floats  # (n_terms, n_terms)
-    information: Floats  # the covariance again, with rows weighted by the loss's curvature
+    information: (
+        Floats | None
+    )  # the same with rows weighted by the loss's curvature, if that varies
     stiffness: Floats  # (n_outputs,) a change c in output k costs stiffness[k] c' information c
 
     def restricted(self, members: tuple[int, ...]) -> "Moments":
@@ -103,7 +101,7 @@ class Moments:
             self,
             means=self.means[list(members)],
             covariance=self.covariance[square],
-            information=self.information[square],
+            information=None if self.information is None else self.information[square],
         )
 
 
@@ -116,15 +114,27 @@ class Subset:
     quality: Quality
     selected: tuple[int, ...]  # `members` before any smoothing
     selection: Quality  # and their `quality`, by which the size is chosen
+    moments: Moments | None = None  # where the path has none for the whole pool
 
 
 @dataclass(frozen=True, eq=False)
 class PruningPath:
-    """An equation of every size, so that another can be chosen without data."""
+    """Equations of many sizes, so that another can be chosen without data."""
 
     pool: Terms  # any forward pass's terms in order, then any others that a subset has
-    subsets: tuple[Subset, ...]  # subsets[k] has k + 1 terms
-    moments: Moments  # of the pool
+    subsets: tuple[Subset, ...]  # by rising size, from the constant
+    moments: Moments | None  # of the pool, unless the subsets share too few of its terms
+    knot_freedom: float = 0.0  # what each `selection` is charged for a knot, if knots were refined
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(subset.members) for subset in self.subsets]
+
+    def of_size(self, n_terms: int) -> Subset:
+        return self.subsets[self.sizes.index(n_terms)]
+
+    def moments_of(self, subset: Subset) -> Moments | None:
+        return self.moments.restricted(subset.members) if self.moments else subset.moments
 
 
 class AnovaFunction(NamedTuple):
@@ -169,3 +179,4 @@ class Tuning:
     chosen: dict[str, int | Score]
     results: Table  # a row for each setting tried
     stability: Table  # a row for each input or pair that any fold chose; empty without folds
+    frontier: Table = field(default_factory=dict)  # a row for each size on the pruning path

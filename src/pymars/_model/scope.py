@@ -1,12 +1,22 @@
 """Name the intermediate values of an exported formula, each once."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Container, Sequence
 from typing import Literal, get_args
 
 from pymars._model.columns import Column
-from pymars._model.expressions import ZERO, Expression, Gap, Point, Read, Step, clip, difference
+from pymars._model.expressions import (
+    ZERO,
+    Call,
+    Expression,
+    Gap,
+    Point,
+    Read,
+    Step,
+    difference,
+)
 
 # A step reads only those of earlier layers. "x" and "offset" read the row.
 Layer = Literal["x", "offset", "ramp", "bend", "score"]
@@ -52,8 +62,9 @@ class Scope:
         """`direction * (x - knot)`, with x clipped, and `fill` or else the median for a gap."""
         column = self.columns[j]
         value: Expression = Read(j, Point(column.median if fill is None else fill, j))
-        if column.clipped:
-            value = clip(value, Point(column.low, j), Point(column.high, j))
+        for function, limit in zip(("max", "min"), column.limits, strict=True):
+            if math.isfinite(limit):
+                value = Call(function, (value, Point(limit, j)))  # type: ignore[arg-type]
         x = self.step("x", value, column.name)
         point = Point(knot, j) if knot or column.kind == "date" else ZERO
         return difference(x, point) if direction > 0 else difference(point, x)

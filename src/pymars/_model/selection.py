@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from numbers import Integral
 
 from pymars._core.criterion import Criterion, Penalty, Size, charge_per_knot
 from pymars._model.model import Model
+from pymars._model.reach import with_reach
 from pymars._model.records import Quality, Subset
 from pymars._model.terms import size_of
 
@@ -28,25 +30,38 @@ def prune(model: Model, penalty: Penalty | None, n_terms: int | None) -> Model:
     """The model with the size that another penalty prefers, or with a given size."""
     path, criterion = model.path, model.training.criterion
     assert path is not None
-    pool = path.pool
+    pool, sizes, knot_freedom = path.pool, path.sizes, path.knot_freedom
+    if n_terms is not None and not (isinstance(n_terms, Integral) and n_terms in sizes):
+        run = sum(size == k for k, size in enumerate(sizes, 1))
+        others = f", or one of {sizes[run:]}" if sizes[run:] else ""
+        raise ValueError(f"n_terms must be from 1 to {run}{others}; got {n_terms!r}.")
 
     def repriced(subset: Subset, penalty: Penalty) -> Subset:
-        size = size_of([pool[m] for m in subset.members])
-        quality, selection = (
-            priced(old, criterion, size, penalty) for old in (subset.quality, subset.selection)
-        )
+        terms = [pool[m] for m in subset.members]
+        quality = priced(subset.quality, criterion, size_of(terms), penalty)
+        selection = priced(subset.selection, criterion, size_of(terms, knot_freedom), penalty)
         return replace(subset, quality=quality, selection=selection)
 
     if penalty is not None:
         path = replace(path, subsets=tuple(repriced(own, penalty) for own in path.subsets))
     if n_terms is None:
-        n_terms = best_size([subset.selection.gcv for subset in path.subsets])
-    subset = path.subsets[n_terms - 1]
+        n_terms = sizes[best_size([subset.selection.gcv for subset in path.subsets]) - 1]
+    subset, n_terms = path.of_size(n_terms), int(n_terms)
+    terms = tuple(pool[m] for m in subset.members)
+    tuning, intervals = model.tuning, model.intervals
+    if tuning is not None:
+        degree = max(1, *(term.degree for term in terms))
+        tuning = replace(
+            tuning, chosen=tuning.chosen | {"max_degree": degree, "max_terms": n_terms}
+        )
     return replace(
         model,
-        terms=tuple(pool[m] for m in subset.members),
+        tuning=tuning,
+        intervals=intervals and replace(intervals, size=sizes.index(n_terms)),
+        columns=with_reach(model.columns, terms),
+        terms=terms,
         coefficients=subset.coefficients,
         quality=subset.quality,
-        moments=path.moments.restricted(subset.members),
+        moments=path.moments_of(subset),
         path=path,
     )

@@ -133,11 +133,19 @@ def unguarded(term: BasisFunction) -> list[Factor]:
     return [f for f in factors if not (isinstance(f, IsPresent) and f.variable in guarded)]
 
 
-def size_of(terms: Sequence[BasisFunction]) -> Size:
+def shape_of(term: BasisFunction) -> Hashable:
+    """Identifies the term apart from where its knots lie."""
+    return frozenset((f.variable, f._corner[1]) if f._corner else f.key for f in term.hinges)
+
+
+def size_of(terms: Sequence[BasisFunction], knot_freedom: float = 0.0) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
     n_interactions, level_sets = 0, set[LevelSet]()
     for term in terms:
         n_interactions += term.degree > 1
         if term._level_sets:
             level_sets.update(term._level_sets)
-    return Size(len(terms), n_interactions, math.fsum([factor.freedom for factor in level_sets]))
+    freedom = math.fsum([factor.freedom for factor in level_sets])
+    if knot_freedom:
+        freedom += knot_freedom * len({knot[:2] for term in terms for knot in term.get_knot_info()})
+    return Size(len(terms), n_interactions, freedom)

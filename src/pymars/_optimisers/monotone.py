@@ -58,7 +58,9 @@ def clip_partners(
         if any(k in signs for k in term.variables if k != j)
     }
     return tuple(
-        replace(column, clipped=True) if j in partners and not column.is_categorical else column
+        replace(column, clipped=True, reach=None)
+        if j in partners and not column.is_categorical
+        else column
         for j, column in enumerate(columns)
     )
 

@@ -82,7 +82,10 @@ def newton(
         promised = fall + cost - regulariser.cost(target)
         # A step is expected to leave at most the share of its promise that the last one left.
         left = promised * min(1.0, max(_FAST, promised / last)) if last < math.inf else promised
-        if left <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
+        if (
+            stopping.tolerance == math.inf
+            or left <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss)
+        ):
             return Minimum(target, here._replace(loss=here.loss - fall), True)
         patience -= promised > _SLOW * last
         if patience < 0:

@@ -93,9 +93,9 @@ class Objective:
         """Whether a pass over the rows takes longer than the Python around it."""
         return self.rows.n_samples * n_terms * len(self.output_weights) > times * _COSTLY
 
-    def quality(self, fit: Fit, penalty: Penalty) -> Quality:
+    def quality(self, fit: Fit, penalty: Penalty, knot_freedom: float = 0.0) -> Quality:
         unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged)
-        return priced(unpriced, self.criterion, size_of(fit.terms), penalty)
+        return priced(unpriced, self.criterion, size_of(fit.terms, knot_freedom), penalty)
 
     def fit(
         self,
@@ -122,6 +122,8 @@ class Objective:
         if not here.loss <= (fallback.loss if fallback else self.null.loss + self.total):
             start = (fallback or self.null).start_for(terms).T
             here = expand(start, None)
+        if self.loss.is_quadratic and regulariser.solves_exactly and tolerance >= ROUGH:
+            tolerance = math.inf  # one step is exact, but for rounding
         stopping = Stopping(tolerance, self.loss.stall, _SMALL_STEP * n_samples * is_costly)
         if not self.has_exact_hessian:
             stopping = stopping._replace(tolerance=max(tolerance, _MANY_CLASSES_EXACT))
@@ -133,6 +135,10 @@ class Objective:
         """This objective's quadratic expansion at a fit, for any subset of `pool`."""
         start = fit.start_for(pool).T
         quadratic = Quadratic.of(pool, start, self._expander(pool)(start, None))
+        if self.loss.is_quadratic and not quadratic.is_shared:  # its factors differ only in scale
+            scales = np.sqrt(self.output_weights)[:, None]
+            factors, explained = quadratic.factors[:1] / scales[0], quadratic.explained / scales
+            quadratic = replace(quadratic, factors=factors, explained=explained, scales=scales)
         return replace(self, quadratic=quadratic, ridge=None)
 
     def evaluated(self, fit: Fit) -> Fit:

@@ -74,6 +74,12 @@ class Quadratic:
 
         return expand
 
+    def first(self, size: int) -> "Quadratic":
+        """For the first terms of the pool alone, given a shared factor."""
+        lost = float(np.sum((self.scales * self.explained[:, size:]) ** 2))
+        parts = self.pool[:size], self.factors[:, :size, :size], self.explained[:, :size]
+        return Quadratic(*parts, self.scales, self.least + lost, self.dispersions, self.curvatures)
+
     def shared(self, coefficients: Floats) -> "Quadratic":
         """A likeness with one shared factor, whose minimum is at these coefficients."""
         n_outputs, n_terms = coefficients.shape

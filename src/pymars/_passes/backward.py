@@ -27,12 +27,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
     objective, full = grown.objective, grown.fit
     if objective.quadratic is not None and not settings.monotone:
-        found = objective.quadratic.best_subsets(objective.negligible, settings.standardize)
-        n_samples = data.rows.n_samples
-        return [
-            Fit(tuple([full.terms[m] for m in members]), own[members], loss, loss / n_samples)
-            for members, own, loss in zip(*found, strict=True)
-        ]
+        return _least_squares(objective, settings.standardize)
     constraints = constraints_for(settings.monotone, full.terms, data.columns)
     is_smooth = exact and objective.loss.is_bounded
     if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
@@ -53,6 +48,27 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     if objective.prior is not None:
         fits = _freed_of_prior(objective, fits, constraints)
     return [rounded_off(objective, fit) for fit in fits]
+
+
+def smaller_fits(
+    objective: Objective, fit: Fit, constraints: Constraints, smallest: int
+) -> list[Fit]:
+    """Rough fits of the best subsets of a fit's terms, from `smallest` up to the fit itself."""
+    if objective.loss.is_quadratic:
+        objective = objective if objective.quadratic else objective.near(fit, fit.terms)
+        if constraints(fit.terms) is FREE:
+            return _least_squares(objective, standardize=True)[smallest - 1 :]
+    return _Pruner(objective, fit, constraints, ROUGH).fits({}, smallest)
+
+
+def _least_squares(objective: Objective, standardize: bool) -> list[Fit]:
+    assert objective.quadratic is not None
+    pool, n_samples = objective.quadratic.pool, objective.rows.n_samples
+    found = objective.quadratic.best_subsets(objective.negligible, standardize)
+    return [
+        Fit(tuple([pool[m] for m in members]), own[members], loss, loss / n_samples)
+        for members, own, loss in zip(*found, strict=True)
+    ]
 
 
 def _refitted_where_it_matters(
@@ -96,10 +112,10 @@ class _Pruner:
         self._constraints, self._tolerance = constraints, tolerance
         self._expand_at(full)
 
-    def fits(self, forward: dict[int, float]) -> list[Fit]:
+    def fits(self, forward: dict[int, float], smallest: int = 1) -> list[Fit]:
         """`forward` has the loss that the forward pass had at some sizes."""
         fits, objective = [self._full], self._objective
-        for size in range(len(self._full.terms) - 1, 0, -1):
+        for size in range(len(self._full.terms) - 1, smallest - 1, -1):
             centre = self._fit_nearby(fits[-1].terms, fits[-1])
             guess, fit = self._best_of(self._guesses(centre), centre, fits[-1])
             if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
@@ -110,7 +126,7 @@ class _Pruner:
             is_stale = (
                 abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
             )
-            if is_stale and size > 1 and objective.quadratic is None:
+            if is_stale and size > smallest and objective.quadratic is None:
                 self._expand_at(fit)
             fits.append(fit)
         return fits[::-1]

@@ -102,5 +102,9 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
             "point; rescale it."
         )
     return replace(
-        column, quantiles=tuple(quantiles), has_gaps=seen.n_missing > 0, clipped=settings.clip
+        column,
+        quantiles=tuple(quantiles),
+        has_gaps=seen.n_missing > 0,
+        clipped=settings.extrapolation != "linear",
+        reach=(quantiles[0], quantiles[-1]) if settings.extrapolation == "auto" else None,
     )

@@ -1,6 +1,8 @@
 """The forward pass: add the best split until a rule says to stop."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from pymars._model.terms import Names
 from pymars._optimisers.loss_sums import Point
 from pymars._optimisers.objective import Fit, Objective
 from pymars._passes.dataset import Dataset
+from pymars._passes.outliers import sound_steps
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings, SplitHook
 from pymars._passes.steps import LossStepper, Stepper
@@ -26,6 +29,10 @@ class _Stop(NamedTuple):
 
 _NOTHING_HELPS = _Stop(
     "nothing helps: no candidate lowers the loss; max_degree or the spans may be why"
+)
+_OUTLIERS = _Stop(
+    "outliers: the further steps rested on a few extreme responses; try loss='huber' or a log "
+    "link, or set threshold=0 to keep them"
 )
 
 
@@ -44,10 +51,12 @@ class Grown(NamedTuple):
     stop_reason: str
 
 
-def grow(data: Dataset, objective: Objective, settings: Settings, refine: bool = True) -> Grown:
-    """Run the forward pass. Without `refine`, knots stay on the coarse grid."""
+def grow(
+    data: Dataset, objective: Objective, settings: Settings, start: Fit | None = None
+) -> Grown:
+    """Run the forward pass, from the constant or from a fit whose terms are independent."""
     kind = Stepper if objective.loss.is_quadratic else LossStepper
-    stepper = kind(data, objective, settings, refine)
+    stepper = kind(data, objective, settings, start or objective.null)
     steps = [_record(stepper, settings, n_before=0)]
     with Progress(settings.verbose, settings.max_terms, "term") as progress:
         while True:
@@ -56,11 +65,22 @@ def grow(data: Dataset, objective: Objective, settings: Settings, refine: bool =
                 break
             steps.append(_record(stepper, settings, n_before))
             progress.advance(len(stepper.fit.terms), partial(_describe, stepper, steps))
-    objective, (reason, remedy) = stepper.finish(), stop
+    objective = stepper.finish()
+    fit, quadratic = stepper.fit, objective.quadratic
+    if quadratic is not None and settings.threshold and start is None:
+        sizes = list(accumulate(len(step.terms) for step in steps))
+        if (n_sound := sound_steps(objective, fit, sizes)) < len(steps):
+            steps, objective = (
+                steps[:n_sound],
+                replace(objective, quadratic=quadratic.first(sizes[n_sound - 1])),
+            )
+            terms = fit.terms[: sizes[n_sound - 1]]
+            fit, stop = objective.fit(terms, fit.start_for(terms)), _OUTLIERS
+    reason, remedy = stop
     if remedy:
         was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
         reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
-    return Grown(objective, stepper.fit, tuple(steps), reason)
+    return Grown(objective, fit, tuple(steps), reason)
 
 
 def _reason_to_stop(stepper: Stepper, settings: Settings) -> _Stop | None:

@@ -25,3 +25,20 @@ class Progress(AbstractContextManager["Progress"]):
             self._bar.update(done - self._bar.n)
             if self._verbose > 1:
                 self._bar.write(describe(), file=sys.stderr)
+
+    def expect(self, total: int) -> None:
+        if self._bar is not None:
+            self._bar.total = total
+
+    def finish(self) -> None:
+        """Fill the bar, though fewer steps were needed than expected."""
+        if self._bar is not None:
+            self._bar.total = self._bar.n
+
+    def step(self, description: str) -> None:
+        """Advance by one, from any thread."""
+        if self._bar is not None:
+            with self._bar.get_lock():
+                done = int(self._bar.n) + 1
+                self._bar.total = max(self._bar.total or 0, done)
+                self.advance(done, lambda: description)

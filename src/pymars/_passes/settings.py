@@ -1,5 +1,6 @@
 """An estimator's options, checked and with columns turned into positions."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ from pymars._search.split import Split
 # Given the terms, the residuals and a function that finds the standard split, chooses the split.
 SplitHook = Callable[[list[BasisFunction], Floats, Callable[[], Split | None]], Split | None]
 
+_ROWS_A_PLACE = 25  # knots closer than this fit much the same noise
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,13 +28,19 @@ class Settings:
     knots: KnotRule
     linear: frozenset[int] = frozenset()  # inputs that get no knots
     monotone: Mapping[int, int] = field(default_factory=dict)  # input: +1 or -1
-    clip: bool = False
+    extrapolation: str = "linear"
     smooth: bool = False
     standardize: bool = True
+    refine: bool = False
+    coarse: bool = False  # knots stay on the grid, with no second look between them
     split_hook: SplitHook | None = None
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
     criterion: Rule | None = None  # None is the loss's own
     verbose: int = 0
+
+    def knot_freedom(self, n_samples: float) -> float:
+        """What a refined knot is charged besides its terms: the log of the places that it has."""
+        return max(0.0, math.log(n_samples / _ROWS_A_PLACE)) if self.refine else 0.0
 
     def __post_init__(self) -> None:
         custom, multinomial = self.rules.custom_types, self.loss.link.couples_outputs

@@ -36,12 +36,10 @@ _MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are v
 class Stepper:
     """A growing least-squares fit, for which the search's own gains are exact."""
 
-    def __init__(
-        self, data: Dataset, objective: Objective, settings: Settings, refine: bool
-    ) -> None:
-        self.data, self.objective, self.fit = data, objective, objective.null
+    def __init__(self, data: Dataset, objective: Objective, settings: Settings, start: Fit) -> None:
+        self.data, self.objective, self.fit = data, objective, start
         self.max_terms, self.negligible = data.term_limit(settings.max_terms), objective.negligible
-        self._rules, self._refine = settings.rules, refine
+        self._rules, self._refine = settings.rules, not settings.coarse
         self._working = Working.at(objective, self.fit)
         self.search = self._new_search()
 

@@ -71,14 +71,14 @@ def _levels(effect: Equation, variable: int) -> _Pieces:
 
 def _intervals(effect: Equation, variable: int) -> _Pieces:
     column, cuts = effect.columns[variable], knots_of(effect, variable)
-    if column.clipped and len(effect.terms) > 1:
-        cuts = sorted({*np.clip(cuts, column.low, column.high).tolist(), column.low, column.high})
+    if len(effect.terms) > 1:
+        cuts = sorted({*np.clip(cuts, *column.limits).tolist(), *column.limits} - {-np.inf, np.inf})
     edges = [-np.inf, *cuts, np.inf]
     # A point inside each piece gives its line.
     reach = column.high - column.low or 1.0
     ends = [min([column.low, *cuts]) - reach, *cuts, max([column.high, *cuts]) + reach]
     x = np.array([(a + b) / 2 for a, b in pairwise(ends)])
-    held = np.clip(x, column.low, column.high) if column.clipped else x
+    held = np.clip(x, *column.limits)
     table = table_with(effect, {variable: held})
     slopes = np.where((held == x)[:, None], gradient(effect, table)[:, variable], 0.0)
     intercepts = effect.linear(table) - slopes * x[:, None]

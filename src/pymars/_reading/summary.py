@@ -10,7 +10,7 @@ from pymars._model.links import IDENTITY, LOG
 from pymars._model.model import Model
 from pymars._model.notation import quoted
 from pymars._model.terms import BasisFunction, Names, unguarded
-from pymars._reading import tables
+from pymars._reading import frontier, tables
 from pymars._reading.layout import Section, Summary
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
@@ -28,7 +28,9 @@ def summarise(model: Model, estimator: str) -> Summary:
     """`estimator` is the name of the class that fitted the model."""
     sections = [Section("", list(_facts(model)), "<<"), _equation(model)]
     if model.used:
-        sections += [_importances(model), _anova(model)]
+        sections.append(_importances(model))
+        sections += [frontier.section(model, model.frontier)] if model.frontier else []
+        sections.append(_anova(model))
     if model.tuning is not None and model.tuning.stability:
         sections.append(_stability(model.tuning.stability))
     loss, null = model.quality.loss, model.training.null.loss
@@ -68,6 +70,8 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
         yield "Warning", "the coefficients did not converge"
     if model.tuning is not None:
         yield "Tuned", ", ".join(f"{k}={v:.4g}" for k, v in model.tuning.chosen.items())
+    if model.frontier:
+        yield from frontier.facts(model, model.frontier)
     yield from _constraints(model)
     yield from _fit(model)
 
@@ -76,16 +80,14 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
     def listed(inputs: Iterable[int]) -> str:
         return ", ".join(quoted(model.columns[j].name) for j in inputs)
 
+    held = [j for j in model.used if np.isfinite(model.columns[j].limits).any()]
     increasing, decreasing, linear, groups = model.training.constraints
     for label, inputs, meaning in (
         ("Increasing", increasing, "a monotone constraint"),
         ("Decreasing", decreasing, "a monotone constraint"),
         ("Linear", linear, "given no knots"),
-        (
-            "Clipped",
-            [j for j in model.used if model.columns[j].clipped],
-            "held to the training range",
-        ),
+        ("Clipped", [j for j in held if not model.columns[j].reach], "held to the training range"),
+        ("Limited", [j for j in held if model.columns[j].reach], "followed a little past the data"),
     ):
         if inputs:
             yield label, f"{listed(inputs)} ({meaning})"
@@ -100,6 +102,8 @@ def _size(model: Model) -> str:
     detail = f"with the intercept; highest degree {degree}"
     if model.stages:
         return f"{len(model.terms)} from {len(model.stages) - 1} boosting rounds, {detail}"
+    if model.frontier:
+        return f"{len(model.terms)}, {detail}"
     grown = sum(len(step.terms) for step in model.training.steps)
     return f"{len(model.terms)} kept of {grown}, {detail}"
 

@@ -1,5 +1,6 @@
 """A block of training rows, laid out for the kernels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from pymars._core.arrays import Floats, Integers
 from pymars._table.encoding import Sample
 
 SHARD_ROWS = 2**16  # keeps each kernel call short, so that Ctrl-C is prompt
+_BLOCK_ROWS = 4096
 _ONES = np.ones(SHARD_ROWS)
 
 
@@ -46,6 +48,18 @@ class Shard:
 
     def with_bins(self, bins: Integers) -> "Shard":
         return replace(self, bins=bins)
+
+    def blocks(self) -> Iterator["Shard"]:
+        """The rows in pieces short enough to hold a whole design matrix for."""
+        if len(self.weights) <= _BLOCK_ROWS:
+            yield self
+            return
+        for low in range(0, len(self.weights), _BLOCK_ROWS):
+            parts: Any = (
+                a if a is None else a[..., low : low + _BLOCK_ROWS].copy()
+                for a in vars(self).values()
+            )
+            yield Shard(**dict(zip(vars(self), parts, strict=True)))
 
     def shifted(self, linear: Floats) -> Floats:
         """A prediction on the link scale with the offset added."""

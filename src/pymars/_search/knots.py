@@ -63,6 +63,13 @@ class Knots(NamedTuple):
     finer: Floats | None = None  # a superset, tried only next to a winner
     spaced: bool = True  # whether the spans apply
 
+    def thinned(self, size: int) -> "Knots":
+        """About so many of the searched knots, with the others as finer ones."""
+        if len(self.searched) <= size or not self.spaced:
+            return self
+        kept = np.unique(np.linspace(0, len(self.searched) - 1, size).round().astype(int))
+        return Knots(self.searched[kept], self.searched if self.finer is None else self.finer)
+
     def around(self, knot: float) -> "Knots | None":
         """The finer knots from one neighbour of a searched knot to the other, if any are new."""
         if self.finer is None:

@@ -21,6 +21,7 @@ class Rules:
     groups: tuple[frozenset[int], ...] | None = None  # a term's inputs must all lie in one group
     hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
     hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
+    inputs: frozenset[int] | None = None  # those that may be used, if not all
 
     @cached_property
     def custom_types(self) -> list[type[HingeFunction]]:
@@ -48,6 +49,8 @@ class Rules:
             if group.issuperset(used):
                 is_open[list(group)] = True
         is_open[used] = False
+        if self.inputs is not None:
+            is_open[list(set(range(n_inputs)) - self.inputs)] = False
         return is_open
 
     def accepts(self, parent: BasisFunction, factor: Factor) -> bool:
@@ -57,6 +60,11 @@ class Rules:
         if isinstance(factor, Linear):
             factor = HingeFunction(factor.variable, factor.origin, 1)
         return bool(self.hook(parent, factor))
+
+    def accepts_term(self, term: BasisFunction) -> bool:
+        """Ask the hook about each factor in turn."""
+        factors = term.hinges if self.hook else []
+        return all(self.accepts(BasisFunction(factors[:k]), own) for k, own in enumerate(factors))
 
     def accepts_knot(
         self, parent: BasisFunction, kind: type[HingeFunction], variable: int, knot: float
@@ -82,5 +90,5 @@ def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column])
     """`parent * factor`, with the median for any gaps in the factor's input."""
     column = columns[factor.variable]
     if column.has_gaps and isinstance(factor, Curve):
-        factor = factor._filled(column.median)
+        factor = factor._changed(gap_fill=column.median)
     return parent.add_hinge(factor)

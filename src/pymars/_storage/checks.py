@@ -12,7 +12,7 @@ from pymars._model import records
 from pymars._model.columns import Column
 from pymars._model.effects import group_by_inputs
 from pymars._model.equation import Equation
-from pymars._model.intervals import Intervals
+from pymars._model.intervals import LEVELS, Intervals
 from pymars._model.links import LOGIT
 from pymars._model.model import Model
 from pymars._model.terms import INTERCEPT, Terms
@@ -39,8 +39,14 @@ def check(model: Model) -> None:
     for stage in model.stages:
         _positions(stage.members, n_terms, "a stage's members")
         _shape(stage.coefficients, "a stage's coefficients", len(stage.members), n_outputs)
-    for table in (model.tuning.results, model.tuning.stability) if model.tuning else ():
-        require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
+    if tuning := model.tuning:
+        for table in (tuning.results, tuning.stability, tuning.frontier):
+            require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
+        sizes = model.path.sizes if model.path else None
+        require(
+            not tuning.frontier or tuning.frontier.get("n_terms") == sizes,
+            "the frontier is of other sizes",
+        )
     if model.intervals is not None:
         _intervals(model.intervals, model)
 
@@ -130,10 +136,13 @@ def _training(training: records.Training, columns: Sequence[Column]) -> None:
         _positions(inputs, len(columns), "constrained inputs")
 
 
-def _moments(moments: records.Moments, n_terms: int, n_outputs: int) -> None:
+def _moments(moments: records.Moments | None, n_terms: int, n_outputs: int) -> None:
+    if moments is None:
+        raise ValueError("a subset has no moments")
     _shape(moments.means, "means", n_terms)
     _shape(moments.covariance, "covariance", n_terms, n_terms)
-    _shape(moments.information, "information", n_terms, n_terms)
+    if moments.information is not None:
+        _shape(moments.information, "information", n_terms, n_terms)
     _shape(moments.stiffness, "stiffness", n_outputs)
     require((moments.stiffness >= 0).all(), "a stiffness is negative")
 
@@ -150,9 +159,13 @@ def _effects(effects: records.Effects | None, equation: Equation) -> None:
 
 def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) -> None:
     _basis(path.pool, columns, "the pool's terms")
-    _moments(path.moments, len(path.pool), n_outputs)
-    require(path.subsets, "the pruning path is empty")
-    for size, subset in enumerate(path.subsets, 1):
+    sizes = path.sizes
+    require(sizes[:1] == [1] and sizes == sorted(set(sizes)), "the path's sizes should rise from 1")
+    if path.moments is not None:
+        _moments(path.moments, len(path.pool), n_outputs)
+    for size, subset in zip(sizes, path.subsets, strict=True):
+        if path.moments is None:
+            _moments(subset.moments, size, n_outputs)
         for members in (subset.members, subset.selected):
             _positions(members, len(path.pool), "a subset's members")
             fits = len(members) == size and members[0] == 0
@@ -160,7 +173,7 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
         _shape(subset.coefficients, "a subset's coefficients", size, n_outputs)
 
 
-def _intervals(intervals: Intervals, equation: Equation) -> None:
+def _intervals(intervals: Intervals, equation: Model) -> None:
     n_outputs, errors = equation.coefficients.shape[1], intervals.errors
     n_spreads = n_outputs if intervals.variances is None else 0
     require(len(intervals.spreads) == n_spreads, "there should be a spread for each response")
@@ -175,3 +188,8 @@ def _intervals(intervals: Intervals, equation: Equation) -> None:
     for name, array in (("variances", intervals.variances), ("zeros", intervals.zeros)):
         if array is not None:
             _shape(array, name, 2, n_outputs)
+    n_sizes = len(equation.path.sizes) if equation.path else 0
+    fits = len(intervals.shifts) == n_sizes and 0 <= intervals.size < max(1, n_sizes)
+    require(fits, "the intervals should have shifts for each size")
+    for shifts in intervals.shifts:
+        _shape(shifts, "shifts", len(LEVELS), n_outputs)

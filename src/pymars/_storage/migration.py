@@ -29,7 +29,7 @@ def _from_1(model: Data) -> Data:
     intervals, training, path = model["intervals"], model["training"], model["path"]
     equations = [model, *(intervals["spreads"] if intervals else ())]
     for column in (column for equation in equations for column in equation["columns"]):
-        column.update(timed=None, zone=None, merged=[])
+        column.update(timed=None, zone=None, merged=[], reach=None)
     term_lists = [own["terms"] for own in (*equations, *training["steps"])]
     for term in (term for terms in (*term_lists, path["pool"] if path else ()) for term in terms):
         for factor in term:
@@ -39,8 +39,10 @@ def _from_1(model: Data) -> Data:
         labels = decode(response["classes"])
         response["classes"] = [] if labels is None else encode(labels.tolist())
         response["class_dtype"] = "" if labels is None else labels.dtype.str
+    if model["tuning"]:
+        model["tuning"]["frontier"] = {}
     if intervals:
-        intervals.update(variances=None, zeros=None)
+        intervals.update(variances=None, zeros=None, shifts=[], size=0)
 
     n_samples = training.pop("n_samples")
     training["constraints"] = {"increasing": [], "decreasing": [], "linear": [], "groups": []}
@@ -53,9 +55,11 @@ def _from_1(model: Data) -> Data:
     qualities = [model["quality"], training["null"]]
     model.update(moments=None, recorded_effects=model.pop("effects"))
     if path:
+        path["knot_freedom"] = 0.0
         dropped, moments = path.pop("dropped"), path["moments"]
         for subset in path["subsets"]:
             gone = dropped[: len(dropped) + 1 - len(subset["members"])]
+            subset["moments"] = None
             subset["selected"] = [m for m in range(len(dropped) + 1) if m not in gone]
             qualities += [subset["quality"], subset["selection"]]
         own = path["subsets"][len(model["terms"]) - 1]["members"]

@@ -55,8 +55,8 @@ def unpack(data: Any, hint: Any, place: str) -> Any:
         return data if type(data) is int and int in options else unpack(data, options[-1], place)
     if origin in (tuple, list):
         items = _leaf(data, list, place)
-        if origin is tuple and arguments[-1] is not ...:
-            return _leaf(items, hint, place)
+        if origin is tuple and arguments[-1] is not ... and len(items) != len(arguments):
+            raise ValueError(f"{place} should have {len(arguments)} items")
         return origin(unpack(item, arguments[0], f"{place}[{k}]") for k, item in enumerate(items))
     if origin is dict:
         items = _leaf(data, dict, place)

@@ -1,1 +1,1 @@
-"""Ways from the passes to a model: prune, shrink, boost or tune."""
+"""Ways from the passes to a model: prune, shrink, boost or refit."""

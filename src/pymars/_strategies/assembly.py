@@ -9,6 +9,7 @@ import numpy as np
 from pymars._core.arrays import Floats
 from pymars._model.model import Model
 from pymars._model.program import Program
+from pymars._model.reach import with_reach
 from pymars._model.records import Constraints, Moments, PruningPath, Step, Subset, Training
 from pymars._model.terms import Terms
 from pymars._optimisers.loss_sums import Point
@@ -39,16 +40,29 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
     positions = {term: position for position, term in enumerate(dict.fromkeys(every))}
     pool = tuple(positions)
 
+    knot_freedom = settings.knot_freedom(objective.rows.n_samples)
+
     def members(own: Fit) -> tuple[int, ...]:
         return tuple([positions[term] for term in own.terms])
 
+    # Sizes whose knots have moved share few terms, and the pool's moments would dwarf their own.
+    is_shared = len(pool) ** 2 <= sum(len(own.terms) ** 2 for own in sizes)
+    moments = measure_moments(objective, pool, fit) if is_shared else None
+
     def subset(own: Fit, plain: Fit) -> Subset:
         quality = objective.quality(own, settings.penalty)
-        selection = quality if plain is own else objective.quality(plain, settings.penalty)
+        selection = quality
+        if plain is not own or knot_freedom:
+            selection = objective.quality(plain, settings.penalty, knot_freedom)
+        own_moments = None if moments else measure_moments(objective, own.terms, own)
         coefficients = np.ascontiguousarray(own.coefficients)
-        return Subset(members(own), coefficients, quality, members(plain), selection)
+        return Subset(members(own), coefficients, quality, members(plain), selection, own_moments)
 
-    moments = measure_moments(objective, pool, fit)
+    path = (
+        PruningPath(pool, tuple(map(subset, sizes, selected)), moments, knot_freedom)
+        if sizes
+        else None
+    )
     training = Training(
         data.rows.n_rows,
         data.weight_type,
@@ -60,15 +74,17 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         timings={},
     )
     return Model(
-        clip_partners(data.columns, settings.monotone, pool),  # right for every size
+        with_reach(clip_partners(data.columns, settings.monotone, pool), fit.terms),
         fit.terms,
         np.ascontiguousarray(fit.coefficients),
         data.named,
         data.response,
         objective.quality(fit, settings.penalty),
         training,
-        moments.restricted(members(fit)),
-        path=PruningPath(pool, tuple(map(subset, sizes, selected)), moments) if sizes else None,
+        path.moments_of(path.of_size(len(fit.terms)))
+        if path
+        else measure_moments(objective, pool, fit),
+        path=path,
     )
 
 
@@ -85,14 +101,14 @@ def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
         # The factor's first row is along the intercept.
         factor = known.factors[0][:, [known.positions[term] for term in terms]]
         covariance = factor[1:].T @ factor[1:] / n_samples
-        return Moments(factor[0] / factor[0, 0], covariance, covariance, stiffness)
+        return Moments(factor[0] / factor[0, 0], covariance, None, stiffness)
     point = None if objective.loss.has_flat_weights else objective.point(fit)
     (grams,) = objective.rows.sum(
         _grams, objective.compile(terms), point, objective.curvatures(fit)
     )
     grams = grams / grams[:, :1, :1]
     covariances = grams - grams[:, :1] * grams[:, :, :1]
-    return Moments(grams[0, 0], covariances[0], covariances[-1], stiffness)
+    return Moments(grams[0, 0], covariances[0], covariances[1] if point else None, stiffness)
 
 
 def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floats) -> Sums:

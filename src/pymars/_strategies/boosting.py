@@ -113,7 +113,7 @@ def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | N
     if objective.total <= whole.negligible:
         return None
     # Knots stay on the coarse grid, so that rounds often share a term and the sum stays short.
-    grown = grow(data, objective, settings, refine=False)
+    grown = grow(data, objective, replace(settings, coarse=True))
     fits = prune(data, grown, settings, exact=False)[1:]
     if not fits:
         return None

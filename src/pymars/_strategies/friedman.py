@@ -1,5 +1,6 @@
 """Friedman's algorithm: grow, prune, and keep the size with the least GCV."""
 
+import math
 import time
 
 from pymars._model.model import Model
@@ -7,6 +8,7 @@ from pymars._model.selection import best_size
 from pymars._passes.backward import prune
 from pymars._passes.dataset import Dataset
 from pymars._passes.forward import grow
+from pymars._passes.refine import refine
 from pymars._passes.settings import Settings
 from pymars._passes.smoothing import smooth_fit
 from pymars._strategies.assembly import Outcome, assemble
@@ -20,6 +22,17 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
 
     objective, selected = grown.objective, prune(data, grown, settings)
     scores = [objective.quality(fit, settings.penalty).gcv for fit in selected]
+    if settings.refine:
+        # The extra charge for knots must never cost a model that is worse than the unrefined one.
+        ceiling, selected = min(scores), refine(data, objective, settings, selected, keep_all)
+        scores = [
+            objective.quality(
+                fit, settings.penalty, settings.knot_freedom(objective.rows.n_samples)
+            ).gcv
+            if objective.quality(fit, settings.penalty).gcv <= ceiling
+            else math.inf
+            for fit in selected
+        ]
     sizes = selected
     if settings.smooth:
         sizes = [smooth_fit(objective, fit, data.columns) for fit in selected]

@@ -31,5 +31,5 @@ def refit(model: Model, data: Dataset, settings: Settings) -> Model:
         own if subset.selected == subset.members else fitted(subset.selected)
         for own, subset in zip(sizes, path.subsets, strict=True)
     ]
-    fit, history = sizes[len(model.terms) - 1], (training.steps, training.stop_reason)
+    fit, history = sizes[path.sizes.index(len(model.terms))], (training.steps, training.stop_reason)
     return assemble(data, settings, Outcome(objective, fit, sizes[0], *history, sizes, selected))

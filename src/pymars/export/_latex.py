@@ -1,5 +1,6 @@
 """A model as an equation in LaTeX."""
 
+import math
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -85,10 +86,16 @@ class _Latex(Printer):
         return mantissa.removesuffix(".0") + (exponent and rf" \times 10^{{{int(exponent)}}}")
 
     def step(self, step: Step) -> str:
-        match step.value:
-            case Call("min", (Call("max", (Read() as read, low)), high)):  # clipping
-                self._notes.add(rf"{self(read)} \text{{ is held to }} [{self(low)}, {self(high)}].")
-                return self(read)
+        read = step.value
+        while step in self.formula.inputs and isinstance(read, Call):  # clipping
+            read = read.arguments[0]
+        if isinstance(read, Read) and read is not step.value:
+            low, high = (
+                self(Point(end, read.column)) if math.isfinite(end) else "-" * (end < 0) + r"\infty"
+                for end in self.columns[read.column].limits
+            )
+            self._notes.add(rf"{self(read)} \text{{ is held to }} [{low}, {high}].")
+            return self(read)
         return self._symbols.get(step) or self(step.value)
 
     def read(self, read: Read) -> str:

@@ -8,15 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pymars._model.model import Model
-from pymars._model.records import PruningPath, Tuning
+from pymars._model.records import PruningPath, Table, Tuning
+from pymars._reading.frontier import shortest_with, trade
 from pymars.plots._common import BLUE, GREY, RED, colour, model_of, styled
 
 
 def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
     """The criterion against the model's size, with the choice marked.
 
-    That is GCV along the pruning path or the regularisation path, the cross-validated loss for
-    each degree, or the loss after each round of boosting.
+    That is GCV along the pruning path or the regularisation path, a tuned model's cross-validated
+    loss for each size, or the loss after each round of boosting.
 
     Parameters
     ----------
@@ -27,6 +28,8 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if model.stages:
         _draw_rounds(ax, model)
+    elif model.frontier:
+        _draw_frontier(ax, model.frontier, len(model.terms))
     elif model.path is not None:
         _draw_pruning(ax, model, model.path)
     else:
@@ -39,7 +42,7 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _draw_pruning(ax: Axes, model: Model, path: PruningPath) -> None:
-    sizes = np.arange(1, len(path.subsets) + 1)
+    sizes = np.array(path.sizes)
     losses, scores = np.array([(s.selection.loss, s.selection.gcv) for s in path.subsets]).T
     # GCV soars as the terms use up the rows, which would flatten the part that matters.
     soars = (scores > 3 * abs(scores[0])) & (sizes > len(model.terms))
@@ -74,7 +77,20 @@ def _draw_strengths(ax: Axes, tuning: Tuning) -> None:
     ax.set(xlabel="regularization", ylabel="GCV")
 
 
+def _draw_frontier(ax: Axes, frontier: Table, kept: int) -> None:
+    sizes, loss, error = map(np.array, frontier.values())
+    ax.plot(sizes, loss, ".-", color=BLUE, markersize=4)
+    ax.fill_between(sizes, loss - error, loss + error, color=BLUE, alpha=0.15, linewidth=0)
+    _mark(ax, kept, f"kept: {kept}")
+    shorter = {shortest_with(frontier, share) for share in (0.9, 0.95)} - {1} if kept > 1 else ()
+    for size, marker in zip(sorted(shorter), "os", strict=False):
+        label = trade(frontier, size)
+        ax.plot(size, loss[sizes == size], marker, color="black", fillstyle="none", label=label)
+    ax.set(xlabel="terms", ylabel="cross-validated loss, ± 1 standard error")
+
+
 def _draw_folds(ax: Axes, tuning: Tuning) -> None:
+    """For a tuned model of format 1, which has no frontier."""
     results = pd.DataFrame(tuning.results)
     for k, (degree, own) in enumerate(results.groupby("max_degree")):
         best = own.sort_values(["n_terms", "mean_loss"]).drop_duplicates("n_terms")

@@ -14,13 +14,14 @@ from pymars._core.arrays import Floats
 from pymars._model.factors import Curve, is_custom
 from pymars._model.terms import BasisFunction, Terms
 from pymars._optimisers.monotone import constraints_for
-from pymars._optimisers.objective import Fit, Objective
-from pymars._optimisers.polish import polish
+from pymars._optimisers.objective import Objective
+from pymars._optimisers.quadratic import Subsets
 from pymars._passes.dataset import Dataset
 from pymars._passes.forward import Grown
 from pymars._passes.settings import Settings
 from pymars._passes.smoothing import smoothed
 
+SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
 _REFERENCE = 1.0  # the shrinkage at whose fit the loss is expanded
 
 
@@ -46,57 +47,54 @@ class RidgePaths:
         if objective.loss.link.couples_outputs:
             self._stiffness[:] = self._stiffness.mean()
         self._nearby = objective
+        self._found: dict[float, tuple[Objective, Subsets]] = {}
         if objective.quadratic is None:
             fit = self._shrunken(objective, _REFERENCE).fit(self.pool, grown.fit.coefficients)
             self._nearby = objective.near(fit, self.pool)
 
+    def worth(self, price: float) -> Terms:
+        """The best subset if each term costs so much loss."""
+        found = self._subsets(SHRINKAGES[1])[1]
+        best = np.argmin(found.losses + price * np.arange(len(found.losses)))
+        return tuple(self.pool[m] for m in found.members[best])
+
     def path(self, shrinkage: float, sizes: Sequence[int]) -> Floats:
         """Coefficients, (n_sizes, n_terms, n_outputs)."""
-        quadratic, at = self._nearby.quadratic, np.minimum(sizes, len(self.pool)) - 1
-        assert quadratic is not None
-        shared = (
-            quadratic.shared(
-                self._shrunken(self._nearby, shrinkage)
-                .fit(self.pool, np.zeros_like(quadratic.explained.T))
-                .coefficients.T
-            )
-            if not quadratic.is_shared
-            else quadratic
-        )
-        weights = (
-            shrinkage
-            * np.array([*self._weights.values()])
-            * (self._stiffness / shared.scales**2).mean()
-        )
-        found = shared.shrunken(weights).best_subsets()
+        (nearby, found), at = self._subsets(shrinkage), np.minimum(sizes, len(self.pool)) - 1
         result = found.coefficients[at]
-        if not (self._is_free and quadratic.is_shared):
-            nearby = self._shrunken(self._nearby, shrinkage)
-            for row, k in zip(result, at, strict=True):
-                terms = tuple(self.pool[m] for m in found.members[k])
-                row[found.members[k]] = nearby.fit(
-                    terms, row[found.members[k]], self._constraints(terms)
+        if not (self._is_free and nearby.quadratic and nearby.quadratic.is_shared):
+            for row, members in zip(result, (found.members[k] for k in at), strict=True):
+                terms = tuple(self.pool[m] for m in members)
+                row[members] = nearby.fit(
+                    terms, row[members], self._constraints(terms)
                 ).coefficients
         return result
 
-    def fit(self, shrinkage: float, size: int) -> Fit:
-        """One setting, under the loss itself."""
-        (start,) = self.path(shrinkage, [size])
-        # A constraint can hold a term at zero, and then it need not stay.
-        strength = np.abs(start).max(axis=1) * np.sqrt([*self._weights.values()])
-        members = [m for m, own in enumerate(strength) if not m or own > 1e-9 * strength.max()]
-        terms, objective = (
-            tuple(self.pool[m] for m in members),
-            self._shrunken(self.objective, shrinkage),
-        )
-        constraint = self._constraints(terms)
-        return polish(objective, objective.fit(terms, start[members], constraint), constraint)
+    def _subsets(self, shrinkage: float) -> tuple[Objective, Subsets]:
+        if shrinkage not in self._found:
+            nearby = self._shrunken(self._nearby, shrinkage)
+            likeness = nearby.quadratic
+            assert likeness is not None
+            if not likeness.is_shared:
+                start = np.zeros_like(likeness.explained.T)
+                likeness = likeness.shared(nearby.fit(self.pool, start).coefficients.T)
+            stiffness = shrinkage * (self._stiffness / likeness.scales**2).mean()
+            found = likeness.shrunken(
+                stiffness * np.array([*self._weights.values()])
+            ).best_subsets()
+            self._found[shrinkage] = nearby, found
+        return self._found[shrinkage]
 
     def _shrunken(self, objective: Objective, shrinkage: float) -> Objective:
         def ridge(terms: Terms) -> Floats:
             return shrinkage * self._stiffness * [self._weights[term] for term in terms]
 
         return replace(objective, ridge=ridge)
+
+
+def steepness(terms: Terms, spreads: Floats) -> Floats:
+    """The weight of each term's squared coefficient in the penalty."""
+    return np.array([_natural_scale(term, spreads) ** 2 * bool(term.degree) for term in terms])
 
 
 def _natural_scale(term: BasisFunction, spreads: Floats) -> float:

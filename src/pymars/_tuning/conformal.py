@@ -1,6 +1,7 @@
 """Learn prediction intervals from the out-of-fold errors."""
 
 import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from pymars._core.threads import Threads
 from pymars._losses.tweedie import Gamma
 from pymars._model.columns import Column
 from pymars._model.equation import Equation
-from pymars._model.intervals import Intervals, count_shapes
+from pymars._model.intervals import LEVELS, Intervals, count_shapes
 from pymars._model.model import Model
 from pymars._passes.dataset import load_rows, prepare
 from pymars._passes.settings import Settings
@@ -28,38 +29,54 @@ _GROSS = 100  # times the 95th percentile of the errors; larger ones count as th
 
 
 class OutOfFold(NamedTuple):
+    """Predictions on the link scale, with the offset."""
+
     rows: Integers
-    linear: Floats  # the chosen setting's predictions for them, with the offset
+    linear: Floats  # of the chosen size
+    some_rows: Integers
+    every_size: Floats  # (n_some_rows, n_sizes, n_outputs)
+    chosen: int  # a position among the sizes
 
 
 def calibrate_intervals(
     model: Model, held_out: OutOfFold, sample: Sample, encoding: Encoding, threads: Threads
 ) -> Intervals:
-    sample, link = sample.take(held_out.rows), model.response.link
-    means, shares = (
-        link.inverse(held_out.linear),
-        np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(sample.y) + 1)),
-    )
+    some, sample = sample.take(held_out.some_rows), sample.take(held_out.rows)
+    link, spreads, variances, zeros = model.response.link, [], None, None
+    if model.response.loss == "poisson" and (sample.y == sample.y.round()).all():
+        means = link.inverse(held_out.linear)
+        variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
+    else:
+        prepared = model.prepare(sample.table, warn=False)
+        for y, linear in zip(sample.y.T, held_out.linear.T, strict=True):
+            table, sizes = (
+                Intervals.spread_inputs(prepared, linear),
+                _softened(y - link.inverse(linear)),
+            )
+            lesson = Sample(table, sizes[:, None], sample.weights, sample.counts, None)
+            spreads.append(_spread(lesson, encoding, threads))
+        if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
+            zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
+    intervals = Intervals(tuple(spreads), np.empty(0), sample.size, link.floor, variances, zeros)
 
-    def quantiles(scores: Floats) -> Floats:
+    def quantiles(rows: Sample, linear: Floats, levels: Floats) -> Floats:
+        means = link.inverse(linear)
+        if variances is None:
+            scores = (rows.y - means) / intervals.widths(rows.table, linear)
+        else:
+            scores = _places(rows.y, count_shapes(means, variances))
         return np.column_stack(
-            [Distribution.of(own, sample.weights).quantiles(shares) for own in scores.T]
+            [Distribution.of(own, rows.weights).quantiles(levels) for own in scores.T]
         )
 
-    if model.response.loss == "poisson" and (sample.y == sample.y.round()).all():
-        variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
-        places = _places(sample.y, count_shapes(means, variances))
-        return Intervals((), quantiles(places), sample.size, link.floor, variances)
-    prepared, errors, spreads = model.prepare(sample.table, warn=False), sample.y - means, []
-    for error, linear in zip(errors.T, held_out.linear.T, strict=True):
-        table = Intervals.spread_inputs(prepared, linear)
-        sizes = Sample(table, _softened(error)[:, None], sample.weights, sample.counts, None)
-        spreads.append(_spread(sizes, encoding, threads))
-        error /= np.exp(spreads[-1].linear(table)[:, 0])
-    zeros = None
-    if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
-        zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
-    return Intervals(tuple(spreads), quantiles(errors), sample.size, link.floor, zeros=zeros)
+    by_size = [quantiles(some, own, np.array(LEVELS)) for own in held_out.every_size.swapaxes(0, 1)]
+    levels = np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(sample.y) + 1))
+    return replace(
+        intervals,
+        errors=quantiles(sample, held_out.linear, levels),
+        shifts=tuple(np.nan_to_num(own - by_size[held_out.chosen]) for own in by_size),
+        size=held_out.chosen,
+    )
 
 
 def _softened(errors: Floats) -> Floats:
@@ -74,7 +91,7 @@ def _spread(sizes: Sample, encoding: Encoding, threads: Threads) -> Equation:
     encoding.columns = (*encoding.columns, Column("prediction"))
     encoding.response_names = ("spread",)
     rules = Rules(1, Spans(None, None, 0.05, len(encoding.columns)))
-    settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", clip=True)
+    settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", extrapolation="clip")
     data = prepare(load_rows(sizes, threads), encoding, settings)
     fitted = fit_friedman(data, settings, keep_all=False)
     return Equation(fitted.columns, fitted.terms, fitted.coefficients)

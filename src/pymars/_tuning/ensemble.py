@@ -1,0 +1,171 @@
+"""Fit every setting on every part of the rows, and learn from the folds how to average them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pymars._core.arrays import Floats, Integers
+from pymars._core.threads import Threads
+from pymars._model.records import Table
+from pymars._passes.progress import Progress
+from pymars._passes.settings import Settings
+from pymars._table.encoding import Encoding, Sample
+from pymars._tuning.judge import Judge
+from pymars._tuning.members import Part, Search, settings_to
+from pymars._tuning.teacher import Teacher, choose_shares, robust_mean
+
+Fold = tuple[Integers, Integers]
+
+_NEXT_DEGREE = 0.03  # of the loss, that the last degree must cut for degree 3 or above to be tried
+_SCOUTS = 2  # folds that grow as far as they may, to show the others how far is worth it
+_NEAR_THE_LIMIT = 0.9  # a best size that is this share of the limit may have been held back by it
+_MANY_IDLE = 5  # inputs, and at least half of all: a second search without them then pays
+_FEW_ROWS = 1500  # on more, the folds alone are members enough
+_DEARER = 4  # times that a row costs under a loss other than squared error
+
+
+class _Tried(NamedTuple):
+    limit: int  # the largest size among the search's settings
+    growth: int  # and how far its forward passes went
+    losses: Floats  # (n_folds, n_settings)
+
+
+class Ensemble:
+    def __init__(
+        self,
+        sample: Sample,
+        folds: Sequence[Fold],
+        encoding: Encoding,
+        settings: Settings,
+        threads: Threads,
+        progress: Progress,
+    ) -> None:
+        self._threads, self._progress, self._max_terms = threads, progress, settings.max_terms
+        self._max_degree = min(settings.rules.max_degree, sample.table.shape[1])
+        quiet, cost = replace(settings, verbose=0), 1 if settings.loss.is_quadratic else _DEARER
+
+        def part(fold: Fold | None) -> Part:
+            rows = sample if fold is None else sample.take(fold[0])
+            held_out = np.arange(0) if fold is None else fold[1]
+            # Each part runs on one thread, so the result does not depend on how many there are.
+            return Part(rows, held_out, encoding, quiet, threads.serial())
+
+        self.whole, *self.folds = threads.map(part, [None, *folds])
+        pairs = _overlaps(folds, len(sample.y)) if cost * len(sample.y) <= _FEW_ROWS else {}
+        extras = dict(zip(pairs, threads.map(part, list(pairs.values())), strict=True))
+        # A part's teacher has every member that saw none of the rows that the part leaves out.
+        self._teams = {self.whole: [self.whole, *self.folds, *extras.values()]}
+        for k, fold in enumerate(self.folds):
+            self._teams[fold] = [fold, *(own for pair, own in extras.items() if k in pair)]
+        assert self.whole.objective is not None
+        self.objective = self.whole.objective
+        self.judge = Judge(sample, self.objective, [fold.held_out for fold in self.folds])
+        self._tried: dict[Search, _Tried] = {}
+        progress.expect(self._max_degree * len(self._teams[self.whole]) + len(self._teams))
+
+    @property
+    def growth(self) -> int:
+        """The most terms that the folds found it worth growing."""
+        return max(tried.growth for tried in self._tried.values())
+
+    def search(self) -> Table:
+        """Fit the members. The result has a row for each setting, with its held-out loss."""
+        best: list[float] = []
+        for degree in range(1, self._max_degree + 1):
+            if degree > 2 and best[-1] >= best[-2] - _NEXT_DEGREE * abs(best[-2]):
+                break
+            best.append(self._try(Search(degree)))
+        degree, n_inputs = 1 + int(np.argmin(best)), len(self.whole.data.columns)
+        n_sure = np.mean([len(fold.sure_inputs.get(degree, ())) for fold in self.folds])
+        if 0 < n_sure <= min(n_inputs / 2, n_inputs - _MANY_IDLE):
+            self._try(Search(degree, screened=True))
+        return self._results()
+
+    def weigh(self) -> dict[Part, Teacher]:
+        """A teacher for all the rows, and one for each fold."""
+        losses = [tried.losses for tried in self._tried.values()]
+        means = self.judge.over_folds(np.hstack(losses))
+        order = np.argsort(means, kind="stable")
+        order = order[means[order] <= means[0]]  # the first setting is the constant
+
+        def expansion(fold: Part) -> tuple[Floats, Floats]:
+            def predict(table: Floats) -> Floats:
+                return robust_mean([own.linear(table)[:, order] for own in self._teams[fold]])
+
+            return self.judge.expansion(predict, fold.held_out, len(order))
+
+        expansions = self._threads.map(expansion, self.folds)
+        gradients, hessians = map(np.array, zip(*expansions, strict=True))
+
+        def teacher(part: Part) -> Teacher:
+            # A fold's own held-out rows have no say in its teacher, unless there are no others.
+            others = [fold is not part or len(self.folds) == 1 for fold in self.folds]
+            shares = np.zeros(len(means))
+            shares[order] = choose_shares(gradients[others].sum(0), hessians[others].sum(0))
+            return Teacher([member.mixed(shares) for member in self._teams[part]])
+
+        return {part: teacher(part) for part in self._teams}
+
+    @cached_property
+    def _first_limit(self) -> int:
+        n_effective = self.objective.criterion.n_effective
+        usual = max(21, int(3 * math.sqrt(n_effective)))
+        cap = 100 if self.objective.loss.is_quadratic else 45
+        return max(1, min(usual, cap, int(n_effective / 2)))
+
+    def _try(self, search: Search) -> float:
+        """Make the search on every part, and return the least held-out loss of its settings."""
+        limit = self._first_limit
+        while True:
+            losses = self._search(self.folds[:_SCOUTS], search, limit, limit)
+            preferred = settings_to(limit)[int(np.mean(losses, axis=0).argmin())][1]
+            if preferred < _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
+                break
+            limit = min(2 * limit, self._max_terms)
+        growth = min(limit, 2 * preferred + 12)
+        rest = [part for part in self._teams[self.whole] if part not in self.folds[:_SCOUTS]]
+        losses += self._search(rest, search, growth, limit)
+        self._tried[search] = _Tried(limit, growth, np.array(losses))
+        return float(self.judge.over_folds(np.array(losses)).min())
+
+    def _search(self, parts: list[Part], search: Search, n_terms: int, limit: int) -> list[Floats]:
+        """The held-out losses of those parts that are folds."""
+
+        def run(part: Part) -> Floats | None:
+            part.search(search, n_terms, limit, self.objective.null.coefficients)
+            self._progress.step(f"searched at degree {search.degree}")
+            if part not in self.folds:
+                return None
+            predict = part.families[search].linear
+            return self.judge.mean_losses(predict, part.held_out, len(settings_to(limit)))
+
+        return [own for own in self._threads.map(run, parts) if own is not None]
+
+    def _results(self) -> Table:
+        rows = [
+            (search.degree, size, shrinkage, "screened" if search.screened else "plain")
+            for search, tried in self._tried.items()
+            for shrinkage, size in settings_to(tried.limit)
+        ]
+        names = "max_degree", "max_terms", "shrinkage", "search"
+        table: Table = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        counts = np.mean([fold.sizes for fold in self.folds], axis=0)
+        table["n_terms"] = counts.round().astype(int).tolist()
+        return table | self.judge.summary(np.hstack([own.losses for own in self._tried.values()]))
+
+
+def _overlaps(folds: Sequence[Fold], n_rows: int) -> dict[tuple[int, int], Fold]:
+    """The training rows that each fold shares with the next two, where those make a new sample."""
+    pairs = {
+        tuple(sorted((k, (k + step) % len(folds)))) for k in range(len(folds)) for step in (1, 2)
+    }
+    overlaps = {}
+    for a, b in sorted(pairs):
+        shared = np.intersect1d(folds[a][0], folds[b][0])
+        if n_rows / 2 <= len(shared) < min(len(folds[a][0]), len(folds[b][0])):
+            overlaps[a, b] = shared, np.union1d(folds[a][1], folds[b][1])
+    return overlaps

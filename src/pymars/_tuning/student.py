@@ -1,0 +1,187 @@
+"""Write a teacher down as one short equation of each size.
+
+The student is a least-squares MARS fit on the link scale. Its rows are the real ones, with the
+teacher's prediction moved some way towards the response, and on small tables invented ones too.
+"""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._core.threads import Threads
+from pymars._losses.base import SquaredError
+from pymars._model.equation import Equation
+from pymars._model.program import Compiler
+from pymars._model.terms import INTERCEPT, Terms
+from pymars._optimisers.baseline import set_up
+from pymars._optimisers.monotone import constraints_for
+from pymars._optimisers.objective import Fit, Objective
+from pymars._optimisers.polish import polish
+from pymars._passes.backward import smaller_fits
+from pymars._passes.dataset import Dataset, load_rows
+from pymars._passes.forward import grow
+from pymars._passes.knot_moves import KnotMover
+from pymars._passes.settings import Settings
+from pymars._passes.smoothing import smooth_fit
+from pymars._rows import sums
+from pymars._search.grid import NO_KNOTS, Grid
+from pymars._table.encoding import Sample
+from pymars._tuning.members import Part
+from pymars._tuning.ridge import steepness
+from pymars._tuning.synthetic import invent_rows
+from pymars._tuning.teacher import Teacher
+
+_LEAST_ROWS = 2500  # that a student learns from
+_TEACHER_WORTH = 700  # rows, against which the responses themselves are weighed
+_LEAST_WEIGHT = 0.02  # of the mean curvature, so that rows which are certain still count
+_OVERGROWTH = 1.25  # the forward pass's terms, over the most that are kept
+_GRID = 24  # knots an input, which then move freely
+_RESTAGE = 0.75  # knots move again once the size has fallen to this share
+_SMALL = 8  # and at every size from this one down
+_KNOT_STEPS = 3
+_KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
+_CLOSE_ENOUGH = 0.0003  # of the teacher's held-out error, for a term
+
+
+def distil(
+    teacher: Teacher, part: Part, sizes: list[int], noise: float, threads: Threads
+) -> list[Fit]:
+    """A fit for each of the sizes that it reaches. `noise` is the best held-out mean loss."""
+    objective, settings = part.objective, part.settings
+    assert objective is not None
+    if not teacher.used or sizes == [1]:
+        return [objective.null]
+    lesson, scales = _lesson(teacher, part, objective)
+    data = _dataset(lesson, part.data, teacher.used, settings, threads)
+    settings = replace(
+        settings,
+        loss=SquaredError(),
+        rules=replace(settings.rules, max_degree=teacher.degree, inputs=frozenset(teacher.used)),
+        max_terms=round(_OVERGROWTH * sizes[-1]) + 2,
+        output_weights=scales.tolist(),
+        criterion=None,
+    )
+    student = data.objective(settings)
+    threshold = _CLOSE_ENOUGH * noise / scales.sum() * data.rows.n_samples / (student.total or 1.0)
+    settings = replace(settings, threshold=min(settings.threshold and max(threshold, 1e-12), 1e-3))
+    grown = grow(data, student, replace(settings, coarse=True), student.null)
+    # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
+    unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
+    stiffness = unexplained * scales[:, None]
+    shrunken = replace(student, ridge=lambda terms: stiffness * steepness(terms, part.spreads))
+    real = part.sample.table if len(lesson.y) > len(part.sample.y) else None
+    fits = _shrink(data, shrunken, settings, grown.fit, real)
+    fits = [fit for fit in fits if len(fit.terms) <= sizes[-1]]
+    chosen = [fit for fit in fits if len(fit.terms) in sizes or fit is fits[-1]]
+    if settings.smooth:
+        chosen = [smooth_fit(student, fit, data.columns) for fit in chosen]
+    return [objective.null, *chosen[1:]]
+
+
+def recentred(part: Part, fit: Fit, threads: Threads) -> Fit:
+    """The student with the intercept that the real loss prefers, and its loss on the real rows.
+
+    Expected counts then add up to the actual ones, and a quantile has its share of rows below it.
+    """
+    sample, objective = part.sample, part.objective
+    assert objective is not None
+    linear = Equation(part.data.columns, fit.terms, fit.coefficients).linear(sample.table)
+    offset = linear if sample.offset is None else linear + sample.offset
+    rows = load_rows(
+        Sample(np.zeros((len(linear), 1)), sample.y, sample.weights, sample.counts, offset), threads
+    )
+    constant = set_up(rows, part.data.compile, part.settings.loss, linear.shape[1])
+    coefficients = fit.coefficients.copy()
+    coefficients[0] += polish(constant, constant.null).coefficients[0]
+    return objective.evaluated(fit._replace(coefficients=coefficients))
+
+
+def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample, Floats]:
+    """The student's rows, and what a squared error in each output costs under the loss."""
+    sample, loss, n_real = part.sample, objective.loss, len(part.sample.y)
+    table, origins = sample.table, np.arange(n_real)
+    if n_real < _LEAST_ROWS:
+        invented, behind = invent_rows(
+            table, part.data.columns, _relevance(teacher, table), _LEAST_ROWS - n_real
+        )
+        table, origins = np.vstack([table, invented]), np.concatenate([origins, behind])
+    linear = teacher.linear(table)
+    shifted = linear if sample.offset is None else linear + sample.offset[origins]
+    at = loss.derivatives(sample.y[origins].T, shifted.T)
+    weights = np.ones(len(table)) if sample.weights is None else sample.weights[origins]
+    curvatures = (
+        np.average(at.curvature[:, :n_real], axis=1, weights=weights[:n_real])[:, None] + 1e-300
+    )
+    relative = np.ones(len(table))
+    if not loss.has_flat_weights:
+        relative = (loss.search_weights(at, curvatures) / curvatures).mean(axis=0)
+        relative = (1 - _LEAST_WEIGHT) * relative + _LEAST_WEIGHT
+    n_effective = objective.criterion.n_effective
+    trust = n_effective / (n_effective + _TEACHER_WORTH)
+    linear[:n_real] += trust * (at.gradient / curvatures / relative).T[:n_real]
+    weights = weights * relative
+    weights[n_real:] *= n_real / max(n_real, len(table) - n_real)  # never outweighing the real rows
+    lesson = Sample(table, linear, weights / weights.mean(), None, None)
+    return lesson, objective.output_weights * curvatures[:, 0]
+
+
+def _relevance(teacher: Teacher, table: Floats) -> Floats:
+    """How far the teacher's prediction moves when each input is taken from another row."""
+    table = table[:: 1 + len(table) // 200]
+    linear, relevance = teacher.linear(table), np.zeros(table.shape[1])
+    shuffled = np.tile(table, (len(teacher.used), 1, 1))
+    for own, j in zip(shuffled, teacher.used, strict=True):
+        own[:, j] = np.roll(table[:, j], len(table) // 2)
+    changes = (
+        teacher.linear(shuffled.reshape(-1, table.shape[1])).reshape(-1, *linear.shape) - linear
+    )
+    relevance[teacher.used] = np.abs(changes).mean(axis=(1, 2))
+    return relevance
+
+
+def _dataset(
+    lesson: Sample, real: Dataset, used: list[int], settings: Settings, threads: Threads
+) -> Dataset:
+    """The lesson, described as the real rows are, with knots on the teacher's inputs alone."""
+    knots = [own if j in used else NO_KNOTS for j, own in enumerate(real.grid.knots)]
+    if KnotMover.may_move(settings):
+        knots = [own.thinned(_GRID) for own in knots]
+    grid = Grid(real.columns, range(len(knots)), knots)
+    rows = load_rows(lesson, threads).binned(sums.find_bins, grid.cells)
+    return replace(real, rows=rows, grid=grid, compile=Compiler(real.columns))
+
+
+def _shrink(
+    data: Dataset, objective: Objective, settings: Settings, fit: Fit, real: Floats | None
+) -> list[Fit]:
+    """Prune in stages, moving the knots before each. The fits are by rising size.
+
+    `real` is the table of the real rows, if others were invented.
+    """
+    move_knots, fits = KnotMover(data, objective, settings), []
+
+    def refitted(fit: Fit, terms: Terms) -> Fit:
+        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        return objective.fit(terms, fit.start_for(terms), constraint)
+
+    while len(fit.terms) > 1:
+        least_gain = _KNOT_GAIN * data.rows.n_samples / len(fit.terms) ** 0.5
+        fit = move_knots(refitted(fit, fit.terms), least_gain, _KNOT_STEPS)
+        # A term may rest on invented rows alone, or be held at zero by a constraint.
+        is_used = np.asarray(fit.coefficients.any(axis=1))
+        if real is not None:
+            is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
+        if not is_used[1:].all():
+            fit = refitted(fit, (INTERCEPT, *compress(fit.terms[1:], is_used[1:])))
+            continue
+        size, constraints = (
+            len(fit.terms),
+            constraints_for(settings.monotone, fit.terms, data.columns),
+        )
+        fit, *stage = smaller_fits(
+            objective, fit, constraints, size - 1 if size <= _SMALL else int(_RESTAGE * size)
+        )
+        fits += stage[::-1]
+    return [fit, *fits[::-1]]
