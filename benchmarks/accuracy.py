@@ -4,6 +4,7 @@ Row i of a table is in fold i mod 5. The score is the RMSE, or the log loss with
 clipped at 1e-6, of the pooled out-of-fold predictions.
 """
 
+import argparse
 import time
 from functools import partial
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import tables
 from common import chosen, print_header, print_row
+from scipy.special import expit
 from scipy.stats import gmean
 from sklearn.datasets import make_friedman1, make_friedman2, make_friedman3
 
@@ -25,16 +27,28 @@ FUNCTIONS = {  # each with the standard deviation of its noise
 }
 
 
+def corner(x):
+    return np.maximum(x[:, 0] - 1, 0) * (1 + np.maximum(x[:, 1] - 0.8, 0))
+
+
+def sigmoids(x):
+    return expit(x[:, :5].sum(axis=1)) + expit(x[:, 5:] @ [1, -1, 1, -1, 1])
+
+
+# Table 9.4 of Hastie, Tibshirani and Friedman's The Elements of Statistical Learning.
+BOOK = {"book1": (corner, 2, 0.97), "book2": (corner, 20, 0.96), "book3": (sigmoids, 10, 0.79)}
+
+
 def count_terms(model):
     return len(model.basis_functions_)
 
 
-def cross_validate(x, y, classify):
+def cross_validate(x, y, classify, max_terms):
     """The pooled score, and the median size of the folds' models."""
     losses, sizes = np.empty(len(y)), []
     for fold in range(FOLDS):
         held = np.arange(len(y)) % FOLDS == fold
-        model = pymars.MARSClassifierCV() if classify else pymars.MARSCV()
+        model = (pymars.MARSClassifierCV if classify else pymars.MARSCV)(max_terms)
         model.fit(x[~held], y[~held])
         sizes.append(count_terms(model))
         truth = y[held].to_numpy()
@@ -46,13 +60,13 @@ def cross_validate(x, y, classify):
     return losses.mean() if classify else np.sqrt(losses.mean()), np.median(sizes)
 
 
-def real_tables(names):
+def real_tables(names, max_terms):
     print_header("table", "task", "score", "over earth", "EBM over earth", "terms", "seconds")
     results = []
     for name in names:
         entry, (x, y) = tables.INDEX.loc[name], tables.load(name)
         start = time.perf_counter()
-        score, terms = cross_validate(x, y, entry.task == "classification")
+        score, terms = cross_validate(x, y, entry.task == "classification", max_terms)
         elapsed = time.perf_counter() - start
         ratio, ebm = score / entry.earth_degree1, entry.ebm / entry.earth_degree1
         ratios = f"{ratio:.3f}", f"{ebm:.3f}"
@@ -88,12 +102,30 @@ def friedman_functions(names):
             print_row(name, rows, *cells)
 
 
+def book_cases(names):
+    """R² against the truth, from 100 standard normal rows with noise of 0.12."""
+    print_header("case", "inputs", "mean R²", "the book's")
+    for name in names:
+        (function, inputs, published), scores = BOOK[name], []
+        for rng in map(np.random.default_rng, range(REPEATS)):
+            x, x_new = np.split(rng.normal(size=(5100, inputs)), [100])
+            model = pymars.MARSCV().fit(x, function(x) + 0.12 * rng.normal(size=100))
+            scores.append(model.score(x_new, function(x_new)))
+        print_row(name, inputs, f"{np.mean(scores):.2f}", published)
+
+
 def main():
-    names = chosen([*tables.INDEX.index, *FUNCTIONS], __doc__)
-    if real := [name for name in names if name not in FUNCTIONS]:
-        real_tables(real)
-    if synthetic := [name for name in names if name in FUNCTIONS]:
-        friedman_functions(synthetic)
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("--max-terms", type=int, default=100, help="for the real tables")
+    names = chosen([*tables.INDEX.index, *FUNCTIONS, *BOOK], __doc__, [options])
+    tabled = partial(real_tables, max_terms=options.parse_known_args()[0].max_terms)
+    for run, known in (
+        (tabled, tables.INDEX.index),
+        (friedman_functions, FUNCTIONS),
+        (book_cases, BOOK),
+    ):
+        if own := [name for name in names if name in known]:
+            run(own)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ def imports_of(path):
 
 
 def test_no_layer_imports_one_above_it():
-    rows = re.findall(r"^\| (`.*?) \|", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
+    table = PAGE.read_text(encoding="utf-8").partition("## The course")[0]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
     depth = {name: k for k, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
     upwards = [
         (name, imported)

@@ -238,7 +238,7 @@ def test_rows_far_outside_get_one_warning_and_can_be_clipped(run, predict, line)
 
 def test_extrapolation_defaults_to_the_estimators_own(run):
     LINE.to_csv("line.csv", index=False)
-    for options, rule in {"": "clip", "--extrapolation linear": "linear"}.items():
+    for options, rule in {"": "auto", "--extrapolation linear": "linear"}.items():
         run(f"fit line.csv --target y --auto --max-terms 3 {options} -o m.json")
         assert pymars.load("m.json").extrapolation == rule
 

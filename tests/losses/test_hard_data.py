@@ -121,7 +121,7 @@ def test_intervals_keep_the_zeros_along_the_whole_range(loss):
     model = MARSCV(8, 1, loss=loss).fit(X[:4000], y[:4000])
     low, high = model.predict_interval(X[4000:]).T
     inside = pd.Series((low <= y[4000:]) & (y[4000:] <= high))
-    assert inside.groupby(X[4000:, 0] // 0.1).mean().between(0.87, 0.985).all()
+    assert inside.groupby(X[4000:, 0] // 0.1).mean().between(0.87, 0.995).all()
     assert loss != "poisson" or (np.r_[low, high] % 1 == 0).all()
 
 

@@ -25,6 +25,7 @@ from fixtures.saved_models import (
     results,
     training_data,
 )
+from matplotlib.figure import Figure
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, check_cv
@@ -89,7 +90,7 @@ def flattened(value):
     return "nan" if value != value else value
 
 
-@pytest.mark.parametrize("name", sorted(NAMES))
+@pytest.mark.parametrize("name", sorted({*NAMES, "refined", "tuned_counts"}))
 def test_a_loaded_estimator_is_the_saved_one(name, fitted, reload, path):
     original = fitted[name]
     loaded = reload(original)
@@ -125,8 +126,16 @@ def test_files_from_earlier_releases_open(file):
     assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 
+def test_a_tuned_model_of_format_1_says_why_it_has_one_size():
+    loaded = open_fixture(FOLDER / "format_1" / "tuned.model.json")
+    assert not hasattr(loaded, "frontier_")
+    with pytest.raises(ValueError, match="kept only one size"):
+        loaded.prune(n_terms=2)
+    assert pymars.plots.selection(loaded, ax=Figure().add_subplot()).lines
+
+
 def test_the_fixtures_cover_every_factor_and_record(fitted):
-    assert set(NAMES) == set(fitted)
+    assert set(NAMES) <= set(fitted)
     models = [stored(name)["model"] for name in NAMES]
     kinds = {factor["kind"] for model in models for term in model["terms"] for factor in term}
     assert kinds == {"hinge", "cubic", "linear", "levels", "missing", "present"}

@@ -10,6 +10,7 @@ from pymars._model.equation import Equation
 from pymars._model.links import Link
 
 LEVELS = 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995
+_WIDEST = 700  # the log of a width that floating point still holds
 _SHORTFALL = 0.2  # of the share left outside, that a count's bounds may miss by to be a unit closer
 
 
@@ -46,7 +47,7 @@ class Intervals:
             spread.linear(spread.prepare(self.spread_inputs(prepared, own), warn=False))
             for spread, own in zip(self.spreads, linear.T, strict=True)
         ]
-        return np.exp(np.hstack(logs))
+        return np.exp(np.clip(np.hstack(logs), -_WIDEST, _WIDEST))
 
     def bounds(self, prepared: Floats, linear: Floats, link: Link, coverage: float) -> Floats:
         """Lower and upper bounds, (n, 2, n_outputs), given the prediction with its offset."""

@@ -113,7 +113,7 @@ class Objective:
         A guess that is worse than `fallback`, or far worse than the constant, gives way to that.
         With `patience`, the fit gives up after so many slow steps.
         """
-        n_samples, expand, start = self.rows.n_samples, self._expander(terms), start.T
+        n_samples, expand, start = self.rows.n_samples, self.expander(terms), start.T
         is_costly = self.is_costly(len(terms))
         here = expand(start, hessian if is_costly else None)
         if self.quadratic is not None and regulariser.solves_exactly:
@@ -134,7 +134,7 @@ class Objective:
     def near(self, fit: Fit, pool: Terms) -> "Objective":
         """This objective's quadratic expansion at a fit, for any subset of `pool`."""
         start = fit.start_for(pool).T
-        quadratic = Quadratic.of(pool, start, self._expander(pool)(start, None))
+        quadratic = Quadratic.of(pool, start, self.expander(pool)(start, None))
         if self.loss.is_quadratic and not quadratic.is_shared:  # its factors differ only in scale
             scales = np.sqrt(self.output_weights)[:, None]
             factors, explained = quadratic.factors[:1] / scales[0], quadratic.explained / scales
@@ -171,7 +171,7 @@ class Objective:
         coupling = n_outputs / (n_outputs - 1) if self.loss.link.couples_outputs else 1.0
         return fit.expansion.curvatures[:, None] * coupling
 
-    def _expander(self, terms: Terms) -> Expand:
+    def expander(self, terms: Terms) -> Expand:
         if self.quadratic is not None:
             expand = self.quadratic.expander(terms)
         else:

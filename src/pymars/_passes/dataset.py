@@ -1,5 +1,6 @@
 """Prepare the training rows once: describe the columns, choose the knots, bin the values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -39,6 +40,10 @@ class Dataset:
         n_outputs = self.response.n_outputs
         options = settings.criterion, settings.output_weights
         return set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
+
+    def with_knots(self, knots: Sequence[Knots]) -> "Dataset":
+        grid = Grid(self.columns, range(len(knots)), knots)
+        return replace(self, grid=grid, rows=self.rows.binned(sums.find_bins, grid.cells))
 
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""

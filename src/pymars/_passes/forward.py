@@ -67,7 +67,12 @@ def grow(
             progress.advance(len(stepper.fit.terms), partial(_describe, stepper, steps))
     objective = stepper.finish()
     fit, quadratic = stepper.fit, objective.quadratic
-    if quadratic is not None and settings.threshold and start is None:
+    if (
+        quadratic is not None
+        and settings.threshold
+        and start is None
+        and settings.rules.spans.endspan is None
+    ):
         sizes = list(accumulate(len(step.terms) for step in steps))
         if (n_sound := sound_steps(objective, fit, sizes)) < len(steps):
             steps, objective = (

@@ -25,6 +25,7 @@ _MAX_KNOT_STEPS = 20
 _DEPENDENT = 1e-8  # least eigenvalue of the scaled Gram matrix
 _MAX_ROUNDS = 10
 _FEW_TERMS = 6  # so few have few moves and deep local minima, so every move is followed up
+_TINY = 4  # terms, which are searched thoroughly even if fewer were chosen
 
 
 def refine(
@@ -65,7 +66,7 @@ class _Refiner:
         self.best = [self._fit(fit.terms, fit) for fit in sizes]
 
     def run(self) -> None:
-        """Only the chosen size and those below it pass on their terms, or are searched afresh.
+        """Only the chosen size and those below it pass on their terms.
 
         The larger ones are full of knots that were fitted to noise, and would hand down the best.
         """
@@ -82,6 +83,8 @@ class _Refiner:
                 (self._improve if size <= _FEW_TERMS else self._merge)(size)
             if self.best[chosen - 1] is before and self._chosen() == chosen:
                 break
+        for size in range(self._chosen() + 1, min(_TINY, len(self.best)) + 1):
+            self._improve(size)
         self._hand_down(self._chosen(), 1)
         for size in range(1, len(self.best)):
             if self.best[size].loss > self.best[size - 1].loss:

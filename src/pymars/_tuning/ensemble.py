@@ -48,15 +48,15 @@ class Ensemble:
         self._max_degree = min(settings.rules.max_degree, sample.table.shape[1])
         quiet, cost = replace(settings, verbose=0), 1 if settings.loss.is_quadratic else _DEARER
 
-        def part(fold: Fold | None) -> Part:
+        def part(fold: Fold | None, coarse: bool = False) -> Part:
             rows = sample if fold is None else sample.take(fold[0])
             held_out = np.arange(0) if fold is None else fold[1]
             # Each part runs on one thread, so the result does not depend on how many there are.
-            return Part(rows, held_out, encoding, quiet, threads.serial())
+            return Part(rows, held_out, encoding, replace(quiet, coarse=coarse), threads.serial())
 
         self.whole, *self.folds = threads.map(part, [None, *folds])
-        pairs = _overlaps(folds, len(sample.y)) if cost * len(sample.y) <= _FEW_ROWS else {}
-        extras = dict(zip(pairs, threads.map(part, list(pairs.values())), strict=True))
+        pairs = _overlaps(folds, len(sample.y)) if cost * sample.size <= _FEW_ROWS else {}
+        extras = {pair: part(fold, coarse=True) for pair, fold in pairs.items()}
         # A part's teacher has every member that saw none of the rows that the part leaves out.
         self._teams = {self.whole: [self.whole, *self.folds, *extras.values()]}
         for k, fold in enumerate(self.folds):
@@ -82,7 +82,7 @@ class Ensemble:
         degree, n_inputs = 1 + int(np.argmin(best)), len(self.whole.data.columns)
         n_sure = np.mean([len(fold.sure_inputs.get(degree, ())) for fold in self.folds])
         if 0 < n_sure <= min(n_inputs / 2, n_inputs - _MANY_IDLE):
-            self._try(Search(degree, screened=True))
+            self._try(Search(degree, "screened"))
         return self._results()
 
     def weigh(self) -> dict[Part, Teacher]:
@@ -147,7 +147,7 @@ class Ensemble:
 
     def _results(self) -> Table:
         rows = [
-            (search.degree, size, shrinkage, "screened" if search.screened else "plain")
+            (search.degree, size, shrinkage, search.kind)
             for search, tried in self._tried.items()
             for shrinkage, size in settings_to(tried.limit)
         ]

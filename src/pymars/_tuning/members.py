@@ -7,7 +7,7 @@ one forward pass serves every size and shrinkage.
 import math
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Search(NamedTuple):
     """One forward pass, which every part makes."""
 
     degree: int
-    screened: bool = False  # on the inputs alone that the plain search of this degree was sure of
+    # "screened" takes only the inputs that the plain search was sure of.
+    kind: Literal["plain", "screened"] = "plain"
 
 
 class Family(NamedTuple):
@@ -130,7 +131,7 @@ class Part:
                 Equation(columns, (INTERCEPT,), constant), coefficients
             )
             return
-        inputs = self.sure_inputs[search.degree] if search.screened else None
+        inputs = self.sure_inputs[search.degree] if search.kind == "screened" else None
         rules = replace(settings.rules, max_degree=search.degree, inputs=inputs)
         settings = replace(settings, rules=rules, max_terms=n_terms)
         grown = grow(self.data, self.objective, settings)
@@ -139,7 +140,7 @@ class Part:
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
         columns = with_reach(clip_partners(columns, settings.monotone, paths.pool), paths.pool)
         self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)
-        if not search.screened:
+        if search.kind == "plain":
             price = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion
             self.sure_inputs[search.degree] = frozenset(
                 j for term in paths.worth(price) for j in term.variables

@@ -21,12 +21,12 @@ from pymars._optimisers.objective import Fit, Objective
 from pymars._optimisers.polish import polish
 from pymars._passes.backward import smaller_fits
 from pymars._passes.dataset import Dataset, load_rows
-from pymars._passes.forward import grow
+from pymars._passes.forward import Grown, grow
 from pymars._passes.knot_moves import KnotMover
+from pymars._passes.reshaping import reshaped
 from pymars._passes.settings import Settings
 from pymars._passes.smoothing import smooth_fit
-from pymars._rows import sums
-from pymars._search.grid import NO_KNOTS, Grid
+from pymars._search.grid import NO_KNOTS
 from pymars._table.encoding import Sample
 from pymars._tuning.members import Part
 from pymars._tuning.ridge import steepness
@@ -36,10 +36,11 @@ from pymars._tuning.teacher import Teacher
 _LEAST_ROWS = 2500  # that a student learns from
 _TEACHER_WORTH = 700  # rows, against which the responses themselves are weighed
 _LEAST_WEIGHT = 0.02  # of the mean curvature, so that rows which are certain still count
-_OVERGROWTH = 1.25  # the forward pass's terms, over the most that are kept
-_GRID = 24  # knots an input, which then move freely
+_OVERGROWTH = 1.5  # the forward pass's terms, over the most that are kept
+_GRID = 24  # knots an input, unless the terms need more, which then move freely
 _RESTAGE = 0.75  # knots move again once the size has fallen to this share
-_SMALL = 8  # and at every size from this one down
+_SMALL, _SMALL_IN_RESULT = 12, 30  # and at every size from here down, in a fold and on all rows
+_SHORT = 40  # terms; among more, no single one matters enough to be reshaped
 _KNOT_STEPS = 3
 _KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
 _CLOSE_ENOUGH = 0.0003  # of the teacher's held-out error, for a term
@@ -54,7 +55,7 @@ def distil(
     if not teacher.used or sizes == [1]:
         return [objective.null]
     lesson, scales = _lesson(teacher, part, objective)
-    data = _dataset(lesson, part.data, teacher.used, settings, threads)
+    data = _dataset(lesson, part.data, teacher.used, sizes[-1], settings, threads)
     settings = replace(
         settings,
         loss=SquaredError(),
@@ -69,10 +70,12 @@ def distil(
     grown = grow(data, student, replace(settings, coarse=True), student.null)
     # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
     unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
-    stiffness = unexplained * scales[:, None]
+    stiffness = unexplained * student.output_weights[:, None]
     shrunken = replace(student, ridge=lambda terms: stiffness * steepness(terms, part.spreads))
     real = part.sample.table if len(lesson.y) > len(part.sample.y) else None
-    fits = _shrink(data, shrunken, settings, grown.fit, real)
+    fits = _shrink(
+        data, shrunken, settings, grown, real, _SMALL if len(part.held_out) else _SMALL_IN_RESULT
+    )
     fits = [fit for fit in fits if len(fit.terms) <= sizes[-1]]
     chosen = [fit for fit in fits if len(fit.terms) in sizes or fit is fits[-1]]
     if settings.smooth:
@@ -102,18 +105,17 @@ def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample,
     """The student's rows, and what a squared error in each output costs under the loss."""
     sample, loss, n_real = part.sample, objective.loss, len(part.sample.y)
     table, origins = sample.table, np.arange(n_real)
-    if n_real < _LEAST_ROWS:
-        invented, behind = invent_rows(
-            table, part.data.columns, _relevance(teacher, table), _LEAST_ROWS - n_real
-        )
+    weights, counts = (np.ones(n_real) if a is None else a for a in (sample.weights, sample.counts))
+    if (n_invented := int(_LEAST_ROWS - sample.size)) > 0:
+        invented, behind = invent_rows(sample, part.data.columns, teacher, n_invented)
         table, origins = np.vstack([table, invented]), np.concatenate([origins, behind])
+        each = min(1.0, sample.size / n_invented)  # they never outweigh the real rows
+        weights = np.append(weights, np.full(n_invented, each))
+        counts = np.append(counts, np.ones(n_invented))
     linear = teacher.linear(table)
     shifted = linear if sample.offset is None else linear + sample.offset[origins]
     at = loss.derivatives(sample.y[origins].T, shifted.T)
-    weights = np.ones(len(table)) if sample.weights is None else sample.weights[origins]
-    curvatures = (
-        np.average(at.curvature[:, :n_real], axis=1, weights=weights[:n_real])[:, None] + 1e-300
-    )
+    curvatures = np.average(at.curvature[:, :n_real], 1, weights[:n_real])[:, None] + 1e-300
     relative = np.ones(len(table))
     if not loss.has_flat_weights:
         relative = (loss.search_weights(at, curvatures) / curvatures).mean(axis=0)
@@ -122,66 +124,74 @@ def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample,
     trust = n_effective / (n_effective + _TEACHER_WORTH)
     linear[:n_real] += trust * (at.gradient / curvatures / relative).T[:n_real]
     weights = weights * relative
-    weights[n_real:] *= n_real / max(n_real, len(table) - n_real)  # never outweighing the real rows
-    lesson = Sample(table, linear, weights / weights.mean(), None, None)
+    lesson = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
     return lesson, objective.output_weights * curvatures[:, 0]
 
 
-def _relevance(teacher: Teacher, table: Floats) -> Floats:
-    """How far the teacher's prediction moves when each input is taken from another row."""
-    table = table[:: 1 + len(table) // 200]
-    linear, relevance = teacher.linear(table), np.zeros(table.shape[1])
-    shuffled = np.tile(table, (len(teacher.used), 1, 1))
-    for own, j in zip(shuffled, teacher.used, strict=True):
-        own[:, j] = np.roll(table[:, j], len(table) // 2)
-    changes = (
-        teacher.linear(shuffled.reshape(-1, table.shape[1])).reshape(-1, *linear.shape) - linear
-    )
-    relevance[teacher.used] = np.abs(changes).mean(axis=(1, 2))
-    return relevance
-
-
 def _dataset(
-    lesson: Sample, real: Dataset, used: list[int], settings: Settings, threads: Threads
+    lesson: Sample,
+    real: Dataset,
+    used: list[int],
+    n_terms: int,
+    settings: Settings,
+    threads: Threads,
 ) -> Dataset:
     """The lesson, described as the real rows are, with knots on the teacher's inputs alone."""
     knots = [own if j in used else NO_KNOTS for j, own in enumerate(real.grid.knots)]
     if KnotMover.may_move(settings):
-        knots = [own.thinned(_GRID) for own in knots]
-    grid = Grid(real.columns, range(len(knots)), knots)
-    rows = load_rows(lesson, threads).binned(sums.find_bins, grid.cells)
-    return replace(real, rows=rows, grid=grid, compile=Compiler(real.columns))
+        knots = [own.thinned(max(_GRID, 3 * n_terms // len(used))) for own in knots]
+    data = replace(real, rows=load_rows(lesson, threads), compile=Compiler(real.columns))
+    return data.with_knots(knots)
 
 
 def _shrink(
-    data: Dataset, objective: Objective, settings: Settings, fit: Fit, real: Floats | None
+    data: Dataset,
+    objective: Objective,
+    settings: Settings,
+    grown: Grown,
+    real: Floats | None,
+    small: int,
 ) -> list[Fit]:
-    """Prune in stages, moving the knots before each. The fits are by rising size.
+    """Prune in stages, refining the terms before each. The fits are by rising size.
 
-    `real` is the table of the real rows, if others were invented.
+    `real` is the table of the real rows, if others were invented. From `small` down, each size is
+    a stage.
     """
     move_knots, fits = KnotMover(data, objective, settings), []
 
-    def refitted(fit: Fit, terms: Terms) -> Fit:
+    def refitted(terms: Terms, known: Fit) -> Fit:
         constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
-        return objective.fit(terms, fit.start_for(terms), constraint)
+        return objective.fit(terms, known.start_for(terms), constraint)
 
-    while len(fit.terms) > 1:
-        least_gain = _KNOT_GAIN * data.rows.n_samples / len(fit.terms) ** 0.5
-        fit = move_knots(refitted(fit, fit.terms), least_gain, _KNOT_STEPS)
+    def better(fit: Fit, terms: Terms) -> Fit:
+        if terms == fit.terms:
+            return fit
+        return min(fit, refitted(terms, fit), key=lambda own: own.loss)
+
+    fit = refitted(grown.fit.terms, grown.fit)
+    while (size := len(fit.terms)) > 1:
+        if size <= _SHORT:
+            # Many small terms may have shared the work that one early term did alone.
+            fit = better(fit, _early_terms(grown, size))
+            fit = better(fit, reshaped(objective, fit, data.columns, settings.rules))
+        fit = move_knots(fit, _KNOT_GAIN * data.rows.n_samples / size**0.5, _KNOT_STEPS)
         # A term may rest on invented rows alone, or be held at zero by a constraint.
         is_used = np.asarray(fit.coefficients.any(axis=1))
         if real is not None:
             is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
         if not is_used[1:].all():
-            fit = refitted(fit, (INTERCEPT, *compress(fit.terms[1:], is_used[1:])))
+            fit = refitted((INTERCEPT, *compress(fit.terms[1:], is_used[1:])), fit)
             continue
-        size, constraints = (
-            len(fit.terms),
-            constraints_for(settings.monotone, fit.terms, data.columns),
-        )
-        fit, *stage = smaller_fits(
-            objective, fit, constraints, size - 1 if size <= _SMALL else int(_RESTAGE * size)
-        )
+        constraints = constraints_for(settings.monotone, fit.terms, data.columns)
+        least = size - 1 if size <= small else int(_RESTAGE * size)
+        fit, *stage = smaller_fits(objective, fit, constraints, least)
         fits += stage[::-1]
     return [fit, *fits[::-1]]
+
+
+def _early_terms(grown: Grown, size: int) -> Terms:
+    """The best so many of the forward pass's first terms."""
+    quadratic = grown.objective.quadratic
+    assert quadratic is not None
+    first = quadratic.first(min(len(quadratic.pool), 2 * size))
+    return tuple(first.pool[m] for m in first.best_subsets().members[size - 1])

@@ -139,7 +139,7 @@ def _linear(equations: list[Equation], table: Floats) -> Floats:
 def _stop_reason(frontier: Table, max_terms: int) -> str:
     sizes, losses = frontier["n_terms"], frontier["mean_loss"]
     if sizes[-1] < max_terms:
-        return f"nothing helps: the folds found no use for more than {sizes[-1]} terms"
+        return f"nothing helps: the folds found no use for a size above {sizes[-1]}"
     was_helping = np.argmin(losses) >= len(sizes) - 2
     advice = "; raise max_terms to go on" if was_helping else ", but more terms had stopped helping"
     return f"max_terms reached: the limit is max_terms={max_terms}{advice}"

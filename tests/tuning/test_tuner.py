@@ -1,6 +1,9 @@
 """The estimators that tune themselves, and their intervals."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from problems import bends, friedman, mixed_table, used_inputs
 from sklearn.model_selection import GroupKFold
@@ -21,14 +24,67 @@ def test_it_finds_the_interaction_and_says_how_stable_it_is(tuned):
     assert (frequency[["x0", "x1", "x2", "x3", "x4", "x0 * x1"]] == 1).all()
 
 
-def test_the_choice_is_the_best_row_of_the_results(tuned):
-    results = tuned.cv_results_
-    best = results["mean_loss"].argmin()
-    assert tuned.best_params_ == {name: results[name][best] for name in tuned.best_params_}
-    assert 0.9 < results["mean_loss"][best] < 1.8  # honest: the noise has variance 1
-    assert "Tuned" in tuned.summary()
-    with pytest.raises(ValueError, match="cannot be pruned"):
-        tuned.prune(n_terms=3)
+def test_the_choice_is_the_best_size_on_an_honest_frontier(tuned):
+    frontier, results = tuned.frontier_.set_index("n_terms"), pd.DataFrame(tuned.cv_results_)
+    assert len(tuned.coefficients_) == tuned.best_params_["max_terms"]
+    assert len(tuned.coefficients_) == frontier["mean_loss"].idxmin()
+    assert 0.9 < frontier["mean_loss"].min() < 1.6  # the noise has variance 1
+    assert len(results.merge(pd.DataFrame([tuned.best_params_]))) > 0
+    assert re.search(r"\d+ terms keep \d+% of the gain", str(tuned.summary()))
+
+
+def test_each_size_on_the_frontier_is_as_good_as_it_says(tuned, tmp_path):
+    tuned.save(tmp_path / "model.json")
+    loaded, (X, y) = pymars.load(tmp_path / "model.json"), friedman(4000, 8, seed=1)
+    for size, loss, error in loaded.frontier_.itertuples(index=False):
+        model = loaded.prune(n_terms=size)
+        low, high = model.predict_interval(X).T
+        assert len(model.coefficients_) == model.best_params_["max_terms"] == size
+        assert np.mean((y - model.predict(X)) ** 2) < 1.25 * loss + 3 * error
+        assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.98
+    with pytest.raises(ValueError, match="n_terms must be"):
+        loaded.prune(n_terms=500)
+    with pytest.raises(ValueError, match="give n_terms"):
+        loaded.prune(penalty=5)
+
+
+def test_one_se_takes_the_smallest_size_within_a_standard_error():
+    model = MARSCV(25, 2, selection="one_se").fit(*friedman(200))
+    sizes, losses, errors = model.frontier_.to_numpy().T
+    bar = losses.min() + errors[losses.argmin()]
+    assert len(model.coefficients_) == sizes[losses <= bar].min() < sizes[losses.argmin()]
+
+
+def test_max_terms_is_a_bound_that_can_be_reached():
+    rng = np.random.default_rng(0)
+    x = rng.random((4000, 1))
+    y = rng.poisson(np.exp(8 + np.sin(90 * x[:, 0])))
+    model = MARSCV(60, 1, loss="poisson", cv=2).fit(x, y)
+    assert 50 < len(model.coefficients_) <= 60
+    assert "max_terms reached" in model.stop_reason_
+    assert model.predict(x).sum() == pytest.approx(y.sum())
+
+
+def test_threads_change_nothing_and_progress_shows(capsys):
+    X, y = friedman(2000, 6)
+    one, two = (MARSCV(12, 2, cv=2, n_jobs=n, verbose=n > 1).fit(X, y) for n in (1, 2))
+    np.testing.assert_array_equal(one.predict(X), two.predict(X))
+    assert "100%" in capsys.readouterr().err
+
+
+def test_a_broad_trend_is_followed_and_a_product_is_not():
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 3))
+    y = 3 * X[:, 0] + 9 * X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=400)
+    model = MARSCV(5, 2, cv=3).fit(X, y)
+    near, far, wild = model.predict([[1, 1, 1], [11, 1, 1], [1, 1000, 1000]])
+    assert far - near == pytest.approx(30, rel=0.1)
+    assert wild < 50
+
+
+def test_a_criterion_is_refused():
+    with pytest.raises(ValueError, match="criterion='aic' does not apply"):
+        MARSCV(criterion="aic").fit(*friedman(50))
 
 
 def test_the_constants_score_is_that_of_fold_means():
@@ -37,11 +93,14 @@ def test_the_constants_score_is_that_of_fold_means():
     model = MARSCV(5, 1, cv=GroupKFold(3)).fit(X, y, groups=groups)
     errors = [y[test] - y[train].mean() for train, test in GroupKFold(3).split(X, y, groups)]
     assert model.cv_results_["mean_loss"][0] == pytest.approx(np.mean(np.square(errors)))
+    assert model.frontier_["mean_loss"][0] == pytest.approx(np.mean(np.square(errors)))
 
 
 def test_pure_noise_mostly_gives_the_mean():
     generators = [np.random.default_rng(seed) for seed in range(10)]
-    models = [MARSCV().fit(rng.random((200, 10)), rng.normal(size=200)) for rng in generators]
+    models = [
+        MARSCV(max_degree=2).fit(rng.random((400, 10)), rng.normal(size=400)) for rng in generators
+    ]
     assert sum(len(model.coefficients_) == 1 for model in models) >= 8
 
 
