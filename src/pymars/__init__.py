@@ -8,6 +8,8 @@ from pymars._estimators.loading import load
 from pymars._estimators.mars import MARS, MARSClassifier
 from pymars._estimators.tuned import MARSCV, MARSClassifierCV
 from pymars._estimators.variants import BoostedMARS, SparseMARS
+from pymars._judging.bands import Bootstrap
+from pymars._judging.resampling import bootstrap
 from pymars.basis import BasisFunction, HingeFunction
 
 __version__ = "0.1.0"
@@ -17,11 +19,13 @@ __all__ = [
     "MARSCV",
     "BasisFunction",
     "BoostedMARS",
+    "Bootstrap",
     "HingeFunction",
     "MARSClassifier",
     "MARSClassifierCV",
     "SparseMARS",
     "basis",
+    "bootstrap",
     "gcv",
     "load",
     "losses",

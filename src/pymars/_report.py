@@ -15,6 +15,7 @@ from sklearn import metrics
 
 from pymars import plots
 from pymars._core.arrays import Floats
+from pymars._judging.bands import Bootstrap
 from pymars._reading.layout import Section
 from pymars._table.vectors import read_numbers
 from pymars.plots._common import model_of
@@ -24,6 +25,14 @@ _MAX_EFFECTS = 18
 _MAX_PAIRS = 6
 _SIZE, _WIDE = (4.4, 3.3), (6.4, 3.8)  # inches
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "pymars"}  # real text, the same every time
+
+_MAX_OUTPUTS = 4  # that get a plot of their residuals
+_MAX_KNOTS = 30
+_MAINS = "What each input does on average: the largest first, on one scale. Circles are knots."
+_BANDS = (
+    " Bands, and the red bars for knots, come from repeating the search on halves of these rows."
+    " The fainter a bar, the fewer of those fits bend there."
+)
 
 _HEAD = """<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -47,7 +56,12 @@ img { width: 100%; max-width: 36rem; break-inside: avoid; }
 
 
 def render(
-    estimator: Any, X: Any, y: Any = None, offset: Any = None, sample_weight: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    offset: Any = None,
+    sample_weight: Any = None,
+    bootstrap: Bootstrap | None = None,
 ) -> str:
     """The page for a fitted estimator and some rows. With `y` it also judges the predictions."""
     model, summary = model_of(estimator), estimator.summary()
@@ -57,11 +71,12 @@ def render(
     with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
         # The browser draws the text in its own fonts, and `_linear` has given the warnings.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in|Column ")
-        mains = _drawn(effect_panels(estimator, X)[:_MAX_EFFECTS])
+        mains = _drawn(effect_panels(estimator, X, bootstrap)[:_MAX_EFFECTS])
         match_heights(mains)
         pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])
         body += [
-            _gallery("Main effects", "The largest first, on one scale. Circles are knots.", mains),
+            _gallery("Main effects", _MAINS + _BANDS * (bootstrap is not None), mains),
+            "" if bootstrap is None else _knots(bootstrap).html(),
             _gallery(
                 "Interactions",
                 "The strongest pairs, with their main effects. Veiled corners are extrapolation.",
@@ -88,9 +103,24 @@ def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
     elif y is not None:
         panels += [
             partial(plots.residuals, estimator, X, y, offset, sample_weight=weights, output=n)
-            for n in response.names
+            for n in response.names[:_MAX_OUTPUTS]
         ]
     return _gallery("Fit", "What matters, and how the size was chosen.", _drawn(panels))
+
+
+def _knots(bootstrap: Bootstrap) -> Section:
+    def cell(value: Any) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else f"{value:%Y-%m-%d %H:%M}"
+
+    knots = bootstrap.knots()
+    surest = knots.nlargest(_MAX_KNOTS, "share").sort_index() if len(knots) else knots
+    rows = [
+        [name, cell(knot), cell(low), cell(high), f"{share:.0%}"]
+        for name, knot, share, low, high in surest.itertuples(index=False)
+    ]
+    header = ["input", "knot", "from", "to", "resamples that bend near it"]
+    note = f"90% intervals, for {len(rows)} of the {len(knots)} knots." if rows else "None."
+    return Section("Knots", rows, "<>>>>", header if rows else (), note)
 
 
 def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:

@@ -58,12 +58,11 @@ def test_effect_is_the_column_of_explain(ax):
     assert ax.get_xticklabels()[-1].get_text() == "missing"
 
 
-def test_dashes_follow_predict_with_other_inputs_typical(ax):
-    X, y = table(301)
-    model = MARS(max_degree=2).fit(X[["a", "b"]], y)
-    plots.effect(model, "a", ax=ax)
-    ((x, heights),) = (line.get_data() for line in ax.lines if line.get_linestyle() == "--")
-    assert np.ptp(model.predict(pd.DataFrame({"a": x, "b": X["b"].median()})) - heights) < 1e-9
+def test_an_input_that_only_interacts_still_has_its_average_drawn(ax):
+    model, X, _, _ = case("interactions")
+    x, heights = plots.effect(model, "b", X, ax=ax).lines[0].get_data()
+    assert_allclose(heights, model.effect("b", x)["effect"], atol=1e-12)
+    assert np.ptp(heights) > 1
 
 
 def test_surface_is_the_centred_prediction(ax):

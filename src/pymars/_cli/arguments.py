@@ -151,6 +151,14 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="COL", help="each row's weight in scores and plots")
+    parser.add_argument(
+        "--bootstrap",
+        metavar="N",
+        type=int,
+        nargs="?",
+        const=200,
+        help="add bands and knot intervals, from N more fits (200); give the training rows",
+    )
     _add_offset_and_output(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
 

@@ -32,10 +32,12 @@ def read_offset(table: Table, name: str | None) -> Any:
     return None if name is None else table.complete(name, "offset")
 
 
-def read_inputs(table: Table, model: Model) -> pd.DataFrame:
-    """The model's columns in its own order, matched by name."""
+def read_inputs(table: Table, model: Model, every: bool = False) -> pd.DataFrame:
+    """The model's columns in its own order, matched by name. A new search needs `every` one."""
     needed, unused = set(needed_names(model)), pd.Series(np.nan, table.frame.index)
-    columns = [_read_input(table, own) if own.name in needed else unused for own in model.columns]
+    columns = [
+        _read_input(table, own) if every or own.name in needed else unused for own in model.columns
+    ]
     names = [column.name for column in model.columns] if model.named else range(len(columns))
     return pd.concat(columns, axis=1, keys=names)
 

@@ -54,11 +54,18 @@ def report(arguments: Namespace) -> None:
     matching.check_offset(model, arguments.offset)
     table = streams.open_data(arguments, matching.needed_names(model))
     table, y = _with_truth(table, model.response)
-    X, offset = matching.read_inputs(table, model), matching.read_offset(table, arguments.offset)
+    X = matching.read_inputs(table, model, every=arguments.bootstrap is not None)
+    offset = matching.read_offset(table, arguments.offset)
     weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
     if weights is not None and y is None:
         raise ValueError("--weights is only used to judge the fit, which needs the target column.")
-    streams.write([render(estimator, X, y, offset, weights).encode()], arguments.output)
+    resampled = None
+    if arguments.bootstrap is not None:
+        if y is None:
+            raise ValueError("--bootstrap repeats the fit, which needs the target column.")
+        given = {"sample_weight": weights, "offset": offset}
+        resampled = pymars.bootstrap(estimator, X, y, arguments.bootstrap, **given)
+    streams.write([render(estimator, X, y, offset, weights, resampled).encode()], arguments.output)
 
 
 def _refuse_terminal(arguments: Namespace, example: str) -> None:

@@ -23,6 +23,7 @@ _OPTIONS = {
     "max_degree": "--max-degree",
     "penalty must": "--penalty must",
     "minspan or penalty": "--penalty",
+    "n_resamples": "--bootstrap",
     "coverage=": "--interval",
     "extrapolation=": "--extrapolation",
     "loss=": "--loss",

@@ -168,7 +168,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 model = self._fit_collection(X, y=y, sample_weight=sample_weight, offset=offset)
             else:
                 chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
-                model = self._fit_chunk(chunk, Origin(y, groups, chunk.kept))
+                with Threads(thread_count(self.n_jobs)) as threads:
+                    model = self._fit_job(self._job(chunk, Origin(y, groups, chunk.kept), threads))
         if not model.quality.converged:
             warnings.warn(
                 "The coefficients did not converge, so they may not minimise the loss. Rescale y, "
@@ -188,12 +189,10 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         self._adopt(model.with_timings(timings))
         return self
 
-    def _fit_chunk(self, chunk: Chunk, origin: Origin) -> Model:
+    def _job(self, chunk: Chunk, origin: Origin, threads: Threads) -> Job:
         survey = take_survey(chunk, self.categorical_features, is_classifier(self))
         encoding = self._encoding(survey)
-        sample, settings = encoding.apply(chunk), self._settings(encoding)
-        with Threads(thread_count(self.n_jobs)) as threads:
-            return self._fit_job(Job(sample, encoding, settings, threads, origin))
+        return Job(encoding.apply(chunk), encoding, self._settings(encoding), threads, origin)
 
     def _encoding(self, survey: Survey) -> Encoding:
         return Encoding(survey, self.weight_type, getattr(self, "class_weight", None))
@@ -238,3 +237,13 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             return self._find_best_split(terms, residuals)
         finally:
             _step.reset(token)
+
+
+def require_fitted(estimator: Any, parameter: str) -> BaseMARS:
+    if not isinstance(estimator, BaseMARS):
+        raise TypeError(
+            f"{parameter} must be a fitted PyMARS estimator; got {type(estimator).__name__}. From "
+            "a pipeline or a search, pass the estimator inside it; from an Earth, its mars_."
+        )
+    estimator._model  # noqa: B018 (it raises NotFittedError)
+    return estimator

@@ -1,15 +1,18 @@
 """The methods that explain a fitted model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from pymars._core.arrays import Floats
 from pymars._estimators.fitted import FittedModel
-from pymars._reading import parts, tables
+from pymars._model.model import Model
+from pymars._reading import curves, parts, tables
 from pymars._reading.derivatives import gradient
 from pymars._reading.layout import Summary
 from pymars._reading.segments import segments
+from pymars._reading.sobol import sobol
 from pymars._reading.summary import summarise
 from pymars._table.references import position_of
 
@@ -38,6 +41,61 @@ class Readable(FittedModel):
         """
         return tables.terms(self._model)
 
+    def effect(self, column: str | int, values: Any = None) -> pd.DataFrame:
+        """One input's main effect on the link scale: all that it does on average, centred at 0.
+
+        It is that input's column of `explain`, and does not depend on how the equation is written.
+
+        Parameters
+        ----------
+        column : str or int
+            The input's name or position.
+        values : list, optional
+            The default is every level, or a grid over the training range with the knots.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `value` and `effect`. Several outputs add `output`, and a row each.
+        """
+        model, variable = self._purified, self._position(column, "column")
+        values, own = (
+            curves.read_values(model, variable, values),
+            parts.main_effect(model, variable),
+        )
+        table = curves.table_along(model, variable, values, warn=variable in model.used)
+        return curves.curve_frame(model, values, effect=own.linear(own.prepare(table)))
+
+    def sobol(self, bounds: Mapping[Any, Any] | None = None) -> pd.DataFrame:
+        """Exact Sobol indices on the link scale, for independent inputs.
+
+        Parameters
+        ----------
+        bounds : dict, optional
+            `{column: (low, high)}`, for inputs to be uniform. The rest follow the training rows.
+
+        Returns
+        -------
+        DataFrame
+            A row for every input. `first` is its share of the variance alone, and `total` with its
+            interactions. Several outputs add a last level to the index.
+        """
+        if not isinstance(bounds, Mapping | None):
+            raise ValueError(f"bounds must be a dict, {{column: (low, high)}}; got {bounds!r}.")
+        model, encoded = self._model, {}
+        for reference, pair in (bounds or {}).items():
+            j = self._position(reference, "bounds")
+            column = model.columns[j]
+            if column.is_categorical or column.kind == "boolean":
+                raise ValueError(
+                    f"bounds apply to numbers and dates, and {column.name!r} is neither."
+                )
+            ends = curves.table_along(model, j, pd.Series(pair), warn=False)[:, j].tolist()
+            if len(ends) != 2 or not ends[0] < ends[1]:
+                raise ValueError(f"bounds for {column.name!r} must be (low, high); got {pair!r}.")
+            encoded[j] = ends[0], ends[1]
+        return sobol(model, encoded)
+
     def segments(self, column: str | int) -> pd.DataFrame:
         """One input's main effect, as straight pieces.
 
@@ -54,22 +112,23 @@ class Readable(FittedModel):
         DataFrame
             A row for each interval, with `lower`, `upper`, `slope` and `intercept`, and one for
             gaps if training had any. A category has `level` in place of the bounds. If the input is
-            in interactions, which are left out, `interacts_with` names its partners. Several
-            outputs add a last level to the index.
+            in interactions, of which this is the average, `interacts_with` names its partners.
+            Several outputs add a last level to the index.
         """
-        return segments(self._model, self._position(column, "column"))
+        return segments(self._purified, self._position(column, "column"))
 
     def anova(self) -> pd.DataFrame:
-        """Friedman's table: a row for each sum of terms that share their inputs, largest first.
+        """Friedman's table: a row for each main effect and interaction, the largest first.
 
         Returns
         -------
         DataFrame
-            The columns are `degree`, `n_terms`, `std` (over the training rows, on the link scale)
-            and `gcv_without` (with the function dropped and the rest refitted; exact for plain
-            least squares, and otherwise from the loss's quadratic expansion).
+            The columns are `degree`, `n_terms` (on just those inputs), `std` (over the training
+            rows, on the link scale) and `gcv_without` (with those terms, or if there are none all
+            that hold the inputs, dropped and the rest refitted; exact for plain least squares, and
+            otherwise from the loss's quadratic expansion).
         """
-        return tables.anova(self._model)
+        return tables.anova(self._purified)
 
     def importances(self) -> pd.DataFrame:
         """A row for each input, the most important first, from dropping terms one at a time.
@@ -91,9 +150,9 @@ class Readable(FittedModel):
             `first` and `second` name the pair. `std` is the root of the summed variances of the
             ANOVA functions that hold both, and `share` is that sum over the sum for all functions.
         """
-        return tables.interaction_strengths(self._model)
+        return tables.interaction_strengths(self._purified)
 
-    def explain(self, X: Any, offset: Any = None) -> pd.DataFrame:
+    def explain(self, X: Any, offset: Any = None, *, by: str = "effect") -> pd.DataFrame:
         """Each row's prediction on the link scale, split into parts that sum to it.
 
         Parameters
@@ -101,16 +160,19 @@ class Readable(FittedModel):
         X : array or data frame of shape (n_samples, n_features)
         offset : array, optional
             Required if `fit` had one.
+        by : {"effect", "input", "terms"}, default="effect"
+            The parts are the main effects and interactions; or each input's exact Shapley value,
+            against the training rows; or the centred sums of the terms that share their inputs.
 
         Returns
         -------
         DataFrame
-            The columns are `baseline` (the training mean), each ANOVA function less its training
-            mean, and `offset` if there is one. A label that an input already has is put in
+            The columns are `baseline` (the training mean), each part, and `offset` if there is
+            one. A label that an input already has is put in
             brackets. Several outputs add a last level to the columns. A pandas index is kept.
         """
-        prepared = self._prepare(X)
-        frame = parts.explain(self._model, prepared, self._offset(offset, len(prepared)))
+        model, prepared = self._model if by == "terms" else self._purified, self._prepare(X)
+        frame = parts.explain(model, prepared, self._offset(offset, len(prepared)), by)
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def predict_deriv(self, X: Any, offset: Any = None) -> Floats:
@@ -135,6 +197,11 @@ class Readable(FittedModel):
         slopes[table != prepared] = 0.0
         linear = model.linear(prepared) + (0.0 if shift is None else shift)
         return model.shaped(slopes * model.response.link.slope(linear)[:, None])
+
+    @property
+    def _purified(self) -> Model:
+        parts.warn_if_unpurified(self._model)
+        return self._model
 
     def _position(self, column: str | int, parameter: str) -> int:
         return position_of(column, [own.name for own in self._model.columns], parameter)

@@ -29,6 +29,8 @@ class Column:
     zone: str | None = None  # of those dates, as `zone_of` gives it
     merged: tuple[tuple[str, str], ...] = ()  # (spelling, level), where training read two as one
     reach: tuple[Score, Score] | None = None  # limits that follow the terms; see `with_reach`
+    cumulative: tuple[float, ...] = ()  # the share of all the rows at or below each quantile
+    is_whole: bool | None = None  # whether the training values were whole numbers, if known
 
     @property
     def is_categorical(self) -> bool:

@@ -8,6 +8,7 @@ from pymars._core.arrays import Floats
 from pymars._core.criterion import Criterion
 from pymars._core.solver import gram_factor, invert_triangle
 from pymars._kernels.triangles import eliminate
+from pymars._model.pieces import Pieces, subsets_of
 from pymars._model.records import AnovaFunction, Effects, Moments, Quality
 from pymars._model.terms import Terms, size_of
 
@@ -47,17 +48,21 @@ def measure_effects(
         dispersion = loss / criterion.n_samples if least_squares else quality.dispersion
         return criterion(loss, dispersion, size_of([terms[m] for m in remaining]), quality.penalty)
 
-    functions = []
-    for variables, members in group_by_inputs(terms).items():
+    functions, groups = [], group_by_inputs(terms)
+    implied = (
+        {own for inputs in groups for own in subsets_of(inputs)} if Pieces.are_few(terms) else ()
+    )
+    for variables in (*groups, *sorted(own for own in implied if own and own not in groups)):
+        holders = (m for m, term in enumerate(terms) if set(variables) <= set(term.variables))
+        members = groups.get(variables) or list(holders)
         own, rows = coefficients[members], [m - 1 for m in members]
         covariance = moments.covariance.take(members, 0).take(members, 1)
         variance, part = np.vdot(own, covariance @ own) / own.shape[1], inverse[rows]
         whitened = invert_triangle(gram_factor(part @ part.T)).T @ slopes[rows]
         rise = float(np.vdot(whitened, whitened))
         others = [m for m in range(len(terms)) if m not in members]
-        functions.append(
-            AnovaFunction(variables, math.sqrt(max(variance, 0.0)), gcv_after(rise, others))
-        )
+        spread = math.sqrt(max(variance, 0.0)) if variables in groups else 0.0
+        functions.append(AnovaFunction(variables, spread, gcv_after(rise, others)))
 
     order, costs = np.empty(len(slopes), np.int64), np.empty(len(slopes))
     eliminate(inverse, np.ascontiguousarray((factor @ slopes).T), 0.0, order, costs)
@@ -78,6 +83,7 @@ def measure_effects(
         np.maximum(importances[1], 0.0),
         importances[2],
         condition_number(moments),
+        moments.pieces,
     )
 
 

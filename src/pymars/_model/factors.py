@@ -59,6 +59,11 @@ class Factor:
         """The knot and the direction, if there are any."""
         return None
 
+    @property
+    def _breaks(self) -> tuple[float, ...]:
+        """The values between which it is smooth."""
+        return self._corner[:1] if self._corner else ()
+
     def _instruction(self, column: Column) -> Instruction | None:
         return None
 
@@ -228,6 +233,10 @@ class CubicHinge(Curve, kind="cubic"):
     @property
     def _corner(self) -> tuple[float, int]:
         return self.knot, self.direction
+
+    @property
+    def _breaks(self) -> tuple[float, ...]:
+        return self.lower, self.upper
 
     def __call__(self, X: Floats) -> Floats:
         u, (*_, square, cube) = self._progress(X), self.shape

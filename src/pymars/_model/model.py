@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from pymars._core.arrays import Floats
 from pymars._model.columns import Column
-from pymars._model.effects import measure_effects
+from pymars._model.effects import group_by_inputs, measure_effects
 from pymars._model.equation import Equation
 from pymars._model.intervals import Intervals
+from pymars._model.pieces import Inputs, PieceMoments, Pieces
+from pymars._model.purification import Function, purified
 from pymars._model.records import (
     Effects,
     Moments,
@@ -51,6 +55,52 @@ class Model(Equation):
         return measure_effects(
             self.terms, self.coefficients, self.moments, self.quality, criterion, n_inputs
         )
+
+    @cached_property
+    def piece_moments(self) -> PieceMoments | None:
+        """None if they were not kept, as in format 1."""
+        own, path = self.moments or self.effects, self.path
+        if own.pieces is not None:
+            return PieceMoments.unpacked(self.terms, own.pieces)
+        if path and path.moments and path.moments.pieces is not None:
+            return PieceMoments.unpacked(path.pool, path.moments.pieces).restricted(self.terms)
+        if self.moments and self.is_additive:
+            means = self.moments.means
+            return PieceMoments(
+                Pieces(self.terms), self.moments.covariance + np.outer(means, means)
+            )
+        return None
+
+    @property
+    def is_additive(self) -> bool:
+        return all(term.degree < 2 for term in self.terms)
+
+    @property
+    def is_purified(self) -> bool:
+        return self.is_additive or self.piece_moments is not None
+
+    @cached_property
+    def functions(self) -> dict[Inputs, Function]:
+        """The main effects and interactions. Unless `is_purified`, they are `sums_of_terms`."""
+        if self.is_additive or self.piece_moments is None:
+            return self.sums_of_terms
+        return purified(self, self.piece_moments)
+
+    @cached_property
+    def sums_of_terms(self) -> dict[Inputs, Function]:
+        """For each set of inputs, the terms that read just those, less their training mean."""
+        spreads = {own.variables: own.spread for own in self.effects.functions}
+        sums = {}
+        for inputs, members in group_by_inputs(self.terms).items():
+            own, terms = self.coefficients[members], tuple(self.terms[m] for m in (0, *members))
+            centred = np.vstack([0.0 - self.effects.term_means[members] @ own, own])
+            sums[inputs] = Function(Equation(self.columns, terms, centred), spreads[inputs])
+        return sums
+
+    @property
+    def baseline(self) -> Floats:
+        """The training mean on the link scale, before any offset."""
+        return self.effects.term_means @ self.coefficients
 
     @property
     def output_names(self) -> tuple[str, ...]:

@@ -93,6 +93,7 @@ class Moments:
         Floats | None
     )  # the same with rows weighted by the loss's curvature, if that varies
     stiffness: Floats  # (n_outputs,) a change c in output k costs stiffness[k] c' information c
+    pieces: Floats | None = None  # the mean products that `Pieces.stored` marks
 
     def restricted(self, members: tuple[int, ...]) -> "Moments":
         """The moments of some of the terms."""
@@ -101,6 +102,7 @@ class Moments:
             self,
             means=self.means[list(members)],
             covariance=self.covariance[square],
+            pieces=None,  # the pool's serve for any of its terms
             information=None if self.information is None else self.information[square],
         )
 
@@ -138,11 +140,11 @@ class PruningPath:
 
 
 class AnovaFunction(NamedTuple):
-    """The sum of the terms that share a set of inputs."""
+    """The sum of the terms that share a set of inputs, which may be none."""
 
     variables: tuple[int, ...]
     spread: Score  # its standard deviation over the training rows, on the link scale
-    gcv_without: Score  # with these terms dropped and the rest refitted
+    gcv_without: Score  # with these terms, or else all that hold the inputs, dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +158,7 @@ class Effects:
     gcv_importance: Scores  # the same for GCV, at least 0
     subset_counts: Floats  # how many of the shrinking models use the input
     condition_number: Score  # of B'B, with B's columns scaled to unit length
+    pieces: Floats | None = None  # as in `Moments`
 
     @property
     def shares(self) -> Floats:

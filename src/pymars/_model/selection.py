@@ -15,7 +15,7 @@ def priced(quality: Quality, criterion: Criterion, size: Size, penalty: Penalty)
     """The quality with its criterion worked out at this penalty."""
     charge = charge_per_knot(penalty, size)
     gcv = criterion(quality.loss, quality.dispersion, size, charge)
-    return quality._replace(gcv=gcv, penalty=charge)
+    return Quality(quality.loss, quality.dispersion, gcv, charge, quality.converged)
 
 
 def best_size(scores: list[float]) -> int:

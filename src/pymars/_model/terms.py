@@ -36,6 +36,7 @@ class BasisFunction(Sealable):
     degree: int
     _factors: tuple[Factor, ...]
     _level_sets: tuple[LevelSet, ...]
+    _variables: tuple[int, ...]
     _hash: int
     _defining = ("id", "degree")
 
@@ -56,6 +57,7 @@ class BasisFunction(Sealable):
             degree=len(inputs) + len(guards.difference(inputs)),
             _factors=factors,
             _level_sets=tuple(level_sets),
+            _variables=tuple(dict.fromkeys([variable for variable, _ in keys])),
             _hash=hash(identity),
         )
 
@@ -74,7 +76,7 @@ class BasisFunction(Sealable):
     @property
     def variables(self) -> list[int]:
         """Positions of the columns that the term reads, in the order they entered."""
-        return list(dict.fromkeys([factor.variable for factor in self._factors]))
+        return list(self._variables)
 
     def evaluate(self, X: Any) -> Floats:
         """The term's value on each row of an array or a data frame."""
@@ -129,6 +131,8 @@ class Names(Notation):
 def unguarded(term: BasisFunction) -> list[Factor]:
     """The factors without any "is present" that only says what a curve does in a gap."""
     factors = term.hinges
+    if len(factors) == term.degree:
+        return factors
     guarded = {factor.variable for factor in factors if not isinstance(factor, IsPresent)}
     return [f for f in factors if not (isinstance(f, IsPresent) and f.variable in guarded)]
 
@@ -140,11 +144,8 @@ def shape_of(term: BasisFunction) -> Hashable:
 
 def size_of(terms: Sequence[BasisFunction], knot_freedom: float = 0.0) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
-    n_interactions, level_sets = 0, set[LevelSet]()
-    for term in terms:
-        n_interactions += term.degree > 1
-        if term._level_sets:
-            level_sets.update(term._level_sets)
+    n_interactions = len([term for term in terms if term.degree > 1])
+    level_sets = {own for term in terms if term._level_sets for own in term._level_sets}
     freedom = math.fsum([factor.freedom for factor in level_sets])
     if knot_freedom:
         freedom += knot_freedom * len({knot[:2] for term in terms for knot in term.get_knot_info()})

@@ -109,6 +109,8 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
     return replace(
         column,
         quantiles=tuple(quantiles),
+        cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
+        is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
         has_gaps=seen.n_missing > 0,
         clipped=settings.extrapolation != "linear",
         reach=(quantiles[0], quantiles[-1]) if settings.extrapolation == "auto" else None,

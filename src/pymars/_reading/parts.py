@@ -1,29 +1,90 @@
-"""Split a model into a baseline and centred ANOVA functions, which add up to it."""
+"""Split a model into a baseline and centred parts, which add up to it."""
 
-from collections.abc import Sequence
+import math
+import warnings
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from pymars._core.arrays import Floats
-from pymars._model.effects import group_by_inputs
 from pymars._model.equation import Equation
 from pymars._model.model import Model
 from pymars._model.notation import quoted
-from pymars._model.terms import INTERCEPT
+from pymars._model.pieces import Inputs, inputs_of, subsets_of
+from pymars._model.terms import INTERCEPT, BasisFunction
+
+UNPURIFIED = (
+    "This model lacks the moments that purified effects need, as one of format 1 or of a very high "
+    "degree does. Its effects are sums of terms, which depend on how the equation is written."
+)
 
 
-def centred(model: Model, members: Sequence[int]) -> Equation:
-    """The sum of some terms, less its mean over the training rows."""
-    coefficients = model.coefficients[list(members)]
-    mean = model.effects.term_means[list(members)] @ coefficients
-    terms = (INTERCEPT, *(model.terms[m] for m in members))
-    return Equation(model.columns, terms, np.vstack([0.0 - mean, coefficients]))
+def warn_if_unpurified(model: Model) -> None:
+    if not model.is_purified:
+        warnings.warn(UNPURIFIED, stacklevel=3)
+
+
+def total(model: Model, equations: Iterable[Equation]) -> Equation:
+    """Their sum, which is 0 if there are none."""
+    sums: dict[BasisFunction, Floats] = {INTERCEPT: np.zeros(len(model.output_names))}
+    for equation in equations:
+        for term, own in zip(equation.terms, equation.coefficients, strict=True):
+            sums[term] = sums.get(term, 0.0) + own
+    return Equation(model.columns, tuple(sums), np.array(list(sums.values())))
 
 
 def main_effect(model: Model, variable: int) -> Equation:
-    """The centred sum of the terms that read this input alone. It is 0 if there are none."""
-    return centred(model, group_by_inputs(model.terms).get((variable,), []))
+    own = model.functions.get((variable,))
+    return total(model, []) if own is None else own.equation
+
+
+def shapley_values(model: Model) -> dict[Inputs, Equation]:
+    """For each input in use, its Shapley value as an equation.
+
+    The inputs outside a coalition are drawn together from a training row, so a term is then worth
+    its piece on the inputs inside, times the mean of its piece on the rest.
+    """
+    if model.is_additive or model.piece_moments is None:
+        return _shared_equally(model)
+    pieces, products = model.piece_moments
+    shares = {j: np.zeros((len(pieces.terms), len(model.output_names))) for j in model.used}
+    for m, term in enumerate(model.terms):
+        inputs = inputs_of(term)
+        for inside in subsets_of(inputs):
+            outside = tuple(j for j in inputs if j not in inside)
+            worth = products[0, pieces.position(m, outside)] * model.coefficients[m]
+            worth, position = (
+                worth / math.comb(len(inputs), len(inside)),
+                pieces.position(m, inside),
+            )
+            for j in inputs:
+                shares[j][position] += worth / (len(inside) if j in inside else -len(outside))
+    values: dict[Inputs, Equation] = {}
+    for j, own in shares.items():
+        kept = [0, *(np.flatnonzero(own[1:].any(axis=1)) + 1).tolist()]
+        values[j,] = Equation(model.columns, tuple(pieces.terms[m] for m in kept), own[kept])
+    return values
+
+
+def _shared_equally(model: Model) -> dict[Inputs, Equation]:
+    shares: dict[int, list[Equation]] = {j: [] for j in model.used}
+    for inputs, (own, _) in model.sums_of_terms.items():
+        for j in inputs:
+            shares[j].append(Equation(own.columns, own.terms, own.coefficients / len(inputs)))
+    return {(j,): total(model, own) for j, own in shares.items()}
+
+
+def parts_by(model: Model, by: str) -> dict[str, Equation]:
+    """The parts of `explain`, under their labels."""
+    if by not in ("effect", "input", "terms"):
+        raise ValueError(f"by must be 'effect', 'input' or 'terms'; got {by!r}.")
+    if by == "input":
+        parts = shapley_values(model)
+    else:
+        functions = model.functions if by == "effect" else model.sums_of_terms
+        parts = {inputs: own.equation for inputs, own in functions.items()}
+    return {function_label(model, inputs): own for inputs, own in parts.items()}
 
 
 def along(equation: Equation, variable: int, values: Floats) -> Floats:
@@ -53,12 +114,11 @@ def function_label(model: Model, variables: Sequence[int]) -> str:
     return names[0] if len(names) == 1 else _unclaimed(model, " * ".join(map(quoted, names)))
 
 
-def explain(model: Model, prepared: Floats, offset: Floats | None) -> pd.DataFrame:
-    """What the baseline, each ANOVA function and the offset add to each row."""
+def explain(model: Model, prepared: Floats, offset: Floats | None, by: str) -> pd.DataFrame:
+    """What the baseline, each part and the offset add to each row."""
     shape = (len(prepared), model.coefficients.shape[1])
-    parts = {_unclaimed(model, "baseline"): model.effects.term_means @ model.coefficients}
-    for variables, members in group_by_inputs(model.terms).items():
-        parts[function_label(model, variables)] = centred(model, members).linear(prepared)
+    parts = {_unclaimed(model, "baseline"): model.baseline}
+    parts |= {label: own.linear(prepared) for label, own in parts_by(model, by).items()}
     if offset is not None:
         parts[_unclaimed(model, "offset")] = offset
     labels = pd.Index(list(parts))

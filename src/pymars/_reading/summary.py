@@ -12,6 +12,7 @@ from pymars._model.notation import quoted
 from pymars._model.terms import BasisFunction, Names, unguarded
 from pymars._reading import frontier, tables
 from pymars._reading.layout import Section, Summary
+from pymars._reading.parts import UNPURIFIED
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
 _MAX_ROWS = 20
@@ -211,6 +212,7 @@ def _anova(model: Model) -> Section:
         for label, _, n_terms, std, gcv in tables.anova(model).itertuples()
     ]
     note = "Each function's standard deviation on the link scale, and GCV if it is dropped."
+    note += "" if model.is_purified else f" {UNPURIFIED}"
     header = ["function", "terms", "std", "GCV without"]
     return _cut("ANOVA decomposition", header, rows, note, "anova() has")
 

@@ -28,15 +28,16 @@ def terms(model: Model) -> pd.DataFrame:
 
 
 def anova(model: Model) -> pd.DataFrame:
-    functions, members = model.effects.functions, group_by_inputs(model.terms)
+    functions, members = model.functions, group_by_inputs(model.terms)
+    costs = {own.variables: own.gcv_without for own in model.effects.functions}
     return pd.DataFrame(
         {
-            "degree": np.array([len(f.variables) for f in functions], dtype=int),
-            "n_terms": np.array([len(members[f.variables]) for f in functions], dtype=int),
-            "std": np.array([f.spread for f in functions]),
-            "gcv_without": np.array([f.gcv_without for f in functions]),
+            "degree": np.array([len(inputs) for inputs in functions], dtype=int),
+            "n_terms": np.array([len(members.get(own, ())) for own in functions], dtype=int),
+            "std": np.array([function.spread for function in functions.values()]),
+            "gcv_without": np.array([costs[inputs] for inputs in functions]),
         },
-        index=pd.Index([function_label(model, f.variables) for f in functions], name="function"),
+        index=pd.Index([function_label(model, inputs) for inputs in functions], name="function"),
     ).sort_values("std", ascending=False, kind="stable")
 
 
@@ -53,14 +54,14 @@ def importances(model: Model) -> pd.DataFrame:
 
 
 def interaction_strengths(model: Model) -> pd.DataFrame:
-    functions = model.effects.functions
+    functions = model.functions
     spreads: dict[tuple[int, int], float] = {}
-    for function in functions:
-        for pair in combinations(function.variables, 2):
+    for inputs, function in functions.items():
+        for pair in combinations(inputs, 2):
             spreads[pair] = math.hypot(spreads.get(pair, 0.0), function.spread)
     pairs = sorted(spreads, key=lambda pair: -spreads[pair])
     std = np.array([spreads[pair] for pair in pairs])
-    total = math.hypot(*(function.spread for function in functions)) or 1.0
+    total = math.hypot(*(function.spread for function in functions.values())) or 1.0
     return pd.DataFrame(
         {
             "first": [model.columns[j].name for j, _ in pairs],

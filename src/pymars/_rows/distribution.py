@@ -47,6 +47,13 @@ class Distribution:
         """For each share, the least value that at least that share of the rows does not exceed."""
         return self.values[self.reached.searchsorted(shares * self.reached[-1])]
 
+    def shares_up_to(self, values: Floats) -> Floats:
+        """The share of all the rows, gaps included, that do not exceed each value."""
+        if not len(self.values):
+            return np.zeros(len(values))
+        reached = self.reached[self.values.searchsorted(values, side="right") - 1]
+        return np.asarray(reached / (self.reached[-1] + self.n_missing))
+
     def median(self) -> float:
         """The usual median: midway between the two middle rows."""
         half = self.reached[-1] / 2

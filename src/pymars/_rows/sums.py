@@ -36,6 +36,11 @@ def products(shard: Shard, program: Program, combinations: Floats, first: int) -
     return (_products(shard, program, shard.targets, shard.metric, combinations, first),)
 
 
+def later_products(shard: Shard, program: Program, first: int) -> Sums:
+    """The terms' weighted inner products with those from `first` on; only the upper triangle."""
+    return (_products(shard, program, shard.y[:0], shard.weights, _NONE, first),)
+
+
 def with_terms(shard: Shard, program: Program, targets: Floats, metric: Floats) -> Floats:
     """Each target's inner product with each term, (n_targets, n_terms)."""
     n_terms = program.n_terms

@@ -15,6 +15,7 @@ from pymars._model.equation import Equation
 from pymars._model.intervals import LEVELS, Intervals
 from pymars._model.links import LOGIT
 from pymars._model.model import Model
+from pymars._model.pieces import Pieces
 from pymars._model.terms import INTERCEPT, Terms
 from pymars._storage import values
 
@@ -31,7 +32,7 @@ def check(model: Model) -> None:
     _training(model.training, model.columns)
     require(model.quality.penalty >= 0, "the penalty is negative")
     if model.moments is not None:
-        _moments(model.moments, n_terms, n_outputs)
+        _moments(model.moments, model.terms, n_outputs)
     else:
         _effects(model.recorded_effects, model)
     if model.path is not None:
@@ -88,6 +89,7 @@ def _column(column: Column) -> None:
         )
     else:
         fits = len(quantiles) == _N_QUANTILES and list(quantiles) == sorted(quantiles)
+        require(len(column.cumulative) in (0, _N_QUANTILES), "cumulative shares are missing")
         require(
             fits and not (levels or shares),
             f"column {column.name!r} should have {_N_QUANTILES} sorted quantiles, and no levels",
@@ -136,9 +138,11 @@ def _training(training: records.Training, columns: Sequence[Column]) -> None:
         _positions(inputs, len(columns), "constrained inputs")
 
 
-def _moments(moments: records.Moments | None, n_terms: int, n_outputs: int) -> None:
+def _moments(moments: records.Moments | None, terms: Terms, n_outputs: int) -> None:
     if moments is None:
         raise ValueError("a subset has no moments")
+    n_terms = len(terms)
+    _pieces(moments.pieces, terms)
     _shape(moments.means, "means", n_terms)
     _shape(moments.covariance, "covariance", n_terms, n_terms)
     if moments.information is not None:
@@ -147,11 +151,22 @@ def _moments(moments: records.Moments | None, n_terms: int, n_outputs: int) -> N
     require((moments.stiffness >= 0).all(), "a stiffness is negative")
 
 
+def _pieces(stored: Floats | None, terms: Terms) -> None:
+    if stored is not None:
+        require(Pieces.are_few(terms), "the terms have too many pieces")
+        _shape(stored, "pieces", int(Pieces(terms).stored.sum()))
+
+
 def _effects(effects: records.Effects | None, equation: Equation) -> None:
     if effects is None:
         raise ValueError("there are neither moments nor recorded effects")
     functions = [function.variables for function in effects.functions]
-    require(functions == list(group_by_inputs(equation.terms)), "the effects are of other terms")
+    groups = list(group_by_inputs(equation.terms))
+    require(functions[: len(groups)] == groups, "the effects are of other terms")
+    _pieces(effects.pieces, equation.terms)
+    if effects.pieces is not None:
+        implied = set(Pieces(equation.terms).by_inputs) - {()}
+        require(set(functions) == implied, "the effects are of other terms")
     _shape(effects.term_means, "term_means", len(equation.terms))
     for array in (effects.rss_importance, effects.gcv_importance, effects.subset_counts):
         _shape(array, "importances", len(equation.columns))
@@ -162,14 +177,14 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
     sizes = path.sizes
     require(sizes[:1] == [1] and sizes == sorted(set(sizes)), "the path's sizes should rise from 1")
     if path.moments is not None:
-        _moments(path.moments, len(path.pool), n_outputs)
+        _moments(path.moments, path.pool, n_outputs)
     for size, subset in zip(sizes, path.subsets, strict=True):
-        if path.moments is None:
-            _moments(subset.moments, size, n_outputs)
         for members in (subset.members, subset.selected):
             _positions(members, len(path.pool), "a subset's members")
             fits = len(members) == size and members[0] == 0
             require(fits, f"subset {size} should have as many terms, the intercept first")
+        if path.moments is None:
+            _moments(subset.moments, tuple(path.pool[m] for m in subset.members), n_outputs)
         _shape(subset.coefficients, "a subset's coefficients", size, n_outputs)
 
 

@@ -29,7 +29,7 @@ def _from_1(model: Data) -> Data:
     intervals, training, path = model["intervals"], model["training"], model["path"]
     equations = [model, *(intervals["spreads"] if intervals else ())]
     for column in (column for equation in equations for column in equation["columns"]):
-        column.update(timed=None, zone=None, merged=[], reach=None)
+        column.update(timed=None, zone=None, merged=[], reach=None, cumulative=[], is_whole=None)
     term_lists = [own["terms"] for own in (*equations, *training["steps"])]
     for term in (term for terms in (*term_lists, path["pool"] if path else ()) for term in terms):
         for factor in term:
@@ -54,7 +54,9 @@ def _from_1(model: Data) -> Data:
     }
     qualities = [model["quality"], training["null"]]
     model.update(moments=None, recorded_effects=model.pop("effects"))
+    model["recorded_effects"]["pieces"] = None
     if path:
+        path["moments"]["pieces"] = None
         path["knot_freedom"] = 0.0
         dropped, moments = path.pop("dropped"), path["moments"]
         for subset in path["subsets"]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._model.model import Model
+from pymars._model.pieces import Pieces
 from pymars._model.program import Program
 from pymars._model.reach import with_reach
 from pymars._model.records import Constraints, Moments, PruningPath, Step, Subset, Training
@@ -36,27 +37,31 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
     objective, fit, null, steps, stop_reason, sizes, selected = outcome
     selected = selected or sizes
     # The largest has the forward pass's terms in their order.
-    every = (term for own in (*selected[::-1], *sizes, fit) for term in own.terms)
-    positions = {term: position for position, term in enumerate(dict.fromkeys(every))}
-    pool = tuple(positions)
+    fits = (*selected[::-1], *(() if selected is sizes else sizes), fit)
+    every = {id(term): term for own in fits for term in own.terms}  # far quicker than by value
+    pool = tuple(dict.fromkeys(every.values()))
+    places = {term: position for position, term in enumerate(pool)}
+    positions = {key: places[term] for key, term in every.items()}
 
     knot_freedom = settings.knot_freedom(objective.rows.n_samples)
 
     def members(own: Fit) -> tuple[int, ...]:
-        return tuple([positions[term] for term in own.terms])
+        return tuple([positions[id(term)] for term in own.terms])
 
     # Sizes whose knots have moved share few terms, and the pool's moments would dwarf their own.
     is_shared = len(pool) ** 2 <= sum(len(own.terms) ** 2 for own in sizes)
-    moments = measure_moments(objective, pool, fit) if is_shared else None
+    moments = _with_pieces(objective, pool, fit) if is_shared else None
 
     def subset(own: Fit, plain: Fit) -> Subset:
         quality = objective.quality(own, settings.penalty)
         selection = quality
         if plain is not own or knot_freedom:
             selection = objective.quality(plain, settings.penalty, knot_freedom)
-        own_moments = None if moments else measure_moments(objective, own.terms, own)
+        own_moments = None if moments else _with_pieces(objective, own.terms, own)
         coefficients = np.ascontiguousarray(own.coefficients)
-        return Subset(members(own), coefficients, quality, members(plain), selection, own_moments)
+        kept = members(own)
+        chosen = kept if plain is own else members(plain)
+        return Subset(kept, coefficients, quality, chosen, selection, own_moments)
 
     path = (
         PruningPath(pool, tuple(map(subset, sizes, selected)), moments, knot_freedom)
@@ -83,7 +88,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         training,
         path.moments_of(path.of_size(len(fit.terms)))
         if path
-        else measure_moments(objective, pool, fit),
+        else _with_pieces(objective, pool, fit),
         path=path,
     )
 
@@ -109,6 +114,19 @@ def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
     grams = grams / grams[:, :1, :1]
     covariances = grams - grams[:, :1] * grams[:, :, :1]
     return Moments(grams[0, 0], covariances[0], covariances[1] if point else None, stiffness)
+
+
+def _with_pieces(objective: Objective, terms: Terms, fit: Fit) -> Moments:
+    moments = measure_moments(objective, terms, fit)
+    if not Pieces.are_few(terms):
+        return moments
+    pieces, n_terms = Pieces(terms), len(terms)
+    products = np.zeros(pieces.stored.shape)
+    products[:n_terms, :n_terms] = moments.covariance + np.outer(moments.means, moments.means)
+    if len(products) > n_terms:
+        (more,) = objective.rows.sum(sums.later_products, objective.compile(pieces.terms), n_terms)
+        products[:, n_terms:] = more / objective.rows.n_samples
+    return replace(moments, pieces=products[pieces.stored])
 
 
 def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floats) -> Sums:

@@ -15,16 +15,17 @@ from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.judge import Judge
-from pymars._tuning.members import Part, Search, settings_to
+from pymars._tuning.members import Part, Search, settings_to, sizes_to
 from pymars._tuning.teacher import Teacher, choose_shares, robust_mean
 
 Fold = tuple[Integers, Integers]
 
 _NEXT_DEGREE = 0.03  # of the loss, that the last degree must cut for degree 3 or above to be tried
 _SCOUTS = 2  # folds that grow as far as they may, to show the others how far is worth it
-_NEAR_THE_LIMIT = 0.9  # a best size that is this share of the limit may have been held back by it
+_CLOSE = 0.01  # a size within this share of the least loss is large enough
+_NEAR_THE_LIMIT = 0.85  # but if it is over this share of the limit, that may have held it back
 _MANY_IDLE = 5  # inputs, and at least half of all: a second search without them then pays
-_FEW_ROWS = 1500  # on more, the folds alone are members enough
+_FEW_ROWS = 700, 1500  # beyond each, five fewer samples join the folds, which are then enough
 _DEARER = 4  # times that a row costs under a loss other than squared error
 
 
@@ -55,7 +56,7 @@ class Ensemble:
             return Part(rows, held_out, encoding, replace(quiet, coarse=coarse), threads.serial())
 
         self.whole, *self.folds = threads.map(part, [None, *folds])
-        pairs = _overlaps(folds, len(sample.y)) if cost * sample.size <= _FEW_ROWS else {}
+        pairs = _overlaps(folds, len(sample.y), sum(cost * sample.size <= n for n in _FEW_ROWS))
         extras = {pair: part(fold, coarse=True) for pair, fold in pairs.items()}
         # A part's teacher has every member that saw none of the rows that the part leaves out.
         self._teams = {self.whole: [self.whole, *self.folds, *extras.values()]}
@@ -122,11 +123,13 @@ class Ensemble:
         limit = self._first_limit
         while True:
             losses = self._search(self.folds[:_SCOUTS], search, limit, limit)
-            preferred = settings_to(limit)[int(np.mean(losses, axis=0).argmin())][1]
-            if preferred < _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
+            sizes, means = np.array(sizes_to(limit)), np.mean(losses, axis=0)
+            by_size = np.minimum.accumulate(means.reshape(-1, len(sizes)).min(axis=0))
+            enough = int(sizes[by_size <= by_size[-1] + _CLOSE * abs(by_size[-1])][0])
+            if enough <= _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
                 break
             limit = min(2 * limit, self._max_terms)
-        growth = min(limit, 2 * preferred + 12)
+        growth = min(limit, 2 * enough + 12)
         rest = [part for part in self._teams[self.whole] if part not in self.folds[:_SCOUTS]]
         losses += self._search(rest, search, growth, limit)
         self._tried[search] = _Tried(limit, growth, np.array(losses))
@@ -158,10 +161,12 @@ class Ensemble:
         return table | self.judge.summary(np.hstack([own.losses for own in self._tried.values()]))
 
 
-def _overlaps(folds: Sequence[Fold], n_rows: int) -> dict[tuple[int, int], Fold]:
-    """The training rows that each fold shares with the next two, where those make a new sample."""
+def _overlaps(folds: Sequence[Fold], n_rows: int, reach: int) -> dict[tuple[int, int], Fold]:
+    """The training rows that each fold shares with the next few, where those make a new sample."""
     pairs = {
-        tuple(sorted((k, (k + step) % len(folds)))) for k in range(len(folds)) for step in (1, 2)
+        tuple(sorted((k, (k + step) % len(folds))))
+        for k in range(len(folds))
+        for step in range(1, reach + 1)
     }
     overlaps = {}
     for a, b in sorted(pairs):

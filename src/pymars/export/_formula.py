@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pymars._estimators.base import require_fitted
 from pymars._model.columns import Column
 from pymars._model.expressions import (
     ONE,
@@ -60,12 +61,7 @@ class Formula:
 
 def formula_of(estimator: Any, offset: Offset) -> Formula:
     """The formula of a fitted estimator, with its offset read from the columns named."""
-    if not hasattr(type(estimator), "_model"):
-        raise TypeError(
-            f"model must be a fitted PyMARS estimator; got {type(estimator).__name__}. From a "
-            "pipeline or a search, pass the estimator inside it; from an Earth, its mars_."
-        )
-    model: Model = estimator._model
+    model = require_fitted(estimator, "model")._model
     offset_names, own = _offset_names(model, offset), {column.name for column in model.columns}
     extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in own)
     scope = Scope(columns := (*model.columns, *extra))

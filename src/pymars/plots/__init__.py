@@ -5,7 +5,8 @@ Each function takes a fitted estimator, draws on `ax` or on a new figure, and re
 """
 
 from pymars.plots._diagnostics import calibration, residuals
-from pymars.plots._effects import effect, interaction
+from pymars.plots._effects import effect
+from pymars.plots._interactions import interaction
 from pymars.plots._overview import overview
 from pymars.plots._rankings import importances, reasons
 from pymars.plots._selection import selection

@@ -8,10 +8,12 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pymars._judging.bands import Bootstrap
 from pymars._reading import tables
 from pymars.plots._common import model_of, new_figure
 from pymars.plots._diagnostics import calibration, residuals
-from pymars.plots._effects import effect, interaction
+from pymars.plots._effects import effect
+from pymars.plots._interactions import interaction
 from pymars.plots._rankings import importances
 from pymars.plots._selection import selection
 
@@ -28,6 +30,7 @@ def overview(
     offset: Any = None,
     *,
     sample_weight: Any = None,
+    bootstrap: Bootstrap | None = None,
     figure: Figure | None = None,
 ) -> Figure:
     """Up to twelve panels: the largest effects and interactions, importances and selection.
@@ -45,6 +48,8 @@ def overview(
         Required with y, if `fit` had one.
     sample_weight : array, optional
         Weighs the residuals or the calibration.
+    bootstrap : Bootstrap, optional
+        Adds bands and knot intervals to the main effects.
     figure : Figure, optional
         An empty figure to draw on.
     """
@@ -60,7 +65,7 @@ def overview(
     if y is not None:
         diagnose = calibration if model.response.classes else residuals
         closing.append(partial(diagnose, estimator, X, y, offset, sample_weight=sample_weight))
-    mains, room = effect_panels(estimator, X), _MAX_PANELS - len(closing)
+    mains, room = effect_panels(estimator, X, bootstrap), _MAX_PANELS - len(closing)
     pairs = interaction_panels(estimator, X)[: max(room // 3, room - len(mains))]
     mains = mains[: room - len(pairs)]
     panels = [*mains, *pairs, *closing]
@@ -84,10 +89,10 @@ def overview(
     return figure
 
 
-def effect_panels(estimator: Any, X: Any) -> list[Panel]:
+def effect_panels(estimator: Any, X: Any, bootstrap: Bootstrap | None) -> list[Panel]:
     """A panel for each main effect, the largest first."""
     names = tables.anova(model_of(estimator)).query("degree == 1").index
-    return [partial(effect, estimator, name, X) for name in names]
+    return [partial(effect, estimator, name, X, bootstrap=bootstrap) for name in names]
 
 
 def interaction_panels(estimator: Any, X: Any) -> list[Panel]:

@@ -82,14 +82,14 @@ def reasons(
         raise ValueError(f"row must be a position among the {len(table)} rows of X; got {row!r}.")
     shift = estimator._offset(offset, len(table))
     frame = parts.explain(
-        model, model.prepare(table[[row]]), None if shift is None else shift[[row]]
+        model, model.prepare(table[[row]]), None if shift is None else shift[[row]], "effect"
     )
     amounts = frame.to_numpy().reshape(-1, len(model.output_names))
     totals, k = amounts.sum(axis=0), output_position(model, output)
     if output is None and model.response.link.couples_outputs:
         k = int(totals.argmax())
 
-    labels = [_describe(model, f.variables, table[row]) for f in model.effects.functions]
+    labels = [_describe(model, inputs, table[row]) for inputs in model.functions]
     steps = pd.Series(amounts[1:, k], labels + ["offset"] * (shift is not None))
     steps = steps.sort_values(key=abs, ascending=False, kind="stable")
     if len(steps) > _MAX_BARS:

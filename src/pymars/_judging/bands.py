@@ -1,0 +1,136 @@
+"""Intervals, from the fits to many halves of the rows."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pymars._core.arrays import Floats
+from pymars._core.public import public
+from pymars._estimators.base import BaseMARS
+from pymars._model.columns import Column
+from pymars._model.equation import Equation
+from pymars._model.links import LOGIT
+from pymars._model.notation import as_datetime
+from pymars._reading import curves
+from pymars._reading.parts import main_effect
+from pymars._reading.segments import knots_of
+
+_NEAR = 0.1  # of the rows, between a knot and one that counts as near it
+_BLOCK_CELLS = 2**22
+_NARROWING = 1.0
+
+
+class Replicate(NamedTuple):
+    equation: Equation
+    effects: dict[int, Equation]  # main effects
+
+
+@public("pymars")
+class Bootstrap:
+    """What `pymars.bootstrap` found. Each interval is for one point, and holds the model's own."""
+
+    def __init__(self, estimator: BaseMARS, replicates: Sequence[Replicate]) -> None:
+        self._estimator, self._replicates = estimator, replicates
+
+    def __repr__(self) -> str:
+        kind = type(self._estimator).__name__
+        return f"<Bootstrap of a {kind}, from {len(self._replicates)} resamples>"
+
+    def band(self, column: str | int, values: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+        """The model's `effect`, with the columns `lower` and `upper` as well."""
+        model, variable = self._estimator._purified, self._estimator._position(column, "column")
+        values = curves.read_values(model, variable, values)
+        table = curves.table_along(model, variable, values, warn=variable in model.used)
+        effect, lower, upper = self._band(variable, table, coverage)
+        return curves.curve_frame(model, values, effect=effect, lower=lower, upper=upper)
+
+    def knots(self, coverage: float = 0.9) -> pd.DataFrame:
+        """A row for each knot of the model: `input`, `knot`, `share`, `lower` and `upper`.
+
+        `share` is that of the resamples with a knot within a tenth of the rows of it. The interval
+        is for the nearest knot of those resamples that bend along the input at all.
+        """
+        model, rows = self._estimator._model, []
+        _check(coverage)
+        for j in model.used:
+            column = model.columns[j]
+            for knot, share, *ends in self._knots(j, coverage):
+                shown = [*map(as_datetime if column.kind == "date" else float, (knot, *ends))]
+                rows.append((column.name, shown[0], share, *shown[1:]))
+        return pd.DataFrame(rows, columns=["input", "knot", "share", "lower", "upper"])
+
+    def mean_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Floats:
+        """Bounds for what the model predicts, and not for a new response, (n_samples, 2).
+
+        A classifier's are for the probability of the second of two classes. More classes, or
+        several responses, add a last axis. Give `offset` if `fit` had one.
+        """
+        estimator, model = self._estimator, self._estimator._model
+        equations = [own.equation for own in self._replicates]
+        table = estimator._encode(X, {j for own in equations for j in own.used})
+        shift, link = estimator._offset(offset, len(table)), model.response.link
+        shift = np.zeros((len(table), 1)) if shift is None else shift
+        estimates = model.linear(model.prepare(table)) + shift
+        step, bounds = max(1, _BLOCK_CELLS // (len(equations) * estimates.shape[1])), []
+        for rows in (slice(start, start + step) for start in range(0, len(table), step)):
+            draws = np.array([self._evaluate(own, table[rows]) for own in equations]) + shift[rows]
+            centres, inverse = estimates[rows], link.inverse
+            if link.couples_outputs:  # a class's probability rests on every score
+                centres, draws = (LOGIT(link.inverse(own)) for own in (centres, draws))
+                inverse = LOGIT.inverse
+            bounds.append(inverse(np.stack(_interval(centres, draws, coverage), axis=1)))
+        return model.shaped(np.concatenate(bounds))
+
+    def _band(self, variable: int, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
+        own = main_effect(self._estimator._model, variable)
+        effect = own.linear(own.prepare(table))
+        effects = (replicate.effects.get(variable) for replicate in self._replicates)
+        draws = [0 * effect if other is None else self._evaluate(other, table) for other in effects]
+        return effect, *_interval(effect, np.array(draws), coverage)
+
+    def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
+        model, rows = self._estimator._model, []
+        column = model.columns[variable]
+        others = [np.array(knots_of(own.equation, variable)) for own in self._replicates]
+        for knot in knots_of(model, variable):
+            nearest = np.array([own[np.abs(own - knot).argmin()] for own in others if len(own)])
+            n_near = (np.abs(_ranks(column, nearest) - _ranks(column, knot)) <= _NEAR).sum()
+            ends: Any = column.low, column.high
+            if len(nearest) > 1:
+                ends = np.clip(_interval(np.array(knot), nearest, coverage), *ends)
+            rows.append((knot, n_near / len(others), min(knot, ends[0]), max(knot, ends[1])))
+        return rows
+
+    def _evaluate(self, equation: Equation, table: Floats) -> Floats:
+        """A resample's equation on a table that was encoded for the model."""
+        columns = self._estimator._model.columns
+        for j in equation.used:
+            if (levels := equation.columns[j].levels) != columns[j].levels:
+                codes = [
+                    levels.index(own) if own in levels else len(levels) for own in columns[j].levels
+                ]
+                table = table.copy()
+                table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]
+        return equation.linear(equation.prepare(table, warn=False))
+
+
+def _interval(estimate: Floats, draws: Floats, coverage: float) -> tuple[Floats, Floats]:
+    _check(coverage)
+    lower, middle, upper = np.quantile(draws, [(1 - coverage) / 2, 0.5, (1 + coverage) / 2], axis=0)
+    lower, upper = (middle + _NARROWING * (end - middle) for end in (lower, upper))
+    return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+
+def _ranks(column: Column, values: Any) -> Floats:
+    """Roughly the share of the training rows below each value."""
+    quantiles, kinds = np.unique(column.quantiles, return_inverse=True)
+    shares = np.bincount(kinds, np.linspace(0, 1, len(kinds))) / np.bincount(kinds)
+    return np.asarray(np.interp(values, quantiles, shares))
+
+
+def _check(coverage: Any) -> None:
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+        raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")

@@ -1,0 +1,99 @@
+"""Split an equation into effects that do not depend on how it is written.
+
+A main effect holds all that its input does on average, and an interaction only the rest. This is
+Hooker's (2007) functional ANOVA, in two steps.
+
+1. Centring every factor splits the equation as if the inputs were independent.
+2. Correlated inputs leave corners without rows, where that split can be wild. So from the highest
+   order down, each interaction is regressed on lower-order functions over the training rows, and
+   hands its fitted part down to them.
+
+The regressors on some inputs are the shapes that the equation itself takes along those inputs as
+the others vary. They belong to the function, and so do the effects.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._model.equation import Equation
+from pymars._model.pieces import Inputs, PieceMoments, inputs_of, subsets_of
+
+_NEGLIGIBLE = 1e-9  # share of the equation's variance; a shape with less is taken for rounding
+
+
+class Function(NamedTuple):
+    """One part of an equation, with a mean of 0 over the training rows."""
+
+    equation: Equation
+    spread: float  # its standard deviation there, pooled over the outputs
+
+
+def purified(equation: Equation, moments: PieceMoments) -> dict[Inputs, Function]:
+    """A function for each set of inputs that lies within some term: main effects first."""
+    (pieces, products), n_terms = moments, len(equation.terms)
+    means, groups = products[0], pieces.by_inputs
+    covariance = products - np.outer(means, means)
+    expand, centre = _centring(moments)
+    # Coefficients of the pieces with every factor centred, which each belong to one function.
+    shares = centre[:, :n_terms] @ equation.coefficients
+    sets = sorted(filter(None, groups), key=lambda inputs: (len(inputs), inputs))
+
+    def local(inputs: Inputs) -> tuple[list[int], Floats, Floats]:
+        within, own = pieces.within(inputs), groups[inputs]
+        return within, covariance[np.ix_(within, within)], expand[np.ix_(within, own)] @ shares[own]
+
+    variances = sum((own * (gram @ own)).sum(axis=0) for _, gram, own in map(local, sets))
+    relative = equation.coefficients / np.sqrt(np.where(variances > 0, variances, 1.0))
+    shapes = {inputs: _shapes(moments, relative, inputs) for inputs in sets}
+    functions = {}
+    for inputs in reversed(sets):
+        within, gram, own = local(inputs)
+        if lower := subsets_of(inputs)[1:-1]:
+            blocks = [expand[np.ix_(within, groups[v])] @ shapes[v] for v in lower]
+            regressors = np.hstack(blocks)
+            normal = regressors.T @ gram @ regressors + _NEGLIGIBLE * np.eye(regressors.shape[1])
+            fitted = np.linalg.solve(normal, regressors.T @ gram @ own)
+            own -= regressors @ fitted
+            ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
+            for v, part in zip(lower, np.split(fitted, ends), strict=True):
+                shares[groups[v]] += shapes[v] @ part
+        own[0] -= means[within] @ own
+        spread = math.sqrt(max(0.0, np.vdot(own, gram @ own) / own.shape[1]))
+        terms = tuple(pieces.terms[m] for m in within)
+        functions[inputs] = Function(Equation(equation.columns, terms, own), spread)
+    return {inputs: functions[inputs] for inputs in sets}
+
+
+def _centring(moments: PieceMoments) -> tuple[Floats, Floats]:
+    """Each centred piece as a sum of plain ones, by column, and each plain one of centred ones."""
+    pieces, means = moments.pieces, moments.products[0]
+    expand, centre = np.zeros((2, len(means), len(means)))
+    for m, piece in enumerate(pieces.terms):
+        own = {j: means[pieces.position(m, (j,))] for j in inputs_of(piece)}
+        for kept in subsets_of(tuple(own)):
+            rest, position = [own[j] for j in own if j not in kept], pieces.position(m, kept)
+            centre[position, m] = math.prod(rest)
+            expand[position, m] = math.prod(rest) * (-1) ** len(rest)
+    return expand, centre
+
+
+def _shapes(moments: PieceMoments, coefficients: Floats, inputs: Inputs) -> Floats:
+    """Combinations of the centred pieces on these inputs, scaled by how much of each is used.
+
+    They are a root of the second moments of those pieces' coefficients, as the other inputs vary.
+    """
+    pieces = moments.pieces
+    members = [m for m in range(len(coefficients)) if set(inputs) <= {*pieces.terms[m].variables}]
+    second = coefficients[members] @ coefficients[members].T
+    for j in {j for m in members for j in pieces.terms[m].variables}.difference(inputs):
+        second *= moments.factor_products(members, j)
+    holds = np.equal.outer(pieces.by_inputs[inputs], [pieces.position(m, inputs) for m in members])
+    second = holds @ second @ holds.T
+    sizes = np.sqrt(np.maximum(second.diagonal(), 0.0))
+    sizes[sizes == 0] = 1.0
+    values, vectors = np.linalg.eigh(second / sizes / sizes[:, None])
+    is_kept = values > 1e-13  # the rest are rounding
+    return np.asarray(sizes[:, None] * vectors[:, is_kept] * np.sqrt(values[is_kept]))
