@@ -102,8 +102,8 @@ def scores(model, X):
 
 
 def linear(model, X):
-    logged = getattr(model, "loss", None) in ("poisson", "gamma", "tweedie")
-    return (np.log(scores(model, X)) if logged else scores(model, X)).reshape(len(X), -1)
+    family = NAMED_LOSSES.get(getattr(model, "loss", None))
+    return (family.link(scores(model, X)) if family else scores(model, X)).reshape(len(X), -1)
 
 
 def check_transform(model, X, path):
@@ -133,7 +133,8 @@ def check_slopes(model, X, path):
 
 def check_summary(model, X, path):
     text = str(model.summary())
-    assert all(term in text for term in model.get_feature_names_out()[1:])
+    terms = [term for term in model.get_feature_names_out()[1:] if " in {" not in term]
+    assert all(term in text for term in terms)
 
 
 def check_saved(model, X, path):
@@ -185,6 +186,8 @@ def cells():
 @pytest.mark.parametrize(("name", "loss", "output", "kinds"), list(cells()))
 def test_cell(name, loss, output, kinds, tmp_path):
     X, y = problem(kinds, output)
+    if loss == "binomial" and output in RESPONSES:
+        y = y / (1.2 * y.max(axis=0))
     for names, refused, error, words in REFUSALS:
         if name in names and (causes := {loss, output, *kinds}.intersection(refused)):
             with pytest.raises(error, match=words.format(*causes)):

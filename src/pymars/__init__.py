@@ -9,6 +9,7 @@ from pymars._estimators.mars import MARS, MARSClassifier
 from pymars._estimators.tuned import MARSCV, MARSClassifierCV
 from pymars._estimators.variants import BoostedMARS, SparseMARS
 from pymars._judging.bands import Bootstrap
+from pymars._judging.evaluation import Evaluation, evaluate
 from pymars._judging.resampling import bootstrap
 from pymars.basis import BasisFunction, HingeFunction
 
@@ -20,12 +21,14 @@ __all__ = [
     "BasisFunction",
     "BoostedMARS",
     "Bootstrap",
+    "Evaluation",
     "HingeFunction",
     "MARSClassifier",
     "MARSClassifierCV",
     "SparseMARS",
     "basis",
     "bootstrap",
+    "evaluate",
     "gcv",
     "load",
     "losses",

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -11,13 +12,12 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn import metrics
 
 from pymars import plots
 from pymars._core.arrays import Floats
 from pymars._judging.bands import Bootstrap
+from pymars._judging.evaluation import evaluate
 from pymars._reading.layout import Section
-from pymars._table.vectors import read_numbers
 from pymars.plots._common import model_of
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
@@ -83,7 +83,7 @@ def render(
                 pairs,
             ),
             _fit(estimator, X, y, offset, sample_weight),
-            _scores(estimator, X, y, offset, sample_weight).html(),
+            _judged(estimator, X, y, offset, sample_weight),
             _extremes(estimator, X, offset, linear[:, 0]) if model.used else "",
         ]
     if tables:
@@ -135,29 +135,21 @@ def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:
     return _gallery("Reasons", caption, _drawn(panels, _WIDE), "grid wide")
 
 
-def _scores(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> Section:
+def _judged(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
     outside = estimator.out_of_range(X)
-    rows = [("Rows", f"{len(outside):,}"), ("Outside the training range", f"{outside.sum():,}")]
+    counts = [("Outside the training range", f"{outside.sum():,}")]
     if y is None:
-        return Section("On the rows of this report", rows, "<>")
-    if hasattr(estimator, "classes_"):
-        chances = estimator.predict_proba(X, offset)
-        loss = metrics.log_loss(y, chances, sample_weight=weights, labels=estimator.classes_)
-        rows += [("Accuracy", f"{estimator.score(X, y, weights, offset):.4f}")]
-        rows += [("Log loss", f"{loss:.4g}")]
-    else:
-        y, predictions = read_numbers(y, "y", len(outside)), estimator.predict(X, offset)
-        errors = metrics.root_mean_squared_error(
-            y, predictions, sample_weight=weights, multioutput="raw_values"
-        )
-        rows += [("Root mean squared error", ", ".join(f"{error:.4g}" for error in errors))]
-        if len(outside) > 1:
-            rows += [("R2", f"{metrics.r2_score(y, predictions, sample_weight=weights):.4f}")]
-    weighing = "Unweighted" if weights is None else "Weighted"
-    if weights is None and model_of(estimator).training.weight_type != "none":
-        weighing += ", although the fit had weights"
-    note = f"{weighing}, and optimistic if the model was fitted on these rows."
-    return Section("On the rows of this report", rows, "<>", note=note)
+        return Section(
+            "On the rows of this report", [("Rows", f"{len(outside):,}"), *counts], "<>"
+        ).html()
+    found = evaluate(estimator, X, y, sample_weight=weights, offset=offset)
+    names = estimator.importances().query("subsets > 0").index[:_MAX_PAIRS]
+    panels: list[Panel] = [partial(draw, found) for draw in (plots.lift, plots.drift)]
+    panels += [partial(plots.actual_expected, found, name) for name in names]
+    caption = "Means by the prediction and by the main inputs. Grey bars are each group's weight."
+    scores = found._scores()
+    scores = replace(scores, heading="On the rows of this report", rows=[*scores.rows, *counts])
+    return _gallery("Actual against expected", caption, _drawn(panels)) + scores.html()
 
 
 def _drawn(panels: Sequence[Panel], size: tuple[float, float] = _SIZE) -> list[Axes]:

@@ -295,3 +295,24 @@ def test_a_closed_pipe_is_quiet_and_loses_no_model(tmp_path):
         assert process.stderr.read() == b""
     assert process.returncode == 141
     assert pymars.load(tmp_path / "m.json").n_features_in_ == 8
+
+
+def test_a_pricing_job_from_the_shell(data, capsys):
+    data.assign(y=data["y"].round().clip(0), branch=["p", "q"] * 150).to_csv(
+        "data.csv", index=False
+    )
+    for command in (
+        "fit data.csv --target y --drop branch --loss negative_binomial --keep 'max(0, x - 4)' "
+        "--refine --max-terms 7 -o model.json",
+        "evaluate model.json data.csv --by branch,x",
+        "export model.json --to sql --reasons 2",
+        "export model.json --to rating-table -o rates.csv",
+        "export model.json --to workbook -o model.xlsx",
+        "report model.json data.csv --bootstrap 4 -o report.html",
+    ):
+        assert main(shlex.split(command)) == 0, capsys.readouterr().err
+    text = capsys.readouterr().out
+    assert all(word in text for word in ("never pruned", "Gini", "By branch", "Drift", "reason_2"))
+    assert pd.read_csv("rates.csv")["input"][0] == "base rate"
+    assert list(pd.read_excel("model.xlsx", None)) == ["predict", "terms", "tables"]
+    assert "resamples that bend" in Path("report.html").read_text(encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal
 
@@ -20,8 +21,10 @@ from export_runners import (
     run_calc,
     run_onnx,
     run_python,
+    run_workbooks,
     table_script,
 )
+from problems import mixed_table
 
 from pymars import MARS, export
 
@@ -96,6 +99,27 @@ def test_spreadsheet(tmp_path):
     results = run_calc({name: (c, list(expected(c))) for name, c in cases.items()}, tmp_path)
     for name, case in cases.items():
         assert_matches(results[name], case, name)
+
+
+def test_workbook(tmp_path):
+    cases = {name: build() for name, build in CASES.items()}
+    cases = {name: replace(case, rows=case.rows[-21:]) for name, case in cases.items()}
+    for name, result in run_workbooks(cases, tmp_path).items():
+        assert_matches(result[list(expected(cases[name]))], cases[name], name)
+
+
+def test_sql_gives_the_main_reasons(dialect, query):
+    table, signal, _ = mixed_table(200)
+    model = MARS(14, 2).fit(table, signal)
+    found = query(
+        table_script(table.astype({"grade": str})),
+        export.to_sql(model, "data", dialect, reasons=20),
+    )
+    parts = model.explain(table).drop(columns="baseline")
+    for rank, order in enumerate(np.argsort(-parts.abs().to_numpy(), kind="stable").T[:3], 1):
+        assert found[f"reason_{rank}"].tolist() == parts.columns[order].tolist()
+        np.testing.assert_allclose(found[f"effect_{rank}"], parts.to_numpy()[range(200), order])
+    assert found["reason_20"].isna().all()
 
 
 def test_latex_compiles(tmp_path):

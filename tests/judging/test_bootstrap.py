@@ -110,6 +110,6 @@ def test_what_cannot_work_is_named():
         found.band(0, coverage=90)
     with pytest.raises(ValueError, match="this same model"):
         plots.effect(model.prune(n_terms=2), 0, bootstrap=found, ax=Figure().add_subplot())
-    y = 1 * (np.arange(100) == 0)
-    with pytest.warns(UserWarning, match="2 of the 4 resamples had no events"):
-        bootstrap(MARS(loss="poisson").fit(X, y), X, y, 4)
+    y = 1 * (np.arange(100) < 3)
+    with pytest.warns(UserWarning, match="of the 20 resamples split off every event"):
+        bootstrap(MARS(loss="poisson").fit(X, y), X, y, 20)

@@ -121,3 +121,21 @@ def test_out_of_range_flags_only_the_inputs_in_use(extrapolation):
     new[1, 0], new[2, 1], new[3, 2], new[4, 3] = 1.01, -0.01, np.nan, 99
     assert not model.out_of_range(X).any()
     assert_array_equal(model.out_of_range(new), [False, True, True, True, False])
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_an_ordered_category_can_be_monotone(degree):
+    rng = np.random.default_rng(0)
+    codes, x, kinds = (
+        rng.integers(0, 6, 900),
+        rng.random(900),
+        pd.CategoricalDtype(list("FEDCBA"), True),
+    )
+    X = pd.DataFrame({"grade": pd.Categorical.from_codes(codes, dtype=kinds), "x": x})
+    y = np.array([0, 1, 0.5, 2, 1.5, 3])[codes] * (1 + 2 * x * (degree - 1)) + 0.1 * rng.normal(
+        size=900
+    )
+    model = MARS(max_degree=degree, monotonic_cst={"grade": 1}).fit(X, y)
+    rising = [model.predict(X.assign(grade=level, x=9 * x - 4)) for level in kinds.categories]
+    assert np.diff(rising, axis=0).min() > -1e-9
+    assert model.score(X, y) > 0.9

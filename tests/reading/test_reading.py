@@ -146,7 +146,7 @@ def test_tables_and_summary_agree_with_the_attributes(name):
     assert_allclose(importances["rss"][X.columns], model.feature_importances_)
     assert model.anova()["n_terms"].sum() == len(terms) - 1
     assert model.interaction_strengths().empty == (terms["degree"].max() < 2)
-    assert all(term in summary for term in terms["term"][1:])
+    assert all(term in summary for term in terms["term"][1:] if " in {" not in term)
     assert model.stop_reason_ in summary
     assert f"{model.gcv_score_:.6g}" in summary
     assert str(summary) == repr(summary)
@@ -232,3 +232,11 @@ def test_the_summary_states_constraints_and_dispersion():
     for fact in ("Increasing +a", "Decreasing +b", "Linear +c", "Interactions +only within a, b"):
         assert re.search(fact, text)
     assert re.search(f"Dispersion +{pearson / (800 - len(model.coefficients_)):.4g}", text)
+
+
+def test_overlapping_sets_of_levels_print_as_a_partition():
+    X = pd.DataFrame({"area": np.tile(list("abcde"), 20)})
+    y = X["area"].map({"a": 1, "b": 3, "c": 2, "d": 0, "e": 0})
+    text = str(MARS(3, keep_terms=["[area in {a, b}]", "[area in {b, c}]"]).fit(X, y).summary())
+    found = re.findall(r"(\d) \* \[area in \{(.*)\}\]", text)
+    assert sorted(found) == [("1", "a"), ("2", "c"), ("3", "b")]

@@ -195,12 +195,7 @@ def run_calc(cases, folder):
         formulas = [export.to_excel(case.model, output=name, **case.options) for name in names]
         formulas = [translate(formula, "A2") for formula in formulas]
         for i, row in enumerate(cells(case.rows), 2):
-            for j, value in enumerate(row, 1):
-                if getattr(value, "tzinfo", None):  # a sheet has no zones
-                    value = value.tz_convert(None)
-                cell = sheet.cell(i, j, value)
-                if isinstance(value, str):
-                    cell.data_type = "s"  # even with a leading =
+            write_row(sheet, i, row)
             for j, formula in enumerate(formulas, width + 1):
                 sheet.cell(i, j, formula.translate_formula(f"A{i}"))
     book.save(folder / "book.xlsx")
@@ -214,3 +209,33 @@ def run_calc(cases, folder):
         )
         for title, (case, names) in cases.items()
     }
+
+
+def write_row(sheet, i, row):
+    for j, value in enumerate(row, 1):
+        if getattr(value, "tzinfo", None):  # a sheet has no zones
+            value = value.tz_convert(None)
+        cell = sheet.cell(i, j)
+        cell.value = value
+        if isinstance(value, str):
+            cell.data_type = "s"  # even with a leading =
+
+
+def run_workbooks(cases, folder):
+    """Each case's rows go over the examples in its workbook, which LibreOffice recalculates."""
+    soffice, openpyxl = program("soffice"), pytest.importorskip("openpyxl")
+    files = {title: f"{k}.xlsx" for k, title in enumerate(cases)}
+    for title, case in cases.items():
+        export.to_workbook(case.model, folder / files[title], **case.options)
+        book = openpyxl.load_workbook(folder / files[title])
+        for i, row in enumerate(cells(case.rows), 2):
+            write_row(book["predict"], i, row)
+        book.save(folder / files[title])
+    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    run(soffice, profile, "--convert-to", "xlsx", "--outdir", "done", *files.values(), cwd=folder)
+    results = {}
+    for title, case in cases.items():
+        sheet = openpyxl.load_workbook(folder / "done" / files[title], data_only=True)["predict"]
+        header, *rows = sheet.iter_rows(min_col=case.rows.shape[1] + 1, values_only=True)
+        results[title] = pd.DataFrame(rows[: len(case.rows)], columns=header)
+    return results

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import pymars
-from pymars._cli import fit, predict, publish
+from pymars._cli import fit, judge, predict, publish
 from pymars._cli.tables.files import DECIMAL_MARKS
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._losses import LOSSES
@@ -60,7 +60,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_predict(command(predict.predict, "MODEL DATA [options]"))
     command(publish.summary, "MODEL")
     _add_export(command(publish.export, "MODEL --to FORMAT [options]"))
-    _add_report(command(publish.report, "MODEL DATA [options]"))
+    _add_evaluate(command(judge.evaluate, "MODEL DATA [options]"))
+    _add_report(command(judge.report, "MODEL DATA [options]"))
     return parser
 
 
@@ -68,7 +69,8 @@ _PURPOSES = {
     "fit": "fit a model, print its equation and score it on held-out rows",
     "predict": "write a prediction for each row",
     "summary": "print a saved model's equation and importances",
-    "export": "write a saved model as SQL, code or a formula",
+    "export": "write a saved model as SQL, code, a workbook or a rating table",
+    "evaluate": "score a saved model on some rows, with its lift and their drift",
     "report": "write one HTML page that explains a saved model on some rows",
 }
 
@@ -92,6 +94,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         choices=("best", "one_se"),
         help="for --auto: the best size, or the least within a standard error of it (best)",
     )
+    add("--keep", metavar="TERM", action="append", dest="keep_terms", help="never prune this term")
     add("--task", metavar="TASK", choices=fit.TASKS, help="regression or classification (inferred)")
     add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
     add("--quantile", metavar="Q", type=float, help=f"for --loss quantile ({DEFAULT_QUANTILE})")
@@ -146,7 +149,18 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     add("--to", metavar="FORMAT", choices=publish.FORMATS, required=True, help="%(choices)s")
     add("--table", metavar="NAME", help=f"for SQL: the table to query ({publish.DEFAULT_TABLE})")
     add("--dialect", metavar="NAME", help="for SQL: duckdb, sqlite or postgresql (duckdb)")
+    add("--reasons", metavar="N", type=int, help="for SQL: each row's N main reasons too (0)")
     _add_offset_and_output(parser)
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--by", metavar="COLS", action="append", default=[], help="actual against expected by these"
+    )
+    add("--weights", metavar="COL", help="each row's weight")
+    _add_offset_and_output(parser)
+    _add_data(parser, f"{_FORMATS}, with the target column")
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,7 @@ TASKS = ("regression", "classification")
 
 _SECTIONS = 3  # the facts, the equation and the importances; a tuned model's sizes come next
 _PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]
-_PASSED_ON += ["loss", "quantile", "power", "criterion", "refine", "selection"]
+_PASSED_ON += ["loss", "quantile", "power", "criterion", "refine", "selection", "keep_terms"]
 
 
 def fit(arguments: Namespace) -> None:

@@ -14,8 +14,8 @@ from pymars._cli.tables.names import counted
 from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
-from pymars._model.links import LOG
-from pymars._reading.layout import Section
+from pymars._model.links import IDENTITY
+from pymars._reading.layout import Section, figure
 
 _ONE_IN = 5
 _MIN_ROWS = 10
@@ -96,8 +96,9 @@ def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
     errors = truth - prediction
     measures = {"MSE": errors**2}
     loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)
-    if loss.link == LOG:
-        measures["mean deviance"] = loss.derivatives(truth, np.log(prediction)).deviance
+    if loss.link != IDENTITY:
+        loss, linear = loss.with_shape(estimator._model.quality.shape), loss.link(prediction)
+        measures["mean deviance"] = loss.derivatives(truth[None], linear[None]).deviance[0]
     elif loss.name == "quantile":
         measures["pinball loss"] = errors * (estimator.quantile - (errors < 0))
         measures["share below"] = errors <= 0
@@ -117,10 +118,6 @@ def _scores(tallies: list[_Tally]) -> list[tuple[str, str]]:
         variance = average([t.variance + (t.mean - mean) ** 2 for t in tallies])
         error = means.pop("MSE")
         r2 = f"{1 - error / variance:.4f}" if variance else "undefined: the rows are all alike"
-        scores = {"R²": r2, "RMSE": _figure(np.sqrt(error))}
-    scores |= {name: _figure(value) for name, value in means.items()}
+        scores = {"R²": r2, "RMSE": figure(np.sqrt(error))}
+    scores |= {name: figure(value) for name, value in means.items()}
     return [(f"Held-out {name}", score) for name, score in scores.items()]
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"

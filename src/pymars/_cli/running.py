@@ -24,6 +24,7 @@ _OPTIONS = {
     "penalty must": "--penalty must",
     "minspan or penalty": "--penalty",
     "n_resamples": "--bootstrap",
+    "keep_terms": "--keep",
     "coverage=": "--interval",
     "extrapolation=": "--extrapolation",
     "loss=": "--loss",

@@ -10,7 +10,7 @@ from pymars._cli.tables.table import Table
 from pymars._storage import write_atomically
 
 _ONE_COLUMN = ("weights", "offset")
-_COLUMNS = ("id", "drop", "categorical", "increasing", "decreasing")
+_COLUMNS = ("id", "by", "drop", "categorical", "increasing", "decreasing")
 
 
 def open_data(arguments: Namespace, wanted: Collection[str]) -> Table:
@@ -47,3 +47,8 @@ def write(pieces: Iterable[bytes], output: Path | None) -> None:
     sys.stdout.flush()
     for piece in pieces:
         sys.stdout.buffer.write(piece)
+
+
+def refuse_terminal(arguments: Namespace, example: str) -> None:
+    if arguments.output is None and sys.stdout.isatty():
+        raise ValueError(f"This result is not for a terminal; add --output {example}.")

@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -19,6 +19,7 @@ from pymars._core.criterion import Penalty, Rule
 from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
+from pymars._estimators.edits import read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
 from pymars._losses.base import Loss
@@ -31,6 +32,8 @@ from pymars._passes.settings import Settings
 from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._search.split import Split
+from pymars._storage import Unsaved
+from pymars._strategies.editing import edit
 from pymars._table.encoding import Encoding, Sample
 from pymars._table.survey import Chunk, Survey, read_chunk, take_survey
 
@@ -98,6 +101,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     weight_type: str = "auto"
     n_jobs: int | None = None
     criterion: str = "auto"
+    keep_terms: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -114,6 +118,58 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             A known part of the prediction on the link scale, such as the log of exposure.
         """
         return self._fit(X, y, sample_weight, offset)
+
+    def refit(
+        self,
+        X: Any,
+        y: Any,
+        drop: Any = (),
+        add: Any = (),
+        knots: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> "BaseMARS":
+        """A new model with edited terms, and their coefficients fitted to these rows. No search.
+
+        The loss and any monotone constraints are this model's. With no edit it recalibrates. A
+        tuned, sparse or boosted model gives a plain `MARS` or `MARSClassifier`, with no shrinkage.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`, with the same columns.
+        drop : list, optional
+            Terms as `terms()` prints them, or columns, which lose all their terms.
+        add : list of str, optional
+            Terms, such as `"max(0, age - 25)"` or `"[region in {east}] * age"`.
+        knots : dict or "round", optional
+            `{column: {old: new}}`, or the roundest values that cost next to nothing.
+        """
+        started, model, edited = time.perf_counter(), self._model, self._plain_copy()
+        # What only a search needs may have been saved by name alone.
+        recipe = copy.copy(edited).set_params(knots="auto", keep_terms=None)
+        for name, default in (("penalty", model.quality.penalty), ("hinge_types", None)):
+            if isinstance(getattr(recipe, name), Unsaved):
+                setattr(recipe, name, default)
+        options.check_options(vars(recipe))
+        custom = [own for own in recipe.hinge_types or () if own is not HingeFunction]
+        edits = read_edits(model, drop, add, knots, custom)
+        self._offset(offset, len(self._encode(X, warn=True)))
+        chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
+        encoding = edited._encoding(
+            take_survey(chunk, self.categorical_features, is_classifier(self))
+        )
+        encoding.follow(model)
+        sample, settings = encoding.apply(chunk), BaseMARS._settings(recipe, encoding)
+        if sample.y.shape[1] != len(model.output_names):
+            raise ValueError(f"y must have {len(model.output_names)} column(s), as in fit.")
+        settings = replace(settings, smooth=False, split_hook=None)
+        unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
+        with single_threaded_blas(), Threads(thread_count(self.n_jobs)) as threads:
+            data = prepare(load_rows(sample, threads), encoding, unsearched)
+            edited._finish(edit(model, data, settings, edits), started)
+        return edited
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
@@ -147,11 +203,15 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         return find()
 
     @abstractmethod
-    def _loss(self, encoding: Encoding) -> Loss: ...
+    def _loss(self, n_classes: int) -> Loss: ...
 
     @abstractmethod
     def _fit_job(self, job: Job) -> Model:
         """Fit rows in memory."""
+
+    @abstractmethod
+    def _plain_copy(self) -> "BaseMARS":
+        """An estimator with these options, for a model that has a pruning path and nothing more."""
 
     def _fit_collection(self, X: Any, **vectors: Any) -> Model:
         """Fit rows on Dask, which only an estimator that needs nothing but sums can."""
@@ -170,24 +230,27 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
                 with Threads(thread_count(self.n_jobs)) as threads:
                     model = self._fit_job(self._job(chunk, Origin(y, groups, chunk.kept), threads))
+        self._finish(model, started)
+        return self
+
+    def _finish(self, model: Model, started: float) -> None:
         if not model.quality.converged:
             warnings.warn(
                 "The coefficients did not converge, so they may not minimise the loss. Rescale y, "
                 "remove nearly duplicate inputs, or lower max_terms.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         if model.moments and (condition := condition_number(model.moments)) > ILL_CONDITIONED:
             warnings.warn(
                 f"The basis is ill-conditioned (condition number {condition:.1e}), so single "
                 "coefficients are unreliable. Remove nearly duplicate inputs, raise minspan or "
                 "penalty, lower max_terms, or use SparseMARS.",
-                stacklevel=3,
+                stacklevel=4,
             )
         phases, total = model.training.timings, time.perf_counter() - started
         timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
         self._adopt(model.with_timings(timings))
-        return self
 
     def _job(self, chunk: Chunk, origin: Origin, threads: Threads) -> Job:
         survey = take_survey(chunk, self.categorical_features, is_classifier(self))
@@ -198,7 +261,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         return Encoding(survey, self.weight_type, getattr(self, "class_weight", None))
 
     def _settings(self, encoding: Encoding) -> Settings:
-        columns, loss = encoding.columns, self._loss(encoding)
+        columns, loss = encoding.columns, self._loss(len(encoding.classes))
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
         rules = Rules(
@@ -223,6 +286,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             standardize=self.standardize,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
             criterion=None if self.criterion == "auto" else cast(Rule, self.criterion),
+            kept=options.listed_terms(self.keep_terms, columns, "keep_terms", rules.custom_types),
             verbose=int(self.verbose),
         )
 

@@ -1,16 +1,18 @@
 """Friedman's MARS, for regression and for classification."""
 
 import copy
+import inspect
 from dataclasses import KW_ONLY, replace
 from itertools import pairwise
 from typing import Self
 
 import pandas as pd
+from sklearn.base import is_classifier
 
 from pymars._core.criterion import Penalty
 from pymars._core.public import public
 from pymars._estimators import options
-from pymars._estimators.base import with_options
+from pymars._estimators.base import BaseMARS, with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model import selection
@@ -74,6 +76,9 @@ class _Pruned(Summing):
         pruned._adopt(selection.prune(self._model, penalty, n_terms))
         return pruned
 
+    def _plain_copy(self) -> Self:
+        return copy.copy(self)
+
     def _fit_data(self, data: Dataset, settings: Settings) -> Model:
         return fit_friedman(
             data, replace(settings, refine=self.refine), keep_all=self.pruning == "none"
@@ -118,7 +123,7 @@ class MARS(_Pruned, Regressor):
     interaction_cst : "pairwise", "no_interactions" or list of lists of columns, optional
         A term's inputs must lie in one group. The columns in no group form one more group.
     monotonic_cst : dict or list of {-1, 0, 1}, optional
-        Hold the fit decreasing or increasing in these inputs, everywhere.
+        Hold the fit decreasing or increasing in these numbers, dates or ordered categories.
     linear_features : list of columns, optional
         Inputs that get no knots.
     hinge_types : list of classes, optional
@@ -134,8 +139,9 @@ class MARS(_Pruned, Regressor):
     n_jobs : int, optional
         Threads. The default is every available core, or OMP_NUM_THREADS.
     loss : str or CustomLoss, default="squared_error"
-        Or "absolute_error", "huber", "quantile", or, with a log link, "poisson", "gamma" and
-        "tweedie".
+        Or "absolute_error", "huber", "quantile", or, with a log link, "poisson",
+        "negative_binomial", "gamma" and "tweedie"; or "binomial", for shares whose weights are
+        their trials.
     quantile : float, default=0.5
         The level of the quantile loss.
     power : float, default=1.5
@@ -143,6 +149,8 @@ class MARS(_Pruned, Regressor):
     criterion : {"auto", "gcv", "aic", "bic"}, default="auto"
         What chooses the size. "auto" is GCV, with BIC's charge for each coefficient added for
         classes and log links. "aic" keeps the most terms. All of them charge `penalty` too.
+    keep_terms : list of str, optional
+        Terms, as `terms()` prints them, that the search starts from and never prunes or moves.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
     refine : bool, default=False
@@ -163,3 +171,10 @@ class MARSClassifier(_Pruned, Classifier):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. The sample size does not change.
     """
+
+
+def plain_copy(estimator: BaseMARS) -> BaseMARS:
+    """Friedman's estimator, with the options that it shares with another."""
+    kind = MARSClassifier if is_classifier(estimator) else MARS
+    names = (name for name in inspect.signature(kind).parameters if hasattr(estimator, name))
+    return kind(**{name: getattr(estimator, name) for name in names})

@@ -12,6 +12,8 @@ from pymars._losses.base import Loss
 from pymars._losses.custom import CustomLoss, UserLoss
 from pymars._model.columns import Column
 from pymars._model.factors import HingeFunction
+from pymars._model.parsing import TermReader
+from pymars._model.terms import Terms
 from pymars._search.knots import KnotRule
 from pymars._table.references import position_of, positions_of
 
@@ -175,5 +177,25 @@ def monotone_signs(cst: Any, columns: Sequence[Column]) -> dict[int, int]:
                 f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {names[position]!r}."
             )
     signs = {position: int(sign) for position, sign in signs.items() if sign}
-    numeric_positions(list(signs), columns, "monotonic_cst")
+    for position in (j for j in signs if columns[j].kind == "category"):
+        raise ValueError(
+            f"monotonic_cst applies to numbers, dates and ordered categories, but column "
+            f"{names[position]!r} is categorical with no order; give it one, or leave it out."
+        )
     return signs
+
+
+def as_list(texts: Any, parameter: str) -> list[Any]:
+    if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
+        raise ValueError(f"{parameter} must be a list; got {texts!r}.")
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def listed_terms(
+    texts: Any, columns: Sequence[Column], parameter: str, custom: Sequence[type]
+) -> Terms:
+    """Each term once, without the intercept, which every model has."""
+    if texts is None:
+        return ()
+    terms = map(TermReader(columns, parameter, custom), as_list(texts, parameter))
+    return tuple(term for term in dict.fromkeys(terms) if term.degree)

@@ -195,6 +195,8 @@ class Readable(FittedModel):
         prepared, shift = model.prepare(table), self._offset(offset, len(table))
         slopes = gradient(model, prepared)
         slopes[table != prepared] = 0.0
+        if model.response.classes:
+            return model.shaped(slopes)
         linear = model.linear(prepared) + (0.0 if shift is None else shift)
         return model.shaped(slopes * model.response.link.slope(linear)[:, None])
 

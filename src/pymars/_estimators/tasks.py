@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
@@ -19,6 +20,7 @@ from pymars._losses.classes import Binomial, Multinomial
 from pymars._losses.custom import CustomLoss
 from pymars._table import vectors
 from pymars._table.encoding import Encoding
+from pymars._table.survey import Survey
 
 
 def _require_in_memory(X: Any) -> None:
@@ -32,6 +34,14 @@ class Regressor(RegressorMixin, BaseMARS):
     loss: str | CustomLoss = "squared_error"
     quantile: float = options.DEFAULT_QUANTILE
     power: float = options.DEFAULT_POWER
+
+    @property
+    def dispersion_(self) -> float | Floats:
+        """With loss="negative_binomial", the `a` in variance = mean + a mean², by response."""
+        model = self._model
+        if not model.quality.shape:
+            raise AttributeError("dispersion_ is fitted only with loss='negative_binomial'.")
+        return np.array(model.quality.shape) if model.response.is_matrix else model.quality.shape[0]
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The predicted response, shaped as `y` was. Give `offset` if `fit` had one."""
@@ -51,7 +61,13 @@ class Regressor(RegressorMixin, BaseMARS):
         tags.target_tags.positive_only = family is not None and family.link.floor == 0
         return tags
 
-    def _loss(self, encoding: Encoding) -> Loss:
+    def _encoding(self, survey: Survey) -> Encoding:
+        family = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
+        if family and family.weighs_trials and self.weight_type == "auto" and survey.whole_weights:
+            return Encoding(survey, "frequency")  # however many, they are no survey weights
+        return super()._encoding(survey)
+
+    def _loss(self, n_classes: int) -> Loss:
         return options.regression_loss(self.loss, self.quantile, self.power)
 
     def _response(self, linear: Floats) -> Floats:
@@ -77,6 +93,10 @@ class Classifier(ClassifierMixin, BaseMARS):
         """The probability of each class, (n_samples, n_classes). Rows sum to 1."""
         return self._predict_by(self._probabilities, X, offset)
 
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The log of `predict_proba`, which stays finite where that rounds to 0."""
+        return self._predict_by(self._log_probabilities, X, offset)
+
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The likeliest label for each row. Give `offset` if `fit` had one."""
         return self._predict_by(self._labels, X, offset)
@@ -86,14 +106,18 @@ class Classifier(ClassifierMixin, BaseMARS):
         _require_in_memory(X)
         return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
-    def _loss(self, encoding: Encoding) -> Loss:
-        return Binomial() if len(encoding.classes) == 2 else Multinomial()
+    def _loss(self, n_classes: int) -> Loss:
+        return Binomial() if n_classes == 2 else Multinomial()
 
     def _scores(self, linear: Floats) -> Floats:
         return self._model.shaped(linear)
 
     def _probabilities(self, linear: Floats) -> Floats:
         return self._model.response.link.probabilities(linear)
+
+    def _log_probabilities(self, linear: Floats) -> Floats:
+        scores = linear if linear.shape[1] > 1 else np.hstack([np.zeros_like(linear), linear])
+        return np.asarray(special.log_softmax(scores, axis=1)) if len(scores) else scores
 
     def _labels(self, linear: Floats) -> NDArray[Any]:
         winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)

@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from pymars._core.arrays import Floats
 from pymars._core.public import public
 from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.mars import plain_copy
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
 from pymars._model.records import Tuning
@@ -93,6 +94,9 @@ class _Tuned(BaseMARS):
     def _tuning(self) -> Tuning:
         assert self._model.tuning is not None
         return self._model.tuning
+
+    def _plain_copy(self) -> BaseMARS:
+        return plain_copy(self)
 
     def _fit_job(self, job: Job) -> Model:
         sample, encoding, settings, threads, _ = job

@@ -10,7 +10,8 @@ from sklearn.model_selection import train_test_split
 
 from pymars._core.arrays import Floats
 from pymars._core.public import public
-from pymars._estimators.base import Job, with_options
+from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.mars import plain_copy
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
 from pymars._model.equation import Equation
@@ -27,7 +28,7 @@ class SparseMARS(Summing, Regressor):
     """MARS with elastic-net coefficients in place of the backward pass.
 
     Terms whose coefficient is zero leave the model. The options are those of `MARS`, without
-    `pruning`, and two more. `monotonic_cst` is refused.
+    `pruning`, and two more. `monotonic_cst` and `keep_terms` are refused.
 
     Parameters
     ----------
@@ -52,9 +53,14 @@ class SparseMARS(Summing, Regressor):
         """Refuse, since there was no backward pass."""
         raise ValueError("SparseMARS cannot be pruned; refit it with a larger regularization.")
 
+    def _plain_copy(self) -> BaseMARS:
+        return plain_copy(self)
+
     def _fit_data(self, data: Dataset, settings: Settings) -> Model:
         if settings.monotone:
             raise ValueError("monotonic_cst cannot be combined with SparseMARS; use MARSCV.")
+        if settings.kept:
+            raise ValueError("keep_terms cannot be combined with SparseMARS; use MARS or MARSCV.")
         strength = float(self.regularization) if isinstance(self.regularization, Real) else None
         return fit_sparse(data, settings, strength, self.l1_ratio)
 
@@ -125,6 +131,9 @@ class BoostedMARS(Regressor, _LeadingOptions):
     def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
         """Refuse, since the terms were never fitted together."""
         raise ValueError("BoostedMARS cannot be pruned; lower n_boosters or use early_stopping.")
+
+    def _plain_copy(self) -> BaseMARS:
+        return plain_copy(self)
 
     def _fit_job(self, job: Job) -> Model:
         schedule = Schedule(self.n_boosters, self.learning_rate)

@@ -20,7 +20,7 @@ from pymars._reading.segments import knots_of
 
 _NEAR = 0.1  # of the rows, between a knot and one that counts as near it
 _BLOCK_CELLS = 2**22
-_NARROWING = 1.0
+_NARROWING = 0.25  # the most; chosen by simulation
 
 
 class Replicate(NamedTuple):
@@ -94,13 +94,17 @@ class Bootstrap:
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
         model, rows = self._estimator._model, []
         column = model.columns[variable]
-        others = [np.array(knots_of(own.equation, variable)) for own in self._replicates]
+        others = [knots_of(own.equation, variable) for own in self._replicates]
         for knot in knots_of(model, variable):
-            nearest = np.array([own[np.abs(own - knot).argmin()] for own in others if len(own)])
+            nearest = np.array(
+                [min(own, key=lambda x: abs(x - knot), default=np.nan) for own in others]
+            )
             n_near = (np.abs(_ranks(column, nearest) - _ranks(column, knot)) <= _NEAR).sum()
+            pairs = nearest[: len(nearest) // 2 * 2].reshape(-1, 2)
+            pairs = pairs[~np.isnan(pairs).any(axis=1)]
             ends: Any = column.low, column.high
-            if len(nearest) > 1:
-                ends = np.clip(_interval(np.array(knot), nearest, coverage), *ends)
+            if len(pairs):
+                ends = np.clip(_interval(np.array(knot), pairs.ravel(), coverage), *ends)
             rows.append((knot, n_near / len(others), min(knot, ends[0]), max(knot, ends[1])))
         return rows
 
@@ -118,9 +122,18 @@ class Bootstrap:
 
 
 def _interval(estimate: Floats, draws: Floats, coverage: float) -> tuple[Floats, Floats]:
+    """Percentiles, drawn in as far as the halves' spread is the search's own noise.
+
+    Where an estimate moves smoothly with the rows, two complementary halves fall on opposite sides
+    of the middle. Where they often fall on one side, the search is choosing by chance. That
+    spreads the halves without moving their middle, so plain percentiles would cover too often.
+    """
     _check(coverage)
-    lower, middle, upper = np.quantile(draws, [(1 - coverage) / 2, 0.5, (1 + coverage) / 2], axis=0)
-    lower, upper = (middle + _NARROWING * (end - middle) for end in (lower, upper))
+    levels = [(1 - coverage) / 2, 0.5, (1 + coverage) / 2]
+    lower, middle, upper = np.quantile(draws, levels, axis=0, method="weibull")
+    sides = np.sign(draws[: len(draws) // 2 * 2] - middle)
+    by_chance = np.clip(1 + (sides[::2] * sides[1::2]).mean(axis=0), 0, 1)
+    lower, upper = (end - _NARROWING * by_chance * (end - middle) for end in (lower, upper))
     return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
 

@@ -74,16 +74,19 @@ def bootstrap(
         warnings.warn("The model was fitted with sample_weight; pass it here too.", stacklevel=2)
     chunk = read_chunk(X, y, sample_weight, offset, is_classifier(estimator))
     job = estimator._job(chunk, Origin(y, groups, chunk.kept), Threads())
-    job = job._replace(settings=replace(job.settings, verbose=0))
+    job = job._replace(settings=replace(job.settings, verbose=0, is_partial=True))
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []
     with Progress(int(estimator.verbose) or sys.stderr.isatty(), n_resamples, "fit") as progress:
         for replicate in _replicates(estimator, job, halves, n_resamples):
             found.append(replicate)
             progress.step("resampled")
-    replicates = [own for own in found if own is not None]
+    pairs = (found[start : start + 2] for start in range(0, n_resamples, 2))
+    replicates = [own for pair in pairs if None not in pair for own in pair if own]
     if len(replicates) < n_resamples:
-        message = f"{n_resamples - len(replicates)} of the {n_resamples} resamples had no events"
+        message = (
+            f"{n_resamples - len(replicates)} of the {n_resamples} resamples split off every event"
+        )
         if len(replicates) < 2:
             raise ValueError(f"{message}; there are too few to judge.")
         warnings.warn(
@@ -102,7 +105,7 @@ def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats
         labels = np.asarray(groups) if kept is None else np.asarray(groups)[kept]
         units = pd.factorize(labels, use_na_sentinel=False)[0]
     # A count stands for so many rows, which go their separate ways.
-    counts = sample.counts if groups is None and job.settings.loss.name != "binomial" else None
+    counts = sample.counts if groups is None and not job.settings.loss.weighs_trials else None
     n_units = units.max() + 1 if counts is None else counts.sum()
     if n_units < _FEWEST_UNITS:
         raise ValueError(f"A bootstrap needs {_FEWEST_UNITS} rows or groups; got {n_units:g}.")

@@ -32,6 +32,9 @@ class Predictions(Protocol):
     @property
     def n_samples(self) -> float: ...
 
+    @property
+    def n_rows(self) -> int: ...
+
     def mean(self, function: RowFunction) -> Floats: ...
 
     def median(self, function: RowFunction) -> Floats: ...
@@ -51,6 +54,8 @@ class Loss(ABC):
     is_quadratic: ClassVar = False  # so that the search's own gains are exact
     is_bounded: ClassVar = True  # by 0, which a perfect fit reaches and outliers cannot swamp
     has_flat_weights = True  # the search weighs rows alike, and needs no `search_weights`
+    has_shape: ClassVar = False  # a parameter that `calibrated` estimates, and the model reports
+    weighs_trials: ClassVar = False  # a row's weight is then no count of rows like it
     n_rescalings: ClassVar = 0  # the most times that final coefficients and scale are alternated
     n_sharpenings: ClassVar = 0  # the times that a rounded corner is then narrowed
     stall: ClassVar = 0.0  # dispersions below which a step is not worth pursuing past a kink
@@ -62,6 +67,14 @@ class Loss(ABC):
     def label(self) -> str:
         """The name, with any setting that a reader of the model needs."""
         return self.name
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        """For each output, if `has_shape`."""
+        return ()
+
+    def with_shape(self, shape: tuple[float, ...]) -> "Loss":
+        return self
 
     def invalid(self, y: Floats, eta: Floats) -> Flags:
         """Which responses lie outside `domain`."""

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pymars._core.arrays import Score
+import numpy as np
+
+from pymars._core.arrays import Flags, Floats, Score
 from pymars._core.cells import Content, Kind, Timed
 from pymars._core.levels import Level, milliseconds, other_precision
 
@@ -77,6 +79,12 @@ class Column:
     def bulk(self) -> float:
         """The width of the middle 90% of the values, or failing that of them all."""
         return self.quantiles[-2] - self.quantiles[1] or self.high - self.low
+
+    def is_unlike(self, values: Floats) -> Flags:
+        """For each encoded value, whether training saw nothing like it."""
+        if self.is_categorical:
+            return np.asarray(np.array([*self.shares, 0.0])[values.astype(int)] == 0)
+        return (values < self.low) | (values > self.high) | (np.isnan(values) & (not self.has_gaps))
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)

@@ -79,10 +79,5 @@ class Equation:
         """For each cell of a used column, whether training saw nothing like it, (n, d)."""
         flags = np.zeros(table.shape, dtype=bool)
         for j in self.used:
-            column, values = self.columns[j], table[:, j]
-            if column.is_categorical:
-                flags[:, j] = np.array([*column.shares, 0.0])[values.astype(int)] == 0
-            else:
-                flags[:, j] = (values < column.low) | (values > column.high)
-                flags[:, j] |= np.isnan(values) & (not column.has_gaps)
+            flags[:, j] = self.columns[j].is_unlike(table[:, j])
         return flags

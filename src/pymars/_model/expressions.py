@@ -4,6 +4,7 @@ Only `Read`, `Gap` and `Member` look at a row, and each of them gives a number w
 holds. The arithmetic above them never meets a gap, so it means the same in every language.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -99,6 +100,7 @@ class Winner:
 Expression = Number | Read | Gap | Member | Step | Sum | Product | Quotient | Call | Winner
 
 ZERO, ONE = Number(0.0), Number(1.0)
+MAX_EXPONENT = 700.0  # exp of this, or of its negative, is still an ordinary double
 
 
 def maximum(*values: Expression) -> Expression:
@@ -122,3 +124,10 @@ def times(coefficient: float, *factors: Expression) -> tuple[int, Expression]:
     """A part of a `Sum`, with the coefficient's sign moved to the front."""
     size = Number(abs(coefficient))
     return -1 if coefficient < 0 else 1, Product((size, *factors)) if factors else size
+
+
+def softmax(own: Expression, scores: Sequence[Expression]) -> Expression:
+    """Softmax as 1 / (1 + the odds of each rival), which needs no further layer of steps."""
+    leads = (difference(score, own) for score in scores if score is not own)
+    odds = (Call("exp", (Call("min", (lead, Number(MAX_EXPONENT))),)) for lead in leads)
+    return Quotient(ONE, Sum(((1, ONE), *((1, part) for part in odds))))

@@ -64,6 +64,10 @@ class Factor:
         """The values between which it is smooth."""
         return self._corner[:1] if self._corner else ()
 
+    def _at(self, knot: float) -> "Factor":
+        """The factor with its corner moved."""
+        raise NotImplementedError
+
     def _instruction(self, column: Column) -> Instruction | None:
         return None
 
@@ -173,6 +177,9 @@ class HingeFunction(Curve, Sealable, kind="hinge"):
     def _corner(self) -> tuple[float, int]:
         return self.knot, self.direction
 
+    def _at(self, knot: float) -> Factor:
+        return self._changed(knot=knot)
+
     def _slope(self, X: Floats, column: Column) -> Floats:
         if is_custom(self):
             return super()._slope(X, column)
@@ -237,6 +244,10 @@ class CubicHinge(Curve, kind="cubic"):
     @property
     def _breaks(self) -> tuple[float, ...]:
         return self.lower, self.upper
+
+    def _at(self, knot: float) -> Factor:
+        shift = knot - self.knot
+        return self._changed(knot=knot, lower=self.lower + shift, upper=self.upper + shift)
 
     def __call__(self, X: Floats) -> Floats:
         u, (*_, square, cube) = self._progress(X), self.shape

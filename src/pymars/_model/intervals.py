@@ -68,7 +68,9 @@ class Intervals:
         bounds = link.inverse(linear)[:, None] + self.widths(prepared, linear)[:, None] * ends
         if self.zeros is not None:  # a bound just above 0 would leave out every zero
             bounds[:, 0] *= special.expit(self.zeros[0] + self.zeros[1] * linear) <= tail
-        return np.asarray(bounds if self.floor is None else np.maximum(bounds, self.floor))
+        return np.asarray(
+            bounds if self.floor is None else np.clip(bounds, self.floor, link.ceiling)
+        )
 
 
 def count_shapes(means: Floats, variances: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from pymars._core.arrays import Floats
-from pymars._model.expressions import ZERO, Call, Expression
+from pymars._model.expressions import ZERO, Call, Expression, softmax
 
 _LEAST_SHARE = 1e-9  # of a class that some rows lack altogether
 
@@ -17,8 +17,10 @@ class Link:
 
     name: ClassVar = "identity"
     floor: ClassVar[float | None] = None  # the least prediction
+    ceiling: ClassVar[float | None] = None
     couples_outputs: ClassVar = False  # whether only the differences between outputs matter
     latex: ClassVar = "{output}"  # the left side of an equation
+    latex_of_class: ClassVar = ""  # and a classifier's, if that differs
     latex_note: ClassVar = ""
 
     def __call__(self, mean: Floats) -> Floats:
@@ -28,7 +30,7 @@ class Link:
         return linear
 
     def slope(self, linear: Floats) -> Floats:
-        """The derivative of a regressor's prediction, or of a classifier's score."""
+        """The derivative of `inverse`, for a regressor."""
         return np.ones_like(linear)
 
     def probabilities(self, linear: Floats) -> Floats:
@@ -36,7 +38,10 @@ class Link:
         return self.inverse(linear)
 
     def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
-        """A regressor's predictions, or a score for each of a classifier's classes."""
+        """A regressor's predictions."""
+        return tuple(scores)
+
+    def class_scores(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
         return tuple(scores)
 
     def label(self, output: str | None) -> str:
@@ -72,7 +77,9 @@ class Log(Link):
 
 class Logit(Link):
     name = "logit"
-    latex = r"\operatorname{{logit}} \Pr({response} = {output})"
+    floor, ceiling = 0.0, 1.0
+    latex = r"\operatorname{{logit}} {output}"
+    latex_of_class = r"\operatorname{{logit}} \Pr({response} = {output})"
 
     def __call__(self, mean: Floats) -> Floats:
         return np.asarray(special.logit(np.clip(mean, _LEAST_SHARE, 1 - _LEAST_SHARE)))
@@ -83,7 +90,13 @@ class Logit(Link):
     def probabilities(self, linear: Floats) -> Floats:
         return self.inverse(np.hstack([-linear, linear]))
 
+    def slope(self, linear: Floats) -> Floats:
+        return self.inverse(linear) * self.inverse(-linear)
+
     def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
+        return tuple(softmax(score, self.class_scores([score])) for score in scores)
+
+    def class_scores(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
         return (ZERO, *scores)
 
     def label(self, output: str | None) -> str:

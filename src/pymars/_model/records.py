@@ -45,6 +45,7 @@ class Quality(NamedTuple):
     gcv: Score  # or whichever criterion was asked for
     penalty: float  # the d that went into `gcv`
     converged: bool = True
+    shape: tuple[float, ...] = ()  # for each output, any parameter of the loss that was fitted
 
 
 class Step(NamedTuple):
@@ -76,6 +77,7 @@ class Training:
     steps: tuple[Step, ...]  # the first is the intercept; in boosting, one a round
     stop_reason: str
     timings: dict[str, float]
+    edits: tuple[tuple[str, str], ...] = ()  # what `refit` changed and what that cost, labelled
 
     @property
     def n_samples(self) -> float:
@@ -127,6 +129,7 @@ class PruningPath:
     subsets: tuple[Subset, ...]  # by rising size, from the constant
     moments: Moments | None  # of the pool, unless the subsets share too few of its terms
     knot_freedom: float = 0.0  # what each `selection` is charged for a knot, if knots were refined
+    n_fixed: int = 1  # the first terms, which pruning must keep
 
     @property
     def sizes(self) -> list[int]:

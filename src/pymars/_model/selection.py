@@ -15,13 +15,13 @@ def priced(quality: Quality, criterion: Criterion, size: Size, penalty: Penalty)
     """The quality with its criterion worked out at this penalty."""
     charge = charge_per_knot(penalty, size)
     gcv = criterion(quality.loss, quality.dispersion, size, charge)
-    return Quality(quality.loss, quality.dispersion, gcv, charge, quality.converged)
+    return Quality(quality.loss, quality.dispersion, gcv, charge, quality.converged, quality.shape)
 
 
-def best_size(scores: list[float]) -> int:
+def best_size(scores: list[float], fewest: int = 1) -> int:
     """The number of terms whose score is least, given scores for 1, 2, ... terms; ties go small."""
-    least = min(scores)
-    return 1 + next(
+    least = min(scores := scores[fewest - 1 :])
+    return fewest + next(
         k for k, score in enumerate(scores) if math.isclose(score, least, rel_tol=1e-12)
     )
 
@@ -35,6 +35,8 @@ def prune(model: Model, penalty: Penalty | None, n_terms: int | None) -> Model:
         run = sum(size == k for k, size in enumerate(sizes, 1))
         others = f", or one of {sizes[run:]}" if sizes[run:] else ""
         raise ValueError(f"n_terms must be from 1 to {run}{others}; got {n_terms!r}.")
+    if n_terms is not None and n_terms < path.n_fixed:
+        raise ValueError(f"n_terms must be at least {path.n_fixed}, to hold keep_terms.")
 
     def repriced(subset: Subset, penalty: Penalty) -> Subset:
         terms = [pool[m] for m in subset.members]
@@ -45,7 +47,9 @@ def prune(model: Model, penalty: Penalty | None, n_terms: int | None) -> Model:
     if penalty is not None:
         path = replace(path, subsets=tuple(repriced(own, penalty) for own in path.subsets))
     if n_terms is None:
-        n_terms = sizes[best_size([subset.selection.gcv for subset in path.subsets]) - 1]
+        n_terms = sizes[
+            best_size([subset.selection.gcv for subset in path.subsets], path.n_fixed) - 1
+        ]
     subset, n_terms = path.of_size(n_terms), int(n_terms)
     terms = tuple(pool[m] for m in subset.members)
     tuning, intervals = model.tuning, model.intervals

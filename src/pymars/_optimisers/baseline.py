@@ -8,12 +8,15 @@ import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._core.criterion import Criterion, Rule, rounding_level
+from pymars._core.threads import Threads
 from pymars._losses.base import Loss
 from pymars._model.program import Compiler
 from pymars._model.terms import INTERCEPT
-from pymars._optimisers.loss_sums import Prior
+from pymars._optimisers.loss_sums import Prior, RowPredictions
 from pymars._optimisers.objective import EXACT, Fit, Objective
-from pymars._rows.rows import Rows
+from pymars._optimisers.polish import polish
+from pymars._rows.rows import LocalRows, Rows
+from pymars._table.encoding import Sample
 
 MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
 _PRIOR = 0.1  # in rows: enough to keep coefficients finite where classes separate
@@ -59,6 +62,18 @@ def set_up(
     weights = _on_one_scale(null) if output_weights is None else np.array(output_weights)
     objective = replace(objective, output_weights=weights / (sum(output_weights or ()) or 1))
     return replace(objective, null=objective.fit(null.terms, null.coefficients))
+
+
+def predictions_at(sample: Sample) -> RowPredictions:
+    """Predictions that were made elsewhere, and are given as the sample's offset."""
+    rows = LocalRows.of(replace(sample, table=np.zeros((len(sample.y), 1))), Threads())
+    return RowPredictions(rows, Compiler(())((INTERCEPT,)), np.zeros((1, sample.y.shape[1])))
+
+
+def constant_at(sample: Sample, loss: Loss) -> Floats:
+    """The best constant to add to the sample's offset, for each output."""
+    objective = set_up(predictions_at(sample).rows, Compiler(()), loss, sample.y.shape[1])
+    return np.asarray(polish(objective, objective.null).coefficients[0])
 
 
 def _with_null(objective: Objective) -> Objective:

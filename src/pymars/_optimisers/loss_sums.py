@@ -55,6 +55,10 @@ class RowPredictions(NamedTuple):
     def n_samples(self) -> float:
         return self.rows.n_samples
 
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
     def mean(self, function: RowFunction) -> Floats:
         return self.rows.sum(_sum, function, *self[1:], "weights")[0] / self.n_samples
 

@@ -21,7 +21,7 @@ from scipy.optimize import nnls
 from pymars._core.arrays import Floats
 from pymars._core.solver import column_norms, gram_factor, invert_triangle
 from pymars._model.columns import Column
-from pymars._model.factors import Curve, HingeFunction, Linear
+from pymars._model.factors import Curve, Factor, LevelSet
 from pymars._model.program import Compiler
 from pymars._model.terms import BasisFunction, Terms
 from pymars._optimisers.newton import FREE, Expansion, Regulariser
@@ -38,7 +38,7 @@ def constraints_for(
     signs: Mapping[int, int], pool: Terms, columns: Sequence[Column]
 ) -> Constraints:
     """The constraint on any subset of `pool`."""
-    used = {f.variable for term in pool for f in term.hinges if isinstance(f, Curve)}
+    used = {f.variable for term in pool for f in term.hinges if isinstance(f, Curve | LevelSet)}
     slopes = [_Slopes(j, sign, pool, columns) for j, sign in signs.items() if j in used]
     if not slopes:
         return lambda terms: FREE
@@ -73,18 +73,13 @@ class _Slopes:
             m: factor
             for m, term in enumerate(pool)
             for factor in term.hinges
-            if factor.variable == variable and isinstance(factor, HingeFunction | Linear)
+            if factor.variable == variable and isinstance(factor, Curve | LevelSet)
         }
-        knots = sorted({f.knot for f in own.values() if isinstance(f, HingeFunction)})
-        lower_ends = np.array([-np.inf, *knots])
-        slopes = np.zeros((len(lower_ends), len(pool)))  # of each term's factor, by interval
+        by_interval = _factor_slopes(list(own.values()), columns[variable])
+        slopes = np.zeros((len(by_interval), len(pool)))  # of each term's factor
+        slopes[:, list(own)] = sign * by_interval
         groups: dict[frozenset[int], dict[int, BasisFunction]] = {}
-        for m, factor in own.items():
-            if isinstance(factor, HingeFunction):
-                active = (lower_ends >= factor.knot) == (factor.direction > 0)
-                slopes[:, m] = sign * factor.direction * active
-            else:
-                slopes[:, m] = sign
+        for m in own:
             rest = BasisFunction(f for f in pool[m].hinges if f.variable != variable)
             groups.setdefault(frozenset(rest.variables), {})[m] = rest
         # Groups are padded to one shape, with terms that have no slope and with repeated corners.
@@ -111,6 +106,18 @@ class _Slopes:
             corners = self._corners[np.arange(len(own))[:, None], :, worst]
             rows[:, self._members] = (self._slopes[:, bad] * corners).swapaxes(0, 1)
         return rows
+
+
+def _factor_slopes(factors: Sequence[Factor], column: Column) -> Floats:
+    """(n_intervals, n_factors): between each two knots, or from each ordered level to the next."""
+    sets = [factor for factor in factors if isinstance(factor, LevelSet)]
+    if sets:
+        inside = [[level in own.levels for own in sets] for level in column.levels[:-1]]
+        return np.diff(np.array(inside, dtype=np.float64).reshape(-1, len(sets)), axis=0)
+    corners = [factor._corner or (-math.inf, 1) for factor in factors]
+    knots, directions = np.array(corners).T
+    lower_ends = np.unique([-math.inf, *knots])[:, None]
+    return np.asarray(directions * ((lower_ends >= knots) == (directions > 0)))
 
 
 def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:

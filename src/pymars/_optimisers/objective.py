@@ -68,6 +68,7 @@ class Objective:
     prior: Prior | None = None
     ridge: Callable[[Terms], Floats] | None = None  # weights of the squared coefficients
     quadratic: Quadratic | None = None  # stands in for the rows
+    n_fixed: int = 1  # every fit starts with these terms, which are the last to be dropped
 
     @property
     def total(self) -> float:
@@ -134,7 +135,7 @@ class Objective:
     def near(self, fit: Fit, pool: Terms) -> "Objective":
         """This objective's quadratic expansion at a fit, for any subset of `pool`."""
         start = fit.start_for(pool).T
-        quadratic = Quadratic.of(pool, start, self.expander(pool)(start, None))
+        quadratic = Quadratic.of(pool, start, self.expander(pool)(start, None), self.n_fixed)
         if self.loss.is_quadratic and not quadratic.is_shared:  # its factors differ only in scale
             scales = np.sqrt(self.output_weights)[:, None]
             factors, explained = quadratic.factors[:1] / scales[0], quadratic.explained / scales

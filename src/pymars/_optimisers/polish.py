@@ -19,9 +19,9 @@ def polish(objective: Objective, fit: Fit, regulariser: Regulariser = FREE) -> F
             exact = own.fit(terms, exact.coefficients, regulariser, ROUGH / _SHARPENING**level)
         return fit._replace(coefficients=exact.coefficients, loss=own.evaluated(exact).loss)
     if objective.loss.n_rescalings:
-        exact = settled(objective, fit, regulariser, EXACT, _SETTLED, objective.loss.n_rescalings)[
-            1
-        ]
+        if objective.prior is not None:
+            own, exact = without_prior(objective, fit, regulariser)
+        _, exact = settled(own, exact, regulariser, EXACT, _SETTLED, own.loss.n_rescalings)
         return objective.evaluated(exact)._replace(dispersion=fit.dispersion)
     exact = without_prior(objective, fit, regulariser)[1]
     if objective.prior is not None or objective.ridge is not None:

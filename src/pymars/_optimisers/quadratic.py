@@ -37,9 +37,10 @@ class Quadratic:
     least: float
     dispersions: Floats  # as in an `Expansion`
     curvatures: Floats
+    n_fixed: int = 1  # the first terms, which are the last to be dropped
 
     @classmethod
-    def of(cls, pool: Terms, coefficients: Floats, here: Expansion) -> "Quadratic":
+    def of(cls, pool: Terms, coefficients: Floats, here: Expansion, n_fixed: int) -> "Quadratic":
         """From the expansion at some coefficients, (n_outputs, n_terms)."""
         factors = np.array([gram_factor(block) for block in here.hessian])
         gradients = here.gradient.reshape(len(factors), -1)
@@ -47,7 +48,9 @@ class Quadratic:
         explained = (factors @ coefficients.reshape(len(factors), -1, 1))[..., 0] + pulls
         least, scales = here.loss - float(np.vdot(pulls, pulls)), np.ones((len(coefficients), 1))
         explained = explained.reshape(coefficients.shape)
-        return cls(pool, factors, explained, scales, least, here.dispersions, here.curvatures)
+        return cls(
+            pool, factors, explained, scales, least, here.dispersions, here.curvatures, n_fixed
+        )
 
     @property
     def is_shared(self) -> bool:
@@ -77,8 +80,7 @@ class Quadratic:
     def first(self, size: int) -> "Quadratic":
         """For the first terms of the pool alone, given a shared factor."""
         lost = float(np.sum((self.scales * self.explained[:, size:]) ** 2))
-        parts = self.pool[:size], self.factors[:, :size, :size], self.explained[:, :size]
-        return Quadratic(*parts, self.scales, self.least + lost, self.dispersions, self.curvatures)
+        return replace(self._block(slice(size)), least=self.least + lost)
 
     def shared(self, coefficients: Floats) -> "Quadratic":
         """A likeness with one shared factor, whose minimum is at these coefficients."""
@@ -107,6 +109,8 @@ class Quadratic:
         No size is worse than the first terms of the pool, or than backward elimination leaves it,
         and no exchange of a kept term for a dropped one improves it.
         """
+        if self.n_fixed > 1 and len(self.pool) > 1:
+            return self._after_fixed(floor, standardize)
         size, least = len(self.pool), max(self.least, 0.0)
         units = column_norms(self.factors[0]) if standardize else np.ones(size)
         factor, targets = (
@@ -138,6 +142,26 @@ class Quadratic:
         members = [np.flatnonzero(own).tolist() for own in kept]
         losses = self.least + np.where(losses > floor, losses, 0.0)
         return Subsets(members, solutions / (units[:, None] * self.scales.T), losses.tolist())
+
+    def _after_fixed(self, floor: float, standardize: bool) -> Subsets:
+        """The factor's lower block is the problem with the terms above it projected out."""
+        size, factor = len(self.pool), self.factors[0]
+        k = min(self.n_fixed, size) - 1
+        rest = replace(self._block(slice(k, None)), n_fixed=1).best_subsets(floor, standardize)
+        coefficients = np.zeros((size, size, len(self.explained)))
+        coefficients[k:, k:] = rest.coefficients
+        for n, own in enumerate(coefficients, 1):
+            above = slice(min(n, k))
+            left = self.explained.T[above] - factor[above] @ own
+            own[above] = invert_triangle(factor[above, above]) @ left
+        firsts = range(1, k + 1)
+        members = [[*range(k), *(k + m for m in own)] for own in rest.members]
+        losses = [self.first(n).least for n in firsts] + rest.losses
+        return Subsets([list(range(n)) for n in firsts] + members, coefficients, losses)
+
+    def _block(self, terms: slice) -> "Quadratic":
+        factors, explained = self.factors[:, terms, terms], self.explained[:, terms]
+        return replace(self, pool=self.pool[terms], factors=factors, explained=explained)
 
     def _slots(self, terms: Terms) -> Integers:
         members, width = np.array([self.positions[term] for term in terms]), self.factors.shape[1]

@@ -29,7 +29,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     if objective.quadratic is not None and not settings.monotone:
         return _least_squares(objective, settings.standardize)
     constraints = constraints_for(settings.monotone, full.terms, data.columns)
-    is_smooth = exact and objective.loss.is_bounded
+    is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
     if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
         objective, full = without_prior(objective, full, constraints(full.terms))
     elif settings.monotone:
@@ -144,10 +144,14 @@ class _Pruner:
         A constraint can only raise a free fit's loss, so few need trying.
         """
         pool, terms = self._full.terms, centre.terms
+        if len(terms) <= (n_fixed := self._objective.n_fixed):
+            return [self._fit_nearby(terms[:-1], centre)]
         costs = _drop_costs(centre) + centre.loss
         bounds = {
             terms[:m] + terms[m + 1 :]: float(costs[m])
-            for m in len(terms) - 1 - np.argsort(costs[:0:-1], kind="stable")[:_MAX_GUESSES]
+            for m in len(terms)
+            - 1
+            - np.argsort(costs[: n_fixed - 1 : -1], kind="stable")[:_MAX_GUESSES]
         }
         if self._exchanged is not None:
             members, loss = (

@@ -8,8 +8,10 @@ import numpy as np
 
 from pymars._core.threads import Threads
 from pymars._model.columns import Column
+from pymars._model.factors import Curve, IsPresent
 from pymars._model.program import Compiler
 from pymars._model.records import Response
+from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
 from pymars._optimisers.baseline import set_up
 from pymars._optimisers.objective import Objective
 from pymars._passes.memory import require_memory
@@ -17,8 +19,10 @@ from pymars._passes.settings import Settings
 from pymars._rows import sums
 from pymars._rows.distribution import Distribution
 from pymars._rows.rows import LocalRows, Rows
+from pymars._search.basis import Basis
 from pymars._search.grid import NO_KNOTS, Grid
 from pymars._search.knots import Knots, choose_knots
+from pymars._search.rules import multiplied
 from pymars._search.search import search_bytes
 from pymars._table.encoding import Encoding, Sample
 
@@ -35,11 +39,29 @@ class Dataset:
     named: bool
     response: Response
     weight_type: Literal["none", "frequency", "relative"]
+    kept: Terms = ()  # those of the settings' terms that these rows can tell apart
 
     def objective(self, settings: Settings) -> Objective:
         n_outputs = self.response.n_outputs
         options = settings.criterion, settings.output_weights
-        return set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
+        objective = set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
+        return replace(objective, n_fixed=1 + len(self.kept)) if self.kept else objective
+
+    def independent(self, terms: Terms) -> Terms:
+        """Without those that are constant on the rows, or a sum of earlier ones."""
+        n_outputs = self.response.n_outputs
+        return Basis.of(self.rows, self.compile, (INTERCEPT, *terms), n_outputs).terms[1:]
+
+    def with_gap_fills(self, term: BasisFunction) -> BasisFunction:
+        if any(isinstance(factor, IsPresent) for factor in term.hinges):
+            return term
+        filled = INTERCEPT
+        for factor in term.hinges:
+            is_set = isinstance(factor, Curve) and factor.gap_fill is not None
+            filled = (
+                filled.add_hinge(factor) if is_set else multiplied(filled, factor, self.columns)
+            )
+        return filled
 
     def with_knots(self, knots: Sequence[Knots]) -> "Dataset":
         grid = Grid(self.columns, range(len(knots)), knots)
@@ -91,7 +113,22 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         f"the scores of {grid.n_cells:,} candidate knots and levels",
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )
-    return replace(data, rows=rows.binned(sums.find_bins, grid.cells))
+    data = replace(data, rows=rows.binned(sums.find_bins, grid.cells))
+    if not settings.kept:
+        return data
+    wanted = tuple(map(data.with_gap_fills, settings.kept))
+    data = replace(data, kept=data.independent(wanted))
+    if not settings.is_partial:
+        require_independent(wanted, data.kept, data, "keep_terms")
+    return data
+
+
+def require_independent(wanted: Terms, found: Terms, data: Dataset, parameter: str) -> None:
+    for term in (term for term in wanted if term not in found):
+        raise ValueError(
+            f"{parameter} has {Names(data.columns, wanted).term(term)!r}, which on these rows is "
+            "constant, or a sum of other terms, so it can have no coefficient of its own."
+        )
 
 
 def _described(column: Column, seen: Distribution, settings: Settings) -> Column:
@@ -111,7 +148,7 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
         quantiles=tuple(quantiles),
         cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
         is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
-        has_gaps=seen.n_missing > 0,
+        has_gaps=column.has_gaps or seen.n_missing > 0,
         clipped=settings.extrapolation != "linear",
         reach=(quantiles[0], quantiles[-1]) if settings.extrapolation == "auto" else None,
     )

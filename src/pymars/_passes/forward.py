@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._model.records import Step
-from pymars._model.terms import Names
+from pymars._model.terms import INTERCEPT, Names
 from pymars._optimisers.loss_sums import Point
-from pymars._optimisers.objective import Fit, Objective
+from pymars._optimisers.newton import FREE
+from pymars._optimisers.objective import ROUGH, Fit, Objective
+from pymars._optimisers.polish import settled
 from pymars._passes.dataset import Dataset
 from pymars._passes.outliers import sound_steps
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings, SplitHook
-from pymars._passes.steps import LossStepper, Stepper
+from pymars._passes.steps import MAX_RESCALINGS, LossStepper, Stepper
 from pymars._rows.rows import LocalRows
 from pymars._search.split import Split
 
@@ -54,9 +56,12 @@ class Grown(NamedTuple):
 def grow(
     data: Dataset, objective: Objective, settings: Settings, start: Fit | None = None
 ) -> Grown:
-    """Run the forward pass, from the constant or from a fit whose terms are independent."""
+    """Run the forward pass, from the kept terms or from a fit whose terms are independent."""
+    is_fresh = start is None
+    if start is None:
+        objective, start = starting_fit(data, objective)
     kind = Stepper if objective.loss.is_quadratic else LossStepper
-    stepper = kind(data, objective, settings, start or objective.null)
+    stepper = kind(data, objective, settings, start)
     steps = [_record(stepper, settings, n_before=0)]
     with Progress(settings.verbose, settings.max_terms, "term") as progress:
         while True:
@@ -70,7 +75,7 @@ def grow(
     if (
         quadratic is not None
         and settings.threshold
-        and start is None
+        and is_fresh
         and settings.rules.spans.endspan is None
     ):
         sizes = list(accumulate(len(step.terms) for step in steps))
@@ -86,6 +91,14 @@ def grow(
         was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
         reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
     return Grown(objective, fit, tuple(steps), reason)
+
+
+def starting_fit(data: Dataset, objective: Objective) -> tuple[Objective, Fit]:
+    if not data.kept:
+        return objective, objective.null
+    terms = (INTERCEPT, *data.kept)
+    fit = objective.fit(terms, objective.null.start_for(terms))
+    return settled(objective, fit, FREE, ROUGH, 0.1, MAX_RESCALINGS)
 
 
 def _reason_to_stop(stepper: Stepper, settings: Settings) -> _Stop | None:

@@ -104,7 +104,8 @@ class KnotMover:
             for factor in term.hinges:
                 if type(factor) is HingeFunction and factor.variable in self._candidates:
                     holders[factor.variable, factor.knot].append(m)
-        knots, flags = sorted(holders), np.zeros((len(holders), len(terms)), dtype=bool)
+        knots = sorted(knot for knot in holders if holders[knot][0] >= self._objective.n_fixed)
+        flags = np.zeros((len(knots), len(terms)), dtype=bool)
         for row, knot in zip(flags, knots, strict=True):
             row[holders[knot]] = True
         inputs, columns = [j for j, _ in knots], self._data.columns

@@ -67,9 +67,11 @@ def _noise_under_steps(
     noise = np.zeros(len(sizes) - 1)
     for block in shard.blocks():
         columns = units @ program.design(block.x)
-        residuals = block.y - block.shifted(explained[:, :1] @ columns[:1])
+        residuals = block.y - block.shifted(explained[:, : sizes[0]] @ columns[: sizes[0]])
         own_weights = block.weights / np.maximum(block.counts, 1)  # of one repeat of a row
-        spare = 1 - columns[0] ** 2 * own_weights  # less each row's leverage so far
+        spare = (
+            1 - (columns[: sizes[0]] ** 2).sum(axis=0) * own_weights
+        )  # less each row's leverage so far
         for step, (low, high) in enumerate(pairwise(sizes)):
             residuals = residuals - explained[:, low:high] @ columns[low:high]
             leverages = (columns[low:high] ** 2).sum(axis=0) * own_weights

@@ -99,7 +99,9 @@ class _Refiner:
 
     def _chosen(self) -> int:
         return (
-            len(self.best) if self._keep_all else best_size([self.score(f)[0] for f in self.best])
+            len(self.best)
+            if self._keep_all
+            else best_size([self.score(f)[0] for f in self.best], self._objective.n_fixed)
         )
 
     def _fit(self, terms: Terms, known: Fit) -> Fit:
@@ -109,7 +111,9 @@ class _Refiner:
         return self._move_knots(fit, _HELPS, max_steps)
 
     def _offer(self, fit: Fit) -> None:
-        known = self.best[len(fit.terms) - 1]
+        known, n_fixed = self.best[len(fit.terms) - 1], self._objective.n_fixed
+        if fit.terms[:n_fixed] != known.terms[:n_fixed]:
+            return
         margin = _HELPS * known.dispersion + self._objective.negligible
         if len(_holders(fit.terms)) < len(_holders(known.terms)):
             margin = -margin
@@ -146,7 +150,9 @@ class _Refiner:
         is_small, terms = size <= _FEW_TERMS, self.best[size - 1].terms
         removals = {(m,) for m in range(1, size)} | set(map(tuple, _holders(terms).values()))
         removals |= {(), *combinations(range(1, size), 2)} if is_small else set()
-        for removed in sorted(removals):
+        for removed in sorted(
+            own for own in removals if min(own, default=size) >= self._objective.n_fixed
+        ):
             # Search everywhere for the best terms to put in the place of some.
             fit = self.best[size - 1]
             terms = tuple(term for m, term in enumerate(fit.terms) if m not in removed)

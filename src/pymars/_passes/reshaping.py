@@ -36,6 +36,7 @@ def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: R
     members = list(range(len(fit.terms)))
     for _ in members:
         gains = _gains(gram, crosses, members)
+        gains[: objective.n_fixed] = 0.0
         m, candidate = np.unravel_index(gains.argmax(), gains.shape)
         if not gains[m, candidate] > _HELPS * here.loss + objective.negligible:
             break
@@ -62,5 +63,5 @@ def _gains(gram: Floats, crosses: Floats, members: list[int]) -> Floats:
     pulls = crosses - whitened.T @ explained + parts[:, :, None] * own[:, None]
     lengths[lengths <= _DEPENDENT * gram.diagonal()] = np.inf
     gains = (pulls**2).sum(axis=2) / lengths - (own**2).sum(axis=1, keepdims=True)
-    gains[0], gains[:, members] = 0.0, 0.0
+    gains[:, members] = 0.0
     return np.asarray(gains)

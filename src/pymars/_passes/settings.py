@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pymars._core.arrays import Floats
 from pymars._core.criterion import Penalty, Rule
 from pymars._losses.base import Loss
-from pymars._model.terms import BasisFunction
+from pymars._model.terms import BasisFunction, Terms
 from pymars._search.knots import KnotRule
 from pymars._search.rules import Rules
 from pymars._search.split import Split
@@ -36,6 +36,8 @@ class Settings:
     split_hook: SplitHook | None = None
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
     criterion: Rule | None = None  # None is the loss's own
+    kept: Terms = ()  # terms to start from, which are never pruned
+    is_partial: bool = False  # the rows are only some of the user's, and may not bear those out
     verbose: int = 0
 
     def knot_freedom(self, n_samples: float) -> float:
@@ -44,6 +46,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         custom, multinomial = self.rules.custom_types, self.loss.link.couples_outputs
+        if len(self.kept) >= self.max_terms:
+            raise ValueError(f"keep_terms needs max_terms of at least {len(self.kept) + 1}.")
         for conflict, first, second in (
             (self.smooth and custom, "smooth=True", "custom hinge_types"),
             (self.monotone and custom, "monotonic_cst", "custom hinge_types"),

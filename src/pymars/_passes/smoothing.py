@@ -36,6 +36,8 @@ def _rounded(factor: Factor, knots: dict[int, set[float]]) -> Factor:
     if not isinstance(factor, HingeFunction):
         return factor
     knot, others = factor.knot, knots[factor.variable]
+    if not min(others) < knot < max(others):  # a kept knot may lie beyond the data
+        return factor
     below, above = max(t for t in others if t < knot), min(t for t in others if t > knot)
     return CubicHinge(
         factor.variable,

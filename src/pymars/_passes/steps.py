@@ -30,7 +30,7 @@ _MAX_STALENESS = 1.0  # for the error in the working residuals, little of which 
 _CHECK_EVERY = 3.0  # for the gains since that error was measured
 _STEP_TOLERANCE = 0.02  # for what Newton's last step promises
 _MAX_MOVES = 3
-_MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are very far off
+MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are very far off
 
 
 class Stepper:
@@ -62,7 +62,16 @@ class Stepper:
         self.fit, ones = self._read_fit(basis), np.ones(len(scales))
         factor, explained = invert_triangle(basis.directions.T)[None], basis.explained.T / scales
         noise = ones * self.fit.dispersion / len(scales)
-        quadratic = Quadratic(basis.terms, factor, explained, scales, self.fit.loss, noise, ones)
+        quadratic = Quadratic(
+            basis.terms,
+            factor,
+            explained,
+            scales,
+            self.fit.loss,
+            noise,
+            ones,
+            self.objective.n_fixed,
+        )
         return replace(self.objective, quadratic=quadratic)
 
     def _read_fit(self, basis: Basis) -> Fit:
@@ -126,7 +135,7 @@ class LossStepper(Stepper):
             return
         self.search.add(fit.terms[len(self.fit.terms) :])
         before, self._last_gain = self.objective, split.gain
-        self.objective, self.fit = settled(before, fit, FREE, ROUGH, 1.0, _MAX_RESCALINGS)
+        self.objective, self.fit = settled(before, fit, FREE, ROUGH, 1.0, MAX_RESCALINGS)
         self._unchecked_gain += split.gain
         if self.objective is not before:
             self._error = math.inf

@@ -80,3 +80,7 @@ class Summary(Mapping[str, Any]):
             f'<div class="tex2jax_ignore mathjax_ignore"><h3>{escape(self.title)}</h3>\n'
             f"{sections}</div>"
         )
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

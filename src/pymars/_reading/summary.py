@@ -12,6 +12,7 @@ from pymars._model.notation import quoted
 from pymars._model.terms import BasisFunction, Names, unguarded
 from pymars._reading import frontier, tables
 from pymars._reading.layout import Section, Summary
+from pymars._reading.partition import partitioned
 from pymars._reading.parts import UNPURIFIED
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
@@ -73,6 +74,10 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
         yield "Tuned", ", ".join(f"{k}={v:.4g}" for k, v in model.tuning.chosen.items())
     if model.frontier:
         yield from frontier.facts(model, model.frontier)
+    if model.path and model.path.n_fixed > 1:
+        kept = map(Names(model.columns, model.terms).term, model.terms[1 : model.path.n_fixed])
+        yield "Kept", f"{'; '.join(kept)} (never pruned)"
+    yield from training.edits
     yield from _constraints(model)
     yield from _fit(model)
 
@@ -103,7 +108,7 @@ def _size(model: Model) -> str:
     detail = f"with the intercept; highest degree {degree}"
     if model.stages:
         return f"{len(model.terms)} from {len(model.stages) - 1} boosting rounds, {detail}"
-    if model.frontier:
+    if model.frontier or model.training.edits:
         return f"{len(model.terms)}, {detail}"
     grown = sum(len(step.terms) for step in model.training.steps)
     return f"{len(model.terms)} kept of {grown}, {detail}"
@@ -117,7 +122,12 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     is_shrunken = bool(model.stages or model.tuning)
     rule, caveat = _RULES[model.training.criterion.rule], _SHRUNKEN * is_shrunken
     yield rule, f"{gcv} (penalty {quality.penalty:g}{caveat})"
-    if model.response.link == LOG and (spare := model.training.n_samples - len(model.terms)) > 0:
+    if quality.shape:
+        yield (
+            "Dispersion",
+            f"{', '.join(f'{a:.4g}' for a in quality.shape)} (a, in variance = mean + a mean^2)",
+        )
+    elif model.response.link == LOG and (spare := model.training.n_samples - len(model.terms)) > 0:
         yield "Dispersion", f"{quality.dispersion * model.training.n_samples / spare:.4g}"
     if loss == "custom":
         # Its zero is arbitrary, so a share of it would mean nothing. The engine doubles it.
@@ -153,9 +163,10 @@ def _equation(model: Model) -> Section:
         notes.append("Differences of dates are in days.")
     notes += _gap_notes(model, names)
 
-    terms = [
-        (model.coefficients[m], names.term(BasisFunction(unguarded(model.terms[m])))) for m in shown
-    ]
+    plain = {BasisFunction(unguarded(model.terms[m])): model.coefficients[m] for m in shown}
+    terms = [(own, names.term(term)) for term, own in partitioned(plain, model.columns)]
+    if len(terms) != len(plain) or {names.term(term) for term in plain} != {t for _, t in terms}:
+        notes.append("Overlapping sets of levels are shown added up; terms() has them as fitted.")
     offset = model.response.needs_offset
     if len(model.output_names) > 1:
         rows = [[*(f"{c:.6g}" for c in own), term] for own, term in terms]

@@ -1,6 +1,7 @@
 """A split that has been measured on the rows, and the choice among the forms that it can take."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from pymars._model.terms import Terms
@@ -18,9 +19,7 @@ class Forms(NamedTuple):
         """With the split's gain taken from the rows. A level set pays `price` for its freedom."""
         split = self.split
         charge = 0.0 if split.level_set is None else price * split.level_set.freedom
-        return Forms(
-            Split(**vars(split) | {"gain": self.extensions[-1].gain - charge}), self.extensions
-        )
+        return Forms(replace(split, gain=self.extensions[-1].gain - charge), self.extensions)
 
     def extension(self, terms: Terms) -> Extension | None:
         """The form that has just these terms, if there is one."""

@@ -31,6 +31,9 @@ def check(model: Model) -> None:
     require(_distinct([column.name for column in model.columns]), "two columns have the same name")
     _training(model.training, model.columns)
     require(model.quality.penalty >= 0, "the penalty is negative")
+    family = LOSSES.get(model.response.loss)
+    n_shapes = n_outputs if family and family.has_shape else 0
+    require(len(model.quality.shape) == n_shapes, "the loss's shape is missing, or out of place")
     if model.moments is not None:
         _moments(model.moments, model.terms, n_outputs)
     else:
@@ -176,6 +179,7 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
     _basis(path.pool, columns, "the pool's terms")
     sizes = path.sizes
     require(sizes[:1] == [1] and sizes == sorted(set(sizes)), "the path's sizes should rise from 1")
+    require(path.n_fixed in sizes, "the path lacks the size that it must keep")
     if path.moments is not None:
         _moments(path.moments, path.pool, n_outputs)
     for size, subset in zip(sizes, path.subsets, strict=True):

@@ -45,6 +45,7 @@ def _from_1(model: Data) -> Data:
         intervals.update(variances=None, zeros=None, shifts=[], size=0)
 
     n_samples = training.pop("n_samples")
+    training["edits"] = []
     training["constraints"] = {"increasing": [], "decreasing": [], "linear": [], "groups": []}
     training["criterion"] = {
         "n_samples": n_samples,
@@ -57,7 +58,7 @@ def _from_1(model: Data) -> Data:
     model["recorded_effects"]["pieces"] = None
     if path:
         path["moments"]["pieces"] = None
-        path["knot_freedom"] = 0.0
+        path.update(knot_freedom=0.0, n_fixed=1)
         dropped, moments = path.pop("dropped"), path["moments"]
         for subset in path["subsets"]:
             gone = dropped[: len(dropped) + 1 - len(subset["members"])]
@@ -71,7 +72,7 @@ def _from_1(model: Data) -> Data:
             for name, rank in (("means", 1), ("covariance", 2), ("information", 2))
         }
     for quality in qualities:
-        quality["converged"] = True
+        quality.update(converged=True, shape=[])
     return model
 
 

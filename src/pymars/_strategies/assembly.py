@@ -11,7 +11,7 @@ from pymars._model.model import Model
 from pymars._model.pieces import Pieces
 from pymars._model.program import Program
 from pymars._model.reach import with_reach
-from pymars._model.records import Constraints, Moments, PruningPath, Step, Subset, Training
+from pymars._model.records import Constraints, Moments, PruningPath, Quality, Step, Subset, Training
 from pymars._model.terms import Terms
 from pymars._optimisers.loss_sums import Point
 from pymars._optimisers.monotone import clip_partners
@@ -52,9 +52,14 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
     is_shared = len(pool) ** 2 <= sum(len(own.terms) ** 2 for own in sizes)
     moments = _with_pieces(objective, pool, fit) if is_shared else None
 
-    def subset(own: Fit, plain: Fit) -> Subset:
+    def judged(own: Fit) -> Quality:
         quality = objective.quality(own, settings.penalty)
-        selection = quality
+        if not objective.loss.has_shape:
+            return quality
+        return quality._replace(shape=objective.calibrated(own).loss.shape)
+
+    def subset(own: Fit, plain: Fit) -> Subset:
+        selection = quality = judged(own)
         if plain is not own or knot_freedom:
             selection = objective.quality(plain, settings.penalty, knot_freedom)
         own_moments = None if moments else _with_pieces(objective, own.terms, own)
@@ -64,7 +69,9 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         return Subset(kept, coefficients, quality, chosen, selection, own_moments)
 
     path = (
-        PruningPath(pool, tuple(map(subset, sizes, selected)), moments, knot_freedom)
+        PruningPath(
+            pool, tuple(map(subset, sizes, selected)), moments, knot_freedom, objective.n_fixed
+        )
         if sizes
         else None
     )
@@ -84,7 +91,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         np.ascontiguousarray(fit.coefficients),
         data.named,
         data.response,
-        objective.quality(fit, settings.penalty),
+        judged(fit),
         training,
         path.moments_of(path.of_size(len(fit.terms)))
         if path

@@ -13,11 +13,12 @@ from pymars._model.program import Program
 from pymars._model.records import Stage, Step
 from pymars._model.selection import best_size
 from pymars._model.terms import INTERCEPT, Terms
+from pymars._optimisers.monotone import constraints_for
 from pymars._optimisers.objective import Fit, Objective
 from pymars._optimisers.polish import polish
 from pymars._passes.backward import prune
 from pymars._passes.dataset import Dataset
-from pymars._passes.forward import grow
+from pymars._passes.forward import grow, starting_fit
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._passes.smoothing import smooth_fit
@@ -44,7 +45,13 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     started = time.perf_counter()
     objective = data.objective(settings)
     null = polish(objective, objective.null)
-    rounds, reason = _boost(data, objective, settings, schedule, null)
+    start = null
+    if data.kept:
+        own, start = starting_fit(data, objective)
+        constraint = constraints_for(settings.monotone, start.terms, data.columns)(start.terms)
+        start = polish(own, start, constraint)
+    free = replace(data, kept=()), replace(objective, n_fixed=1)
+    rounds, reason = _boost(*free, settings, schedule, start)
 
     positions, stages = {INTERCEPT: 0}, []
     for terms, coefficients, validation_loss, _ in rounds:
@@ -69,13 +76,13 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
 
 
 def _boost(
-    data: Dataset, objective: Objective, settings: Settings, schedule: Schedule, null: Fit
+    data: Dataset, objective: Objective, settings: Settings, schedule: Schedule, start: Fit
 ) -> tuple[list[_Round], str]:
-    """The starting constant and the rounds that are kept, and why there were no more."""
+    """The starting fit and the rounds that are kept, and why there were no more."""
     rows, validation = data.rows, schedule.validation
     rounds: list[_Round] = []
-    fit: Fit | None = null
-    nothing = null._replace(coefficients=np.zeros_like(null.coefficients))
+    fit: Fit | None = start
+    nothing = start._replace(coefficients=np.zeros_like(start.coefficients))
     with Progress(settings.verbose, schedule.n_rounds, "round") as progress:
         while fit is not None:
             coefficients = fit.coefficients * (schedule.learning_rate if rounds else 1.0)

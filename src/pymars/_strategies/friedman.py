@@ -24,7 +24,8 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     scores = [objective.quality(fit, settings.penalty).gcv for fit in selected]
     if settings.refine:
         # The extra charge for knots must never cost a model that is worse than the unrefined one.
-        ceiling, selected = min(scores), refine(data, objective, settings, selected, keep_all)
+        ceiling = min(scores[objective.n_fixed - 1 :])
+        selected = refine(data, objective, settings, selected, keep_all)
         scores = [
             objective.quality(
                 fit, settings.penalty, settings.knot_freedom(objective.rows.n_samples)
@@ -36,7 +37,7 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     sizes = selected
     if settings.smooth:
         sizes = [smooth_fit(objective, fit, data.columns) for fit in selected]
-    fit = sizes[-1 if keep_all else best_size(scores) - 1]
+    fit = sizes[-1 if keep_all else best_size(scores, objective.n_fixed) - 1]
     outcome = Outcome(objective, fit, sizes[0], grown.steps, grown.stop_reason, sizes, selected)
     model = assemble(data, settings, outcome)
     pruning_seconds = time.perf_counter() - started - forward_seconds

@@ -11,6 +11,7 @@ import pandas as pd
 from pymars._core.arrays import Floats, Integers
 from pymars._core.levels import Level
 from pymars._model.columns import Column
+from pymars._model.model import Model
 from pymars._table.inputs import encode
 from pymars._table.survey import Chunk, ColumnSurvey, Survey
 from pymars._table.vectors import check_offset
@@ -73,6 +74,17 @@ class Encoding:
             self._class_weights = _resolve_class_weight(class_weight, self.classes.tolist(), totals)
             total = float(self._class_weights @ totals)
         self._scale = (survey.total_weight if frequency else survey.n_rows) / total
+
+    def follow(self, model: Model) -> None:
+        """Read the columns and the response as a fitted model does."""
+        response = model.response
+        if tuple(self.classes.tolist()) != response.classes:
+            raise ValueError(
+                f"y must have the model's classes, {list(response.classes)}; got "
+                f"{self.classes.tolist()}."
+            )
+        self.columns, self.named, self.response_names = model.columns, model.named, response.names
+        self.y_is_matrix = response.is_matrix
 
     def apply(self, chunk: Chunk) -> Sample:
         weights = chunk.weights

@@ -23,6 +23,7 @@ from pymars._search.rules import Rules
 from pymars._strategies.friedman import fit_friedman
 from pymars._table.encoding import Encoding, Sample
 
+_COUNTS = "poisson", "negative_binomial"
 _MAX_QUANTILES = 2001
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
 _GROSS = 100  # times the 95th percentile of the errors; larger ones count as this in a spread
@@ -43,7 +44,7 @@ def calibrate_intervals(
 ) -> Intervals:
     some, sample = sample.take(held_out.some_rows), sample.take(held_out.rows)
     link, spreads, variances, zeros = model.response.link, [], None, None
-    if model.response.loss == "poisson" and (sample.y == sample.y.round()).all():
+    if model.response.loss in _COUNTS and (sample.y == sample.y.round()).all():
         means = link.inverse(held_out.linear)
         variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
     else:

@@ -22,7 +22,7 @@ Fold = tuple[Integers, Integers]
 
 _NEXT_DEGREE = 0.03  # of the loss, that the last degree must cut for degree 3 or above to be tried
 _SCOUTS = 2  # folds that grow as far as they may, to show the others how far is worth it
-_CLOSE = 0.01  # a size within this share of the least loss is large enough
+_CLOSE = 0.003  # a size within this share of the least loss is large enough
 _NEAR_THE_LIMIT = 0.85  # but if it is over this share of the limit, that may have held it back
 _MANY_IDLE = 5  # inputs, and at least half of all: a second search without them then pays
 _FEW_ROWS = 700, 1500  # beyond each, five fewer samples join the folds, which are then enough
@@ -53,7 +53,13 @@ class Ensemble:
             rows = sample if fold is None else sample.take(fold[0])
             held_out = np.arange(0) if fold is None else fold[1]
             # Each part runs on one thread, so the result does not depend on how many there are.
-            return Part(rows, held_out, encoding, replace(quiet, coarse=coarse), threads.serial())
+            return Part(
+                rows,
+                held_out,
+                encoding,
+                replace(quiet, coarse=coarse, is_partial=quiet.is_partial or fold is not None),
+                threads.serial(),
+            )
 
         self.whole, *self.folds = threads.map(part, [None, *folds])
         pairs = _overlaps(folds, len(sample.y), sum(cost * sample.size <= n for n in _FEW_ROWS))
@@ -116,7 +122,7 @@ class Ensemble:
         n_effective = self.objective.criterion.n_effective
         usual = max(21, int(3 * math.sqrt(n_effective)))
         cap = 100 if self.objective.loss.is_quadratic else 45
-        return max(1, min(usual, cap, int(n_effective / 2)))
+        return max(1, min(usual, cap, int(n_effective / 2))) + len(self.whole.data.kept)
 
     def _try(self, search: Search) -> float:
         """Make the search on every part, and return the least held-out loss of its settings."""
@@ -129,7 +135,7 @@ class Ensemble:
             if enough <= _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
                 break
             limit = min(2 * limit, self._max_terms)
-        growth = min(limit, 2 * enough + 12)
+        growth = min(limit, 2 * max(enough, self.objective.n_fixed) + 12)
         rest = [part for part in self._teams[self.whole] if part not in self.folds[:_SCOUTS]]
         losses += self._search(rest, search, growth, limit)
         self._tried[search] = _Tried(limit, growth, np.array(losses))

@@ -76,13 +76,13 @@ class Judge:
             hessian += changes @ changes.T
         return gradient, hessian
 
-    def beats_constant(self, constant: Floats, model: Floats, rows: Integers) -> bool:
+    def is_better(self, model: Floats, simplest: Floats, rows: Integers) -> bool:
         """Given each row's losses. The best of many models looks a little better even on noise."""
         weights, n_effective = self.weights[rows], self._objective.criterion.n_effective
-        gain = np.average(constant - model, weights=weights)
-        variance = np.average((constant - model - gain) ** 2, weights=weights)
+        gain = np.average(simplest - model, weights=weights)
+        variance = np.average((simplest - model - gain) ** 2, weights=weights)
         # A few huge values can make even a near-perfect fit look insignificant.
-        if model.min() >= 0 and gain > 0.5 * np.average(constant, weights=weights):
+        if model.min() >= 0 and gain > 0.5 * np.average(simplest, weights=weights):
             return True
         # A few events say little of the variance, and so must say more of the gain.
         is_rare = n_effective < self._sample.size / 2

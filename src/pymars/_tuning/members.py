@@ -133,9 +133,10 @@ class Part:
             return
         inputs = self.sure_inputs[search.degree] if search.kind == "screened" else None
         rules = replace(settings.rules, max_degree=search.degree, inputs=inputs)
-        settings = replace(settings, rules=rules, max_terms=n_terms)
+        settings = replace(settings, rules=rules, max_terms=n_terms, kept=())
         grown = grow(self.data, self.objective, settings)
         paths = RidgePaths(self.data, grown, settings, self.spreads)
+        sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
         coefficients = np.concatenate([paths.path(own, sizes) for own in SHRINKAGES])
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
         columns = with_reach(clip_partners(columns, settings.monotone, paths.pool), paths.pool)

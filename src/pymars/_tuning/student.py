@@ -14,14 +14,13 @@ from pymars._core.threads import Threads
 from pymars._losses.base import SquaredError
 from pymars._model.equation import Equation
 from pymars._model.program import Compiler
-from pymars._model.terms import INTERCEPT, Terms
-from pymars._optimisers.baseline import set_up
+from pymars._model.terms import Terms
+from pymars._optimisers.baseline import constant_at
 from pymars._optimisers.monotone import constraints_for
 from pymars._optimisers.objective import Fit, Objective
-from pymars._optimisers.polish import polish
 from pymars._passes.backward import smaller_fits
 from pymars._passes.dataset import Dataset, load_rows
-from pymars._passes.forward import Grown, grow
+from pymars._passes.forward import Grown, grow, starting_fit
 from pymars._passes.knot_moves import KnotMover
 from pymars._passes.reshaping import reshaped
 from pymars._passes.settings import Settings
@@ -53,7 +52,12 @@ def distil(
     objective, settings = part.objective, part.settings
     assert objective is not None
     if not teacher.used or sizes == [1]:
-        return [objective.null]
+        start = starting_fit(part.data, objective)[1]
+        constraint = constraints_for(settings.monotone, start.terms, part.data.columns)(start.terms)
+        kept = (
+            [objective.fit(start.terms, start.coefficients, constraint)] if part.data.kept else []
+        )
+        return [objective.null, *kept]
     lesson, scales = _lesson(teacher, part, objective)
     data = _dataset(lesson, part.data, teacher.used, sizes[-1], settings, threads)
     settings = replace(
@@ -67,7 +71,7 @@ def distil(
     student = data.objective(settings)
     threshold = _CLOSE_ENOUGH * noise / scales.sum() * data.rows.n_samples / (student.total or 1.0)
     settings = replace(settings, threshold=min(settings.threshold and max(threshold, 1e-12), 1e-3))
-    grown = grow(data, student, replace(settings, coarse=True), student.null)
+    grown = grow(data, student, replace(settings, coarse=True), starting_fit(data, student)[1])
     # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
     unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
     stiffness = unexplained * student.output_weights[:, None]
@@ -83,7 +87,7 @@ def distil(
     return [objective.null, *chosen[1:]]
 
 
-def recentred(part: Part, fit: Fit, threads: Threads) -> Fit:
+def recentred(part: Part, fit: Fit) -> Fit:
     """The student with the intercept that the real loss prefers, and its loss on the real rows.
 
     Expected counts then add up to the actual ones, and a quantile has its share of rows below it.
@@ -92,12 +96,8 @@ def recentred(part: Part, fit: Fit, threads: Threads) -> Fit:
     assert objective is not None
     linear = Equation(part.data.columns, fit.terms, fit.coefficients).linear(sample.table)
     offset = linear if sample.offset is None else linear + sample.offset
-    rows = load_rows(
-        Sample(np.zeros((len(linear), 1)), sample.y, sample.weights, sample.counts, offset), threads
-    )
-    constant = set_up(rows, part.data.compile, part.settings.loss, linear.shape[1])
     coefficients = fit.coefficients.copy()
-    coefficients[0] += polish(constant, constant.null).coefficients[0]
+    coefficients[0] += constant_at(replace(sample, offset=offset), part.settings.loss)
     return objective.evaluated(fit._replace(coefficients=coefficients))
 
 
@@ -179,8 +179,9 @@ def _shrink(
         is_used = np.asarray(fit.coefficients.any(axis=1))
         if real is not None:
             is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
-        if not is_used[1:].all():
-            fit = refitted((INTERCEPT, *compress(fit.terms[1:], is_used[1:])), fit)
+        is_used[: objective.n_fixed] = True
+        if not is_used.all():
+            fit = refitted(tuple(compress(fit.terms, is_used)), fit)
             continue
         constraints = constraints_for(settings.monotone, fit.terms, data.columns)
         least = size - 1 if size <= small else int(_RESTAGE * size)

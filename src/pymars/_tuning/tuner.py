@@ -54,6 +54,8 @@ def tune(
         results, teachers, searched = ensemble.search(), ensemble.weigh(), time.perf_counter()
         best = int(np.argmin(results["mean_loss"]))
         sizes = sizes_to(min(settings.max_terms, ensemble.growth), _EVERY_SIZE, _SIZE_RATIO)
+        n_fixed = ensemble.objective.n_fixed
+        sizes = sorted({1, n_fixed, *(size for size in sizes if size > n_fixed)})
 
         def students(part: Part) -> list[Fit]:
             fits = [ensemble.objective.null]
@@ -63,10 +65,10 @@ def tune(
             return fits
 
         final, *others = threads.map(students, list(teachers))
-        final = threads.map(partial(recentred, ensemble.whole, threads=serial), final)
+        final = threads.map(partial(recentred, ensemble.whole), final)
         frontier = _Frontier(ensemble, [len(fit.terms) for fit in final], others, settings)
         progress.finish()
-    chosen = frontier.choose(one_se)
+    chosen = frontier.choose(one_se, first=int(n_fixed > 1))
     reason = _stop_reason(frontier.table, settings.max_terms)
     steps = ensemble.whole.steps[results["max_degree"][best]]
     outcome = Outcome(ensemble.objective, final[chosen], final[0], steps, reason, final)
@@ -100,13 +102,14 @@ class _Frontier:
         ]
         self.table: Table = {"n_terms": sizes} | self._judge.summary(np.array(losses))
 
-    def choose(self, one_se: bool) -> int:
-        """A position among the sizes."""
+    def choose(self, one_se: bool, first: int) -> int:
+        """A position among the sizes, from `first` on."""
         means = np.array(self.table["mean_loss"])
+        means[:first] = np.inf
         best = int((means <= means.min() + 1e-9 * abs(means.min())).argmax())
-        constant, model = self._judge.losses(self._linear([0, best]), self._rows).T
-        if not self._judge.beats_constant(constant, model, self._rows):
-            return 0
+        simplest, model = self._judge.losses(self._linear([first, best]), self._rows).T
+        if not self._judge.is_better(model, simplest, self._rows):
+            return first
         return int((means <= means[best] + one_se * self.table["std_error"][best]).argmax())
 
     def out_of_fold(self, chosen: int) -> OutOfFold:

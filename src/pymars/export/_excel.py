@@ -46,13 +46,14 @@ def to_excel(model: Any, *, offset: Offset = None, output: str = "prediction") -
         values = [formula.outputs[output]]
     else:
         raise ValueError(f"output must be one of {list(formula.outputs)}; got {output!r}.")
-    return "\t".join(map(_Excel(formula).cell_formula, values))
+    return "\t".join(map(Excel(formula).cell_formula, values))
 
 
-class _Excel(Printer):
+class Excel(Printer):
     plus: ClassVar = {1: "+", -1: "-"}
     times: ClassVar = "*"
     quotient: ClassVar = "{}/{}"
+    row = 2
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
@@ -138,4 +139,4 @@ class _Excel(Printer):
         while rest:
             rest, letter = divmod(rest - 1, 26)
             letters = chr(ord("A") + letter) + letters
-        return f"{letters}2"
+        return f"{letters}{self.row}"

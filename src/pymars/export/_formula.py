@@ -7,18 +7,14 @@ from typing import Any
 from pymars._estimators.base import require_fitted
 from pymars._model.columns import Column
 from pymars._model.expressions import (
-    ONE,
     ZERO,
-    Call,
     Expression,
-    Number,
     Product,
-    Quotient,
     Read,
     Step,
     Sum,
     Winner,
-    difference,
+    softmax,
     times,
 )
 from pymars._model.factors import (
@@ -28,10 +24,9 @@ from pymars._model.factors import (
 from pymars._model.model import Model
 from pymars._model.scope import Scope
 from pymars._model.terms import BasisFunction
+from pymars._reading.parts import parts_by
 
 Offset = str | Sequence[str] | None
-
-MAX_EXPONENT = 700.0  # exp of this, or of its negative, is still an ordinary double
 
 
 @dataclass(frozen=True)
@@ -48,6 +43,7 @@ class Formula:
     scores: tuple[Step, ...]  # on the link scale
     predictions: dict[str, Expression]  # by the output's name
     probabilities: dict[str, Expression]
+    effects: dict[str, Step]  # by label, if they were asked for
 
     @property
     def factors(self) -> tuple[Step, ...]:
@@ -59,7 +55,7 @@ class Formula:
         return self.predictions | self.probabilities
 
 
-def formula_of(estimator: Any, offset: Offset) -> Formula:
+def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Formula:
     """The formula of a fitted estimator, with its offset read from the columns named."""
     model = require_fitted(estimator, "model")._model
     offset_names, own = _offset_names(model, offset), {column.name for column in model.columns}
@@ -76,6 +72,11 @@ def formula_of(estimator: Any, offset: Offset) -> Formula:
         parts += [(1, offsets[k % len(offsets)])] if offsets else []
         words = [name] * (len(model.output_names) > 1)
         scores.append(scope.step("score", Sum(tuple(parts or [times(0.0)])), *words))
+    effects = {}
+    for label, part in parts_by(model, "effect").items() if with_effects else ():
+        pairs = zip(part.coefficients[:, 0].tolist(), part.terms, strict=True)
+        total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
+        effects[label] = scope.step("effect", total, label)
     return Formula(
         model,
         columns,
@@ -86,6 +87,7 @@ def formula_of(estimator: Any, offset: Offset) -> Formula:
         tuple(Product(tuple(factors)) for _, factors in rows),
         tuple(scores),
         *_outputs(model, scores),
+        effects,
     )
 
 
@@ -141,18 +143,11 @@ def _outputs(
 ) -> tuple[dict[str, Expression], dict[str, Expression]]:
     """The predictions and the probabilities."""
     response = model.response
-    scores = response.link.expressions(scores)
+    scores = (response.link.class_scores if response.classes else response.link.expressions)(scores)
     if not response.classes:
         names = [f"prediction_{name}" for name in response.names]
         return dict(zip(names if len(names) > 1 else ["prediction"], scores, strict=True)), {}
     return {"prediction": Winner(scores, response.classes)}, {
-        f"probability_{label}": _probability(own, scores)
+        f"probability_{label}": softmax(own, scores)
         for label, own in zip(response.classes, scores, strict=True)
     }
-
-
-def _probability(own: Expression, scores: Sequence[Expression]) -> Expression:
-    """Softmax as 1 / (1 + the odds of each rival), which needs no further layer of steps."""
-    leads = (difference(score, own) for score in scores if score is not own)
-    odds = (Call("exp", (Call("min", (lead, Number(MAX_EXPONENT))),)) for lead in leads)
-    return Quotient(ONE, Sum(((1, ONE), *((1, part) for part in odds))))

@@ -120,7 +120,8 @@ class _Latex(Printer):
 
     def _left_side(self, output: str) -> str:
         response = self.formula.model.response
-        return response.link.latex.format(response=_text(response.names[0]), output=_text(output))
+        template = (response.link.latex_of_class if response.classes else "") or response.link.latex
+        return template.format(response=_text(response.names[0]), output=_text(output))
 
 
 def _text(level: Level) -> str:

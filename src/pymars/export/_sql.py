@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY, Level
-from pymars._model.expressions import Gap, Member, Number, Read, Step, Winner
+from pymars._model.expressions import MAX_EXPONENT, Gap, Member, Number, Read, Step, Winner, maximum
 from pymars._model.scope import unique
-from pymars.export._formula import MAX_EXPONENT, Formula, Offset, formula_of, holds_text
+from pymars._reading.parts import warn_if_unpurified
+from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import require_no_nul
 from pymars.export._printer import Printer, indented
+
+_MAX_REASONS = 20
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ def to_sql(
     *,
     offset: Offset = None,
     keep: str | Sequence[str] = (),
+    reasons: int = 0,
 ) -> str:
     """Write a query that predicts each row of a table.
 
@@ -98,6 +103,9 @@ def to_sql(
         The column that holds the offset, or one for each output.
     keep : str or sequence of str, optional
         Columns of the table to return before the prediction, such as its key.
+    reasons : int, default=0
+        Also return each row's so many largest parts of `explain`, by size: the label in `reason_1`,
+        the amount on the link scale in `effect_1`, and so on. It needs a model of one output.
 
     Returns
     -------
@@ -111,7 +119,18 @@ def to_sql(
     if not parts or not all(isinstance(part, str) and part for part in parts):
         raise ValueError(f"table must be the name of a table or a view; got {table!r}.")
     kept = [keep] if isinstance(keep, str) else list(keep)
-    return _Sql(formula_of(model, offset), dialect).query(parts, kept)
+    if (
+        isinstance(reasons, bool)
+        or not isinstance(reasons, Integral)
+        or not 0 <= reasons <= _MAX_REASONS
+    ):
+        raise ValueError(f"reasons must be a count from 0 to {_MAX_REASONS}; got {reasons!r}.")
+    formula = formula_of(model, offset, with_effects=reasons > 0)
+    if reasons:
+        if len(formula.scores) > 1:
+            raise ValueError("reasons needs a model of one response, or of two classes.")
+        warn_if_unpurified(formula.model)
+    return _Sql(formula, dialect).query(parts, kept, reasons)
 
 
 class _Sql(Printer):
@@ -122,10 +141,11 @@ class _Sql(Printer):
             function: getattr(self._dialect, function) for function in ("max", "min", "exp")
         }
 
-    def query(self, table: list[str], keep: list[str]) -> str:
+    def query(self, table: list[str], keep: list[str], n_reasons: int) -> str:
         formula = self.formula
-        for name in (*keep, *formula.outputs):
-            self._require_distinct(name, [*keep, *formula.outputs])
+        picks, reasons = self._reasons(n_reasons)
+        for name in (names := [*keep, *formula.outputs, *reasons]):
+            self._require_distinct(name, names)
         aliases = [f"kept_{k}" for k in range(1, len(keep) + 1)]
         carried = [
             [f"t.{self._identifier(name)} AS {alias}"]
@@ -136,21 +156,25 @@ class _Sql(Printer):
             "inputs": formula.inputs,
             "ramps": formula.ramps,
             "bends": formula.bends,
-            "scores": formula.scores,
+            "scores": (*formula.scores, *formula.effects.values()),
         }
+        definitions = {title: [*map(self._definition, steps)] for title, steps in layers.items()}
+        definitions |= {f"ranked_{k}": [[pick]] for k, pick in enumerate(picks, 1)}
         lines: list[str] = []
-        for title, steps in layers.items():
+        for title, steps in definitions.items():
             if not steps:
                 continue
             name = unique(title, [table[-1].lower()])
             shared = title == "scores" and formula.model.response.link.couples_outputs
+            shared |= bool(picks) and title.startswith(("scores", "ranked"))
             hint = self._dialect.once if shared else ""
             lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
-            lines += indented(_select([*carried, *map(self._definition, steps)], source))
+            lines += indented(_select([*carried, *steps], source))
             carried, source = [["*"]], name
         results = [
             *(f"{a} AS {self._identifier(name)}" for name, a in zip(keep, aliases, strict=True)),
             *(self._output(name) for name in formula.outputs),
+            *(f"{value} AS {name}" for name, value in reasons.items()),
         ]
         return "\n".join([*lines, ")", *_select([[result] for result in results], source), ""])
 
@@ -198,12 +222,38 @@ class _Sql(Printer):
         return f"CASE {cases} ELSE {self._literal(winner.labels[-1])} END"
 
     def _definition(self, step: Step) -> list[str]:
-        if step not in self.formula.scores:
+        if step in self.formula.factors:
             return [f"{self(step.value)} AS {step.name}"]
         lines = self.lines(step.value)
         if len(lines) == 1:  # a constant on its own would be a decimal
             return [f"{self._dialect.double.format(lines[0])} AS {step.name}"]
         return [*lines, f"AS {step.name}"]
+
+    def _reasons(self, count: int) -> tuple[list[str], dict[str, str]]:
+        """For each rank, the definition of its effect's number; and the result's columns."""
+        effects, picks, columns = self.formula.effects, [], {}
+        for rank in range(1, count + 1):
+            if rank > len(effects):
+                columns[f"reason_{rank}"] = "CAST(NULL AS TEXT)"
+                columns[f"effect_{rank}"] = self._dialect.double.format("NULL")
+                continue
+            taken = ", ".join(f"pick_{k}" for k in range(1, rank))
+            sizes = [f"ABS({step.name})" for step in effects.values()]
+            if taken:
+                sizes = [
+                    f"CASE WHEN {k} IN ({taken}) THEN -1 ELSE {a} END" for k, a in enumerate(sizes)
+                ]
+            largest = self(maximum(*(Step(size, Number(0)) for size in sizes)))
+            picks.append(
+                f"{_switch(largest, zip(sizes, range(len(sizes)), strict=True))} AS pick_{rank}"
+            )
+            columns[f"reason_{rank}"] = _switch(
+                f"pick_{rank}", enumerate(map(self._literal, effects))
+            )
+            columns[f"effect_{rank}"] = _switch(
+                f"pick_{rank}", enumerate(map(self, effects.values()))
+            )
+        return picks, columns
 
     def _output(self, name: str) -> str:
         value = self(self.formula.outputs[name])
@@ -248,6 +298,10 @@ class _Sql(Printer):
                 f"The columns {alike[0]!r} and {alike[1]!r} have the same name in {self._name}; "
                 "rename one."
             )
+
+
+def _switch(value: str, cases: Iterable[tuple[object, object]]) -> str:
+    return f"CASE {value} {' '.join(f'WHEN {test} THEN {result}' for test, result in cases)} END"
 
 
 def _select(items: list[list[str]], source: str) -> list[str]:

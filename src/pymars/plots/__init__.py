@@ -1,21 +1,26 @@
 """Draw a fitted model with Matplotlib.
 
 Each function takes a fitted estimator, draws on `ax` or on a new figure, and returns the axes.
-`overview` arranges several of them and returns the figure.
+`overview` arranges several of them and returns the figure. `lift`, `actual_expected` and `drift`
+take the result of `pymars.evaluate`.
 """
 
 from pymars.plots._diagnostics import calibration, residuals
 from pymars.plots._effects import effect
+from pymars.plots._evaluation import actual_expected, drift, lift
 from pymars.plots._interactions import interaction
 from pymars.plots._overview import overview
 from pymars.plots._rankings import importances, reasons
 from pymars.plots._selection import selection
 
 __all__ = [
+    "actual_expected",
     "calibration",
+    "drift",
     "effect",
     "importances",
     "interaction",
+    "lift",
     "overview",
     "reasons",
     "residuals",

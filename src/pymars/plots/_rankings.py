@@ -40,7 +40,7 @@ def importances(estimator: Any, by: str = "rss", *, ax: Axes | None = None) -> A
     shown, ax = used.sort_values(ascending=False, kind="stable")[:_MAX_BARS], styled(ax)
     bars = ax.barh(range(len(shown)), shown, 0.7, color=BLUE)
     ax.bar_label(bars, fmt="{:.0f}" if by == "subsets" else "{:.1%}", padding=3, fontsize="x-small")
-    _label_rows(ax, [literal(name, 24) for name in shown.index])
+    label_rows(ax, [literal(name, 24) for name in shown.index])
     ax.set_xlim(0, 1.2 * max(shown, default=0) or 1)
     if by != "subsets":
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -117,10 +117,10 @@ def _draw_waterfall(ax: Axes, baseline: float, steps: pd.Series) -> None:
     ax.plot(ends[-1], 0, "^", color="black", transform=ax.get_xaxis_transform(), clip_on=False)
     margin = 0.25 * (np.ptp(ends) or abs(baseline) or 1.0)
     ax.set_xlim(ends.min() - margin, ends.max() + margin)
-    _label_rows(ax, [literal(label) for label in steps.index])
+    label_rows(ax, [literal(label) for label in steps.index])
 
 
-def _label_rows(ax: Axes, labels: list[str]) -> None:
+def label_rows(ax: Axes, labels: list[str]) -> None:
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(max(len(labels), 4) - 0.4, -0.6)  # a few bars keep their thickness
     ax.tick_params(axis="y", length=0)

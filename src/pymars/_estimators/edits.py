@@ -1,0 +1,104 @@
+"""Resolve the arguments of `refit` against a model's own terms and knots."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymars._estimators.options import as_list, listed_terms
+from pymars._model.factors import Curve, Factor
+from pymars._model.model import Model
+from pymars._model.parsing import TermReader, suggestion
+from pymars._model.terms import BasisFunction, Names, unguarded
+from pymars._reading.curves import table_along
+from pymars._reading.segments import knots_of
+from pymars._strategies.editing import Edits, Moves
+from pymars._table.references import position_of
+
+_SAME_KNOT = 0.01  # of the middle 90% of the values, between a knot and the user's name for it
+
+
+def read_edits(model: Model, drop: Any, add: Any, knots: Any, custom: Sequence[type]) -> Edits:
+    if not (
+        knots is None or isinstance(knots, Mapping) or (isinstance(knots, str) and knots == "round")
+    ):
+        raise ValueError(f"knots must be 'round' or {{column: {{old: new}}}}; got {knots!r}.")
+    dropped = frozenset(t for own in as_list(drop, "drop") for t in _meant(model, own, custom))
+    added = listed_terms(add, model.columns, "add", custom)
+    moves = _moves(model, knots) if isinstance(knots, Mapping) else {}
+    return Edits(
+        dropped, tuple(_like_its_own(model, term) for term in added), moves, knots == "round"
+    )
+
+
+def _meant(model: Model, text: Any, custom: Sequence[type]) -> list[BasisFunction]:
+    """The terms that one entry of `drop` stands for. A column's name means all that read it."""
+    names, columns = Names(model.columns, model.terms), [column.name for column in model.columns]
+    if isinstance(text, Integral) or text in columns:
+        j = position_of(text, columns, "drop")
+        if j not in model.used:
+            raise ValueError(f"drop names {columns[j]!r}, which the model does not use.")
+        return [term for term in model.terms if j in term.variables]
+    if text == "intercept":
+        raise ValueError("drop cannot take the intercept, which every model has.")
+
+    def labels(term: BasisFunction) -> set[str]:
+        return {factor._label(names) for factor in unguarded(term)}
+
+    printed = {names.term(term): term for term in model.terms[1:]}
+    if text in printed:
+        return [printed[text]]
+    hint = suggestion(str(text), [*printed, *(columns[j] for j in model.used)])
+    try:
+        wanted = labels(TermReader(model.columns, "drop", custom)(text))
+    except ValueError:
+        wanted = set()
+    if found := [term for term in model.terms[1:] if labels(term) == wanted]:
+        return found
+    raise ValueError(
+        f"drop names {text!r}, which is neither a term of the model nor a column.{hint}"
+    )
+
+
+def _like_its_own(model: Model, term: BasisFunction) -> BasisFunction:
+    """The term with the model's own knots in full, where it has them as printed, and gap fills."""
+    names, known = Names(model.columns, model.terms), [f for t in model.terms for f in t.hinges]
+    printed = {factor._label(names): factor for factor in known}
+    fills = {f.variable: f.gap_fill for f in known if isinstance(f, Curve)}
+
+    def matched(factor: Factor) -> Factor:
+        j = factor.variable
+        if factor._corner:
+            shown = Names(model.columns, ()).value
+            same = (x for x in knots_of(model, j) if shown(j, x) == shown(j, factor._corner[0]))
+            factor = factor._at(next(same, factor._corner[0]))
+        if isinstance(factor, Curve) and fills.get(j) is not None:
+            factor = factor._changed(gap_fill=fills[j])
+        return printed.get(factor._label(names), factor)
+
+    return BasisFunction(map(matched, term.hinges))
+
+
+def _moves(model: Model, knots: Mapping[Any, Any]) -> Moves:
+    names, moves = Names(model.columns, model.terms), {}
+    for reference, pairs in knots.items():
+        j = position_of(reference, [column.name for column in model.columns], "knots")
+        column, own = model.columns[j], np.array(knots_of(model, j))
+        if not isinstance(pairs, Mapping):
+            raise ValueError(f"knots for {column.name!r} must be {{old: new}}; got {pairs!r}.")
+        if not len(own):
+            raise ValueError(f"knots names {column.name!r}, on which the model has no knot.")
+        for pair in pairs.items():
+            old, new = table_along(model, j, pd.Series(pair), warn=False)[:, j].tolist()
+            nearest = float(own[np.abs(own - old).argmin()])
+            if not abs(nearest - old) <= _SAME_KNOT * column.bulk or (j, nearest) in moves:
+                raise ValueError(
+                    f"knots names {pair[0]} for {column.name!r}, which is not one of its knots: "
+                    f"{', '.join(names.value(j, x) for x in own)}."
+                )
+            if not np.isfinite(new):
+                raise ValueError(f"knots for {column.name!r} must be finite; got {pair[1]!r}.")
+            moves[j, nearest] = new
+    return moves

@@ -1,0 +1,181 @@
+"""Read a term back from the way that `Names` prints it. Nothing in the text is ever run."""
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from pymars._core.levels import Level
+from pymars._model.columns import Column
+from pymars._model.factors import (
+    CubicHinge,
+    Factor,
+    HingeFunction,
+    IsMissing,
+    IsPresent,
+    LevelSet,
+    Linear,
+)
+from pymars._model.notation import Notation
+from pymars._model.terms import BasisFunction
+
+_QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
+_MARK = "\0"  # with a number, it stands for quoted text while the rest is taken apart
+_MAX_LENGTH = 100_000
+_FORMS = "max(0, x - 5), max(0, 5 - x), x, [x in {a, b}] or [x is missing], joined by *"
+
+
+class TermReader:
+    """`parameter` is named in errors. `custom` are the user's own kinds of factor."""
+
+    def __init__(
+        self, columns: Sequence[Column], parameter: str, custom: Sequence[type] = ()
+    ) -> None:
+        self._columns, self._parameter = columns, parameter
+        self._positions = {column.name: j for j, column in enumerate(columns)}
+        self._custom = {Notation(columns, custom=custom).class_name(kind): kind for kind in custom}
+        self._text, self._quoted = "", list[str]()
+
+    def __call__(self, text: object) -> BasisFunction:
+        if not isinstance(text, str) or len(text) > _MAX_LENGTH or _MARK in text:
+            raise ValueError(
+                f"{self._parameter} takes terms as terms() prints them; got {text!r:.80}."
+            )
+        self._text, self._quoted = text, []
+        if text in self._positions:
+            return BasisFunction([self._line(self._positions[text], 0.0)])
+        if text.strip() == "intercept":
+            return BasisFunction()
+        factors = [self._factor(part.strip()) for part in _QUOTED.sub(self._hide, text).split("*")]
+        inputs = [factor.variable for factor in factors if not isinstance(factor, IsPresent)]
+        if len(set(inputs)) < len(inputs):
+            raise self._error("it uses one input twice, which a term cannot")
+        return BasisFunction(factors)
+
+    def value(self, j: int, text: str) -> float:
+        """A number or a date, on the column's encoded scale."""
+        try:
+            if self._columns[j].kind != "date":
+                number = float(text)
+            else:
+                moment = datetime.fromisoformat(text.strip())
+                number = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            wanted = "a date such as 2024-03-31" if self._columns[j].kind == "date" else "a number"
+            raise self._error(
+                f"{self._columns[j].name!r} needs {wanted}, not {self._plain(text)!r}"
+            )
+        return number
+
+    def _factor(self, text: str) -> Factor:
+        if found := re.fullmatch(r"max ?\(\s*0(?:\.0*)?\s*,(.+)\)", text, re.I):
+            return HingeFunction(*self._difference(found[1]))
+        if found := re.fullmatch(r"max ?\((.+),\s*0(?:\.0*)?\s*\)", text, re.I):
+            return HingeFunction(*self._difference(found[1]))
+        if found := re.fullmatch(r"smooth\(([^;]+);([^,]+),([^,]+)\)", text):
+            j, knot, direction = self._difference(found[1])
+            cubic = CubicHinge(j, knot, direction, self.value(j, found[2]), self.value(j, found[3]))
+            if problem := cubic._problem_with(self._columns[j]):
+                raise self._error(problem)
+            return cubic
+        if found := re.fullmatch(r"\[(.+) is (missing|present)\]", text):
+            return self._flag(self._position(found[1]), found[2] == "missing")
+        if found := re.fullmatch(r"\[([^{]+) in ?\{(.*)\}\]", text):
+            return self._level_set(self._position(found[1]), found[2].split(","))
+        found = re.fullmatch(r"(\w+)\(([^,]+),([^,]+), *([-+]?1)\)", text)
+        if found and found[1] in self._custom:
+            j = self._number_column(found[2])
+            custom: Factor = self._custom[found[1]](j, self.value(j, found[3]), int(found[4]))
+            return custom
+        if text not in self._positions and re.match(r"\w+\(|\[|$", text):
+            raise self._error(f"write it as {_FORMS}")
+        is_bracketed = text not in self._positions and text[0] + text[-1] == "()"
+        j, origin, direction = self._difference(text[1:-1] if is_bracketed else text)
+        if direction < 0:
+            raise self._error("a straight line is written with its input first")
+        return self._line(j, origin)
+
+    def _line(self, j: int, origin: float) -> Factor:
+        self._require_numbers(j)
+        return Linear(j, origin)
+
+    def _difference(self, text: str) -> tuple[int, float, int]:
+        """The input, the knot and the direction. Names and dates may hold hyphens of their own."""
+        if self._plain(text) in self._positions:
+            return self._number_column(text), 0.0, 1
+        cuts = [(text[: m.start()], m[0], text[m.end() :]) for m in re.finditer("[-+]", text)]
+        for left, sign, right in cuts:
+            if self._is_name(left):
+                j = self._number_column(left)
+                return j, self.value(j, right) * (1 if sign == "-" else -1), 1
+            if sign == "-" and self._is_name(right):
+                j = self._number_column(right)
+                return j, self.value(j, left) if left.strip() else 0.0, -1
+        words = [own for own in re.split(r" [-+] ", text) if not re.fullmatch(r"[-+\d\s.:e]*", own)]
+        self._position(words[0] if words else text)  # which explains a misspelt name
+        raise self._error(f"write it as {_FORMS}")
+
+    def _flag(self, j: int, is_missing: bool) -> Factor:
+        if self._columns[j].is_categorical and is_missing:
+            return LevelSet(j, (None,))
+        self._require_numbers(j)
+        return IsMissing(j) if is_missing else IsPresent(j)
+
+    def _level_set(self, j: int, texts: list[str]) -> Factor:
+        column = self._columns[j]
+        if not column.is_categorical:
+            raise self._error(f"{column.name!r} is not a category")
+        named: dict[str, Level] = {str(level): level for level in column.levels[:-1]}
+        chosen: set[Level] = set()
+        for text in texts:
+            if text.strip() == "<missing>":
+                chosen.add(None)
+            elif (name := self._plain(text)) in named:
+                chosen.add(named[name])
+            else:
+                raise self._error(f"{column.name!r} has no level {name!r}", name, list(named))
+        return LevelSet(j, tuple(level for level in column.levels if level in chosen))
+
+    def _is_name(self, text: str) -> bool:
+        return self._plain(text) in self._positions and not re.fullmatch(r"[-\d\s.]+", text)
+
+    def _position(self, text: str) -> int:
+        if (name := self._plain(text)) not in self._positions:
+            raise self._error(f"{name!r} is not a column", name, list(self._positions))
+        return self._positions[name]
+
+    def _number_column(self, text: str) -> int:
+        self._require_numbers(j := self._position(text))
+        return j
+
+    def _require_numbers(self, j: int) -> None:
+        if self._columns[j].is_categorical:
+            name, level = (
+                Notation(self._columns).name(j),
+                Notation.level(self._columns[j].levels[0]),
+            )
+            raise self._error(f"that input is a category, so write [{name} in {{{level}}}]")
+
+    def _hide(self, found: re.Match[str]) -> str:
+        try:
+            self._quoted.append(json.loads(found[0]))
+        except ValueError:
+            raise self._error("its quoted text is damaged") from None
+        return f"{_MARK}{len(self._quoted) - 1}"
+
+    def _plain(self, text: str) -> str:
+        found = re.fullmatch(rf"{_MARK}(\d+)", text := text.strip())
+        return self._quoted[int(found[1])] if found else text
+
+    def _error(self, problem: str, given: str = "", known: Sequence[str] = ()) -> ValueError:
+        source = f"{self._parameter} has {self._text!r}" if self._text else self._parameter
+        return ValueError(f"{source}: {problem}.{suggestion(given, known)}")
+
+
+def suggestion(given: str, known: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(given, known, n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
