@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from pymars import MARS, BasisFunction, HingeFunction, export
 from pymars._model.factors import LevelSet
 
-EXPORTERS = {name: getattr(export, name) for name in export.__all__} | {
+CODE = ["to_c", "to_excel", "to_latex", "to_onnx", "to_python"]
+EXPORTERS = {name: getattr(export, name) for name in CODE} | {
     "to_sql": partial(export.to_sql, table="data")
 }
 

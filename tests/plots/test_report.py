@@ -44,7 +44,7 @@ def test_names_stay_text_in_the_page_and_its_pictures():
     assert name in page.text
     assert f"Accuracy{np.mean(model.predict(X) == y):.4f}" in page.text
     assert name in page.pictures[0]
-    assert len(page.pictures) == 6  # the effect, three of the fit, and two rows' reasons
+    assert len(page.pictures) == 9  # the effect, six of the fit, and two rows' reasons
 
 
 def test_interactions_several_responses_and_an_offset():

@@ -12,6 +12,7 @@ from fixtures.saved_models import PROBE
 
 from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS, load
 from pymars._model.factors import LevelSet
+from pymars._model.records import Moments
 
 N_TRAIN, N_NEW = 400, 40
 
@@ -65,7 +66,9 @@ def with_terms(model, terms, coefficients):
     """Swap in terms that no search could be relied on to find."""
     terms = (BasisFunction(), *terms)
     coefficients = np.reshape(coefficients, (len(terms), -1)).astype(float)
-    model._adopt(replace(model._model, terms=terms, coefficients=coefficients))
+    moments = Moments(np.eye(len(terms))[0], np.eye(len(terms)), None, np.ones(1))
+    swapped = {"terms": terms, "coefficients": coefficients, "moments": moments, "path": None}
+    model._adopt(replace(model._model, **swapped))
     return model
 
 
@@ -208,6 +211,13 @@ def counts_with_offset():
     model = MARS(loss="poisson").fit(X, rng.poisson(np.exp(y + offset)), offset=offset)
     rows = wider().assign(**{"log exposure": [-900.0, *offset[1:N_NEW]]})
     return Case(model, rows, {"offset": "log exposure"})
+
+
+@case
+def shares_of_trials():
+    X, y = numbers(0)
+    shares = np.random.default_rng(2).binomial(9, y.rank(pct=True)) / 9
+    return Case(MARS(loss="binomial").fit(X, shares, np.full(N_TRAIN, 9)), wider())
 
 
 @case

@@ -22,6 +22,7 @@ from pymars._table.inputs import column_at, encode, read_inputs
 from pymars._table.references import position_of
 
 _SHOWN_INPUTS = 10
+_AMOUNTS = "loss", "rmse"  # the other metrics are shares
 _LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
 _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball loss"}
@@ -170,7 +171,11 @@ class Evaluation:
         response, rows = self._model.response, [("Rows", f"{len(self._actual):,}")]
         meaning = _MEANINGS.get(response.loss.partition(" ")[0], "mean deviance")
         labels = _LABELS | {"loss": f"Loss ({meaning})"}
-        rows += [(labels.get(k, k.title()), f"{v:.4g}") for k, v in self.metrics.items() if v == v]
+        rows += [
+            (labels.get(name, name.title()), f"{value:{'.5g' if name in _AMOUNTS else '.4f'}}")
+            for name, value in self.metrics.items()
+            if not math.isnan(value)
+        ]
         actual, expected = (self._weights @ own for own in (self._actual, self._expected))
         if len(actual) == 1:
             rows += [("Actual total", figure(actual[0])), ("Expected total", figure(expected[0]))]

@@ -63,8 +63,8 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
         )
         for (j, old), new in moves.items()
     ]
-    record += [("Left out", f"{term} (it adds nothing on these rows)") for term in lost]
-    record += _costs(model, data, settings, objective, fits[-1], is_edited=bool(record))
+    costs = _costs(model, data, settings, objective, fits[-1], is_edited=bool(record))
+    record += [*(("Left out", f"{term} (it adds nothing on these rows)") for term in lost), *costs]
     steps, reason = model.training.steps, "refitted: the terms were given, with no search"
     edited = assemble(data, settings, Outcome(objective, fits[-1], fits[0], steps, reason, fits))
     return replace(
