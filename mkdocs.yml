@@ -35,14 +35,16 @@ nav:
       - Dask: dask.md
   - Using:
       - Reading: reading.md
+      - Uncertainty: uncertainty.md
+      - Editing and judging: editing.md
       - Plots: plots.md
       - Saving: saving.md
       - Export: export.md
       - Command line: command-line.md
   - Examples:
       - Concrete strength: example-concrete.md
-      - Claim frequency: example-claims.md
-      - A credit score: example-credit.md
+      - Pricing claims: example-claims.md
+      - A credit scorecard: example-credit.md
   - Reference:
       - API: api.md
       - Algorithm: algorithm.md

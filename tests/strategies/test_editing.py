@@ -194,3 +194,10 @@ def test_kept_terms_that_cannot_work_are_refused(fitted):
     ):
         with pytest.raises(ValueError, match=words):
             estimator.fit(X, y)
+
+
+def test_rounding_leaves_a_knot_that_was_added():
+    x = np.linspace(0, 100, 300)[:, None]
+    y = np.abs(x[:, 0] - 27.3) + np.random.default_rng(0).normal(0, 3, 300)
+    edited = MARS(3).fit(x, y).refit(x, y, add=["max(0, x0 - 73)"], knots="round")
+    assert "max(0, x0 - 73)" in edited.terms()["term"].tolist()

@@ -17,10 +17,11 @@ from pymars._optimisers.objective import EXACT, Fit, Objective
 from pymars._passes.backward import prune
 from pymars._passes.dataset import Dataset, require_independent
 from pymars._passes.forward import grow
+from pymars._passes.knot_moves import Knot
 from pymars._passes.settings import Settings
 from pymars._strategies.assembly import Outcome, assemble
 
-Moves = Mapping[tuple[int, float], float]  # from an input and a knot to the new knot
+Moves = Mapping[Knot, float]  # to the new place
 
 _KNOT_COST = 2.0  # dispersions that rounding one knot may cost: about 1.4 standard errors
 _ALL_KNOTS_COST = 0.01  # of the loss
@@ -50,7 +51,8 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
     objective, fits = _fit_every_size(data, settings, terms)
     moves = dict(edits.moves)
     if edits.round:
-        moves = _rounded(data, replace(objective, quadratic=None), settings, fits[-1])
+        free = _knots(terms) - _knots(added)
+        moves = _rounded(data, replace(objective, quadratic=None), settings, fits[-1], sorted(free))
         objective, fits = _fit_every_size(data, settings, data.independent(_moved(terms, moves)))
 
     alone = Names(data.columns, ()).value  # with no more digits than it needs itself
@@ -100,16 +102,19 @@ def _moved(terms: Terms, moves: Moves) -> Terms:
     return tuple(dict.fromkeys(BasisFunction(map(moved, term.hinges)) for term in terms))
 
 
+def _knots(terms: Terms) -> set[Knot]:
+    return {(j, knot) for term in terms for j, knot, _ in term.get_knot_info()}
+
+
 def _rounded(
-    data: Dataset, objective: Objective, settings: Settings, fit: Fit
-) -> dict[tuple[int, float], float]:
+    data: Dataset, objective: Objective, settings: Settings, fit: Fit, knots: list[Knot]
+) -> dict[Knot, float]:
     """For each knot in turn, the roundest value that costs next to nothing."""
 
     def refitted(terms: Terms, known: Fit) -> Fit:
         constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
         return objective.fit(terms, known.coefficients, constraint, EXACT)
 
-    knots = sorted({(j, knot) for term in fit.terms for j, knot, _ in term.get_knot_info()})
     fit, moves = refitted(fit.terms, fit), {}
     ceiling = fit.loss + _ALL_KNOTS_COST * objective.left_by(fit)
     for position, (j, knot) in enumerate(knots):
