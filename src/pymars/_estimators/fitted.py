@@ -52,7 +52,7 @@ class FittedModel(BaseEstimator):
         if model.named or isinstance(inputs, pd.DataFrame) or inputs.shape[1] != len(model.columns):
             validate_data(self, inputs, reset=False, skip_check_array=True)
         # A custom factor is handed the whole table, and may read any of it.
-        needed = None if model.program.custom else sorted({*model.used, *also})
+        needed = None if model.has_custom_factors else sorted({*model.used, *also})
         table = encode(inputs, model.columns, needed)
         if warn:
             warn_of_surprises(inputs, table, model.columns, model.used)

@@ -9,6 +9,8 @@ A factor is its operation, its input, its count of parameters, and then at least
     RAMP    knot, direction, floor, and the value in a gap. It is `direction * (x - knot)` where
             that exceeds the floor, else 0. A hinge has floor 0, and a line minus infinity.
     CUBIC   the same, and then `CubicHinge.shape`
+    POWER   origin, scale, exponent, and the value in a gap
+    PEAK    centre, width, and the cycle's length. Its input is a position in the cycle.
     LEVELS  0 or 1 for each level
     FLAG    0 or 1 for present, and for missing
 
@@ -20,7 +22,7 @@ import numpy as np
 from pymars._core.arrays import Floats
 from pymars._kernels.jit import kernel
 
-RAMP, CUBIC, LEVELS, FLAG = range(4)
+RAMP, CUBIC, POWER, PEAK, LEVELS, FLAG = range(6)
 BLOCK = 1024
 
 
@@ -66,6 +68,15 @@ def stack_values(
                     u = direction * (column[i] - own[4]) / own[5]
                     bend = u * u * (own[6] + own[7] * u) if u > 0.0 else (0.0 if u == u else in_gap)
                     out[i] *= direction * (column[i] - knot) if u >= 1.0 else bend
+            elif operation == POWER:
+                for i in range(n):
+                    u = (column[i] - own[0]) / own[1]
+                    out[i] *= u ** int(own[2]) if u == u else in_gap
+            elif operation == PEAK:
+                for i in range(n):
+                    away = abs(column[i] - own[0])
+                    u = min(away, own[2] - away) / own[1]
+                    out[i] *= 0.5 + 0.5 * np.cos(np.pi * u) if u < 1.0 else 0.0
             else:
                 for i in range(n):
                     value = column[i]

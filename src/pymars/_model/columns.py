@@ -8,6 +8,7 @@ import numpy as np
 
 from pymars._core.arrays import Flags, Floats, Score
 from pymars._core.cells import Content, Kind, Timed
+from pymars._core.cycles import Cycle
 from pymars._core.levels import Level, milliseconds, other_precision
 
 
@@ -33,6 +34,12 @@ class Column:
     reach: tuple[Score, Score] | None = None  # limits that follow the terms; see `with_reach`
     cumulative: tuple[float, ...] = ()  # the share of all the rows at or below each quantile
     is_whole: bool | None = None  # whether the training values were whole numbers, if known
+    cycles: tuple[Cycle, ...] = ()  # in which its effect repeats; it is then never clipped
+
+    @property
+    def only_repeats(self) -> bool:
+        """A number with a cycle has no other effect. A date has its trend too."""
+        return bool(self.cycles) and self.kind != "date"
 
     @property
     def is_categorical(self) -> bool:
@@ -84,7 +91,8 @@ class Column:
         """For each encoded value, whether training saw nothing like it."""
         if self.is_categorical:
             return np.asarray(np.array([*self.shares, 0.0])[values.astype(int)] == 0)
-        return (values < self.low) | (values > self.high) | (np.isnan(values) & (not self.has_gaps))
+        is_beyond = ((values < self.low) | (values > self.high)) & (not self.only_repeats)
+        return is_beyond | (np.isnan(values) & (not self.has_gaps))
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)

@@ -9,6 +9,7 @@ import numpy as np
 from pymars._core.arrays import Flags, Floats
 from pymars._core.threads import Threads
 from pymars._model.columns import Column
+from pymars._model.factors import is_custom
 from pymars._model.program import Compiler, Program
 from pymars._model.terms import Terms
 
@@ -31,6 +32,10 @@ class Equation:
     def used(self) -> tuple[int, ...]:
         """Positions of the columns that some term reads."""
         return tuple(sorted({variable for term in self.terms for variable in term.variables}))
+
+    @cached_property
+    def has_custom_factors(self) -> bool:
+        return any(is_custom(factor) for term in self.terms for factor in term.hinges)
 
     @cached_property
     def _clipped(self) -> list[int]:

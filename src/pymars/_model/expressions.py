@@ -58,6 +58,16 @@ class Step:
 
     name: str
     value: "Expression"
+    meaning: str = ""  # in words, where those read better than the arithmetic
+
+
+@dataclass(frozen=True)
+class Local:
+    """A date, in days, by the clock of a zone whose lead over UTC changes."""
+
+    days: "Expression"
+    zone: str
+    column: str
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,13 @@ class Quotient:
 
 @dataclass(frozen=True)
 class Call:
-    function: Literal["max", "min", "exp", "square"]
+    """`mod` is never negative. `if_above` is its third argument if the first exceeds the second,
+    and otherwise its fourth. Only gradients use that and `cos`.
+    """
+
+    function: Literal[
+        "max", "min", "exp", "square", "power", "abs", "floor", "mod", "sin", "cos", "if_above"
+    ]
     arguments: tuple["Expression", ...]
 
 
@@ -97,7 +113,7 @@ class Winner:
         ]
 
 
-Expression = Number | Read | Gap | Member | Step | Sum | Product | Quotient | Call | Winner
+Expression = Number | Read | Gap | Member | Step | Local | Sum | Product | Quotient | Call | Winner
 
 ZERO, ONE = Number(0.0), Number(1.0)
 MAX_EXPONENT = 700.0  # exp of this, or of its negative, is still an ordinary double
@@ -118,6 +134,10 @@ def difference(left: Expression, right: Expression) -> Expression:
     if right is ZERO:
         return left
     return Sum(((-1, right),) if left is ZERO else ((1, left), (-1, right)))
+
+
+def plus(value: Expression, amount: float) -> Expression:
+    return Sum(((1, value), times(amount))) if amount else value
 
 
 def times(coefficient: float, *factors: Expression) -> tuple[int, Expression]:

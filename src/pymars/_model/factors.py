@@ -64,6 +64,11 @@ class Factor:
         """The values between which it is smooth."""
         return self._corner[:1] if self._corner else ()
 
+    @property
+    def _source(self) -> "Factor | None":
+        """What the instruction reads, if not the input itself."""
+        return None
+
     def _at(self, knot: float) -> "Factor":
         """The factor with its corner moved."""
         raise NotImplementedError

@@ -76,8 +76,8 @@ class Compiler:
         for factor in factors:
             source = factor.variable
             instruction = factor._instruction(self._columns[source])
-            if instruction is None:
-                source = len(self._columns) + custom.setdefault(factor, len(custom))
+            if derived := factor if instruction is None else factor._source:
+                source = len(self._columns) + custom.setdefault(derived, len(custom))
             operation, parameters = instruction or _AS_IT_IS
             code.extend([operation, source, len(parameters), *parameters])
         if not custom:  # their positions hold for one program only

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pymars._model.columns import Column
+from pymars._model.powers import Power
 from pymars._model.terms import Terms
 
 _BROAD = 5  # twentieths of the training rows
@@ -15,14 +16,19 @@ def with_reach(columns: Sequence[Column], terms: Terms) -> tuple[Column, ...]:
 
     An outermost straight piece is followed for its own length again, so a narrow, steep one can do
     little harm. One that holds a quarter of the rows, and is in no product, is followed for ever.
+    A power p can turn within 1 / p² of the range, and is followed no further than that.
     """
     knots: dict[int, list[float]] = {}
     for term in terms:
         for j, knot, _ in term.get_knot_info():
             knots.setdefault(j, []).append(knot)
     multiplied = {j for term in terms if term.degree > 1 for j in term.variables}
+    powers = [factor for term in terms for factor in term.hinges if isinstance(factor, Power)]
 
     def reach(j: int, column: Column) -> tuple[float, float]:
+        if exponents := [power.exponent for power in powers if power.variable == j]:
+            margin = (column.high - column.low) / max(exponents) ** 2
+            return column.low - margin, column.high + margin
         first, last = min(knots.get(j, [column.high])), max(knots.get(j, [column.low]))
         is_alone, quantiles = j not in multiplied, column.quantiles
         return (

@@ -19,7 +19,7 @@ from pymars._model.expressions import (
 )
 
 # A step reads only those of earlier layers. "x" and "offset" read the row.
-Layer = Literal["x", "offset", "ramp", "bend", "score", "effect"]
+Layer = Literal["x", "offset", "position", "ramp", "bend", "score", "effect"]
 
 _NAME_LENGTH = 40  # well inside the 63 that PostgreSQL and C tell apart
 
@@ -42,7 +42,7 @@ class Scope:
     def steps(self, layer: Layer) -> tuple[Step, ...]:
         return tuple(self._layers[layer].values())
 
-    def step(self, layer: Layer, value: Expression, *words: str) -> Step:
+    def step(self, layer: Layer, value: Expression, *words: str, meaning: str = "") -> Step:
         """The value under a name that starts with its layer's, and so is no keyword."""
         steps = self._layers[layer]
         if (value, words) not in steps:
@@ -51,20 +51,24 @@ class Scope:
             name = "_".join(plain)[:_NAME_LENGTH].rstrip("_")
             name = unique(f"{name}_column" if name in ("x", "offset") else name, self._names)
             self._names.add(name)
-            steps[value, words] = Step(name, value)
+            steps[value, words] = Step(name, value, meaning)
         return steps[value, words]
 
     def gap(self, j: int, negated: bool = False) -> Step:
         state = "present" if negated else "missing"
         return self.step("x", Gap(j, negated), self.columns[j].name, state)
 
-    def beyond(self, j: int, knot: float, direction: int, fill: float | None) -> Expression:
-        """`direction * (x - knot)`, with x clipped, and `fill` or else the median for a gap."""
+    def input(self, j: int, fill: float | None) -> Step:
+        """The input, clipped, and with `fill` or else the median for a gap."""
         column = self.columns[j]
         value: Expression = Read(j, Point(column.median if fill is None else fill, j))
         for function, limit in zip(("max", "min"), column.limits, strict=True):
             if math.isfinite(limit):
                 value = Call(function, (value, Point(limit, j)))  # type: ignore[arg-type]
-        x = self.step("x", value, column.name)
-        point = Point(knot, j) if knot or column.kind == "date" else ZERO
+        return self.step("x", value, column.name)
+
+    def beyond(self, j: int, knot: float, direction: int, fill: float | None) -> Expression:
+        """`direction * (x - knot)`."""
+        x = self.input(j, fill)
+        point = Point(knot, j) if knot or self.columns[j].kind == "date" else ZERO
         return difference(x, point) if direction > 0 else difference(point, x)

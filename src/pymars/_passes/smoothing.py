@@ -10,14 +10,26 @@ from pymars._model.terms import BasisFunction, Terms
 from pymars._optimisers.objective import Fit, Objective
 from pymars._optimisers.polish import polish
 
+_REACHES = 0.5, 0.15, 0.04, 0.01
+
 
 def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit:
     terms, on_rows = smoothed(fit.terms, columns), replace(objective, quadratic=None)
     return fit if terms == fit.terms else polish(on_rows, on_rows.fit(terms, fit.coefficients))
 
 
-def smoothed(terms: Terms, columns: Sequence[Column]) -> Terms:
-    """The terms with each hinge rounded, out to halfway to the next knot or the end of the data.
+def widest_fit(objective: Objective, fit: Fit, columns: Sequence[Column], tolerance: float) -> Fit:
+    """The fit with its corners rounded as widely as a rise of `tolerance` in the mean loss allows."""
+    limit, rounded = fit.loss + tolerance * objective.rows.n_samples, fit
+    for reach in _REACHES:
+        terms = smoothed(fit.terms, columns, reach)
+        if terms == fit.terms or (rounded := objective.fit(terms, fit.coefficients)).loss <= limit:
+            break
+    return rounded
+
+
+def smoothed(terms: Terms, columns: Sequence[Column], reach: float = 0.5) -> Terms:
+    """The terms with each hinge rounded, over `reach` of the way to the next knot or the data's end.
 
     A knot's neighbours are the other knots on its input within the same ANOVA function.
     """
@@ -28,11 +40,11 @@ def smoothed(terms: Terms, columns: Sequence[Column]) -> Terms:
             for variable, knot, _ in terms[member].get_knot_info():
                 knots[variable].add(knot)
         for member in members:
-            result[member] = BasisFunction(_rounded(f, knots) for f in terms[member].hinges)
+            result[member] = BasisFunction(_rounded(f, knots, reach) for f in terms[member].hinges)
     return tuple(result)
 
 
-def _rounded(factor: Factor, knots: dict[int, set[float]]) -> Factor:
+def _rounded(factor: Factor, knots: dict[int, set[float]], reach: float) -> Factor:
     if not isinstance(factor, HingeFunction):
         return factor
     knot, others = factor.knot, knots[factor.variable]
@@ -43,7 +55,7 @@ def _rounded(factor: Factor, knots: dict[int, set[float]]) -> Factor:
         factor.variable,
         knot,
         factor.direction,
-        (below + knot) / 2,
-        (knot + above) / 2,
+        reach * below + (1 - reach) * knot,
+        reach * above + (1 - reach) * knot,
         factor.gap_fill,
     )

@@ -42,6 +42,7 @@ class Grid:
             np.concatenate(anchors),
         )
         self.spaced = np.array([own.spaced for own in knots])
+        self.repeating = [k for k, j in enumerate(inputs) if columns[j].only_repeats]
         self.whole = Batch(self.cells, slice(0, len(inputs)), slice(0, self.n_cells))
         self._batches = {1: [self.whole]}
 

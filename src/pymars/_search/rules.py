@@ -22,6 +22,7 @@ class Rules:
     hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
     hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
     inputs: frozenset[int] | None = None  # those that may be used, if not all
+    powers: bool = False  # whether they compete with the hinges
 
     @cached_property
     def custom_types(self) -> list[type[HingeFunction]]:
@@ -72,7 +73,9 @@ class Rules:
         return any(self.accepts(parent, kind(variable, knot, direction)) for direction in (1, -1))
 
     def veto_cells(self, parent: BasisFunction, grid: Grid, inputs: range, allowed: Flags) -> None:
-        """Clear the standard candidates that `hinge_types` or the hook rule out, in place."""
+        """Clear, in place, the candidates that a cycle, `hinge_types` or the hook rules out."""
+        for j in grid.repeating:
+            allowed[grid.cells_of(j)][:-1] = False
         if self.hook is None and HingeFunction in self.hinge_types:
             return
         for j in inputs:

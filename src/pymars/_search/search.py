@@ -1,5 +1,6 @@
 """Find the best next split for a growing least-squares fit."""
 
+from itertools import islice
 from math import prod
 
 from pymars._kernels.scores import TIE
@@ -10,12 +11,16 @@ from pymars._search.candidates import CandidateTable
 from pymars._search.custom import best_custom_split
 from pymars._search.forms import Forms
 from pymars._search.grid import Grid
+from pymars._search.listed import ListedCandidates
+from pymars._search.menus import menus_for
 from pymars._search.rules import Rules, multiplied
 from pymars._search.split import Split, forms_of
 from pymars._search.sweeps import Sweeper, remembered_shape, sweep_bytes
 from pymars._search.window import Window
 
 _CONFIRMED = 0.999  # share of a running score that the rows must bear out
+_ROUGHLY = 0.5  # the same for a menu's scores, which may rest on rounded positions
+_SAME = 1e-6  # share by which the gains of one line, written in two ways, may differ
 _MAX_DOUBTS = 25  # so many scores that the rows belie are rounding error; a veto is not one
 
 
@@ -36,6 +41,8 @@ class Search:
         sizes = rules.max_parents(max_terms), max_terms
         self._table = CandidateTable(grid, rules, *sizes, basis.explained.shape[1])
         self._sweeper = Sweeper(self._table, remembered_shape(grid, *sizes, basis.rows.n_rows))
+        menus = menus_for(grid, rules)
+        self._listed = ListedCandidates(menus, grid.columns, rules) if menus else None
         self._swept: Basis | None = None
         self._new_targets = False
         self._latest: Forms | None = None  # of the current basis, so that no pass is taken twice
@@ -46,7 +53,47 @@ class Search:
             added = self.basis.terms[len(self._swept.terms) if self._swept else 0 :]
             newcomers = [term for term in added if self._rules.can_be_parent(term)]
             self._sweeper.update(self.basis, newcomers, price, self._new_targets)
+            if self._listed:
+                self._listed.update(self.basis)
             self._swept, self._new_targets = self.basis, False
+        best = self._best_on_grid(price)
+        if self._listed is None or (listed := self._best_listed(self._listed, price)) is None:
+            return best
+        if best and best.gain > listed.split.gain * (1 + _SAME):
+            if best.knot is None or not self._listed.is_smooth(best, self.basis, price):
+                return best
+        self._latest = listed
+        return listed.split
+
+    def forms(self, split: Split) -> Forms:
+        latest = self._latest
+        return latest if latest and latest.split is split else self._tried(split, self.basis)
+
+    def add(self, terms: Terms) -> None:
+        """Extend the basis with those of the terms that raise its rank."""
+        extension = self._latest.extension(terms) if self._latest else None
+        self.basis, self._latest = (extension or self.basis.extension(terms)).accepted(), None
+
+    def retarget(self, rows: Rows) -> None:
+        """Go on with new targets in the same metric, which costs one more lane for each parent."""
+        self.basis, self._new_targets, self._latest = self.basis.refitted(rows), True, None
+
+    def best_knot(self, split: Split, basis: Basis) -> Forms:
+        """The best knot for the split's parent and column against another basis, from scratch."""
+        grid = Grid(self._grid.columns, [split.column], [self._grid.knots[split.column]])
+        table = CandidateTable(grid, self._rules, 1, *basis.explained.shape)
+        Sweeper(table).update(basis, [split.parent], price=0.0, new_targets=False)
+        found = table.best()
+        return self._tried(split, basis) if found is None else self._refined(found.split, basis)
+
+    def _best_listed(self, candidates: ListedCandidates, price: float) -> Forms | None:
+        for proposed in islice(candidates.proposals(self.basis), _MAX_DOUBTS):
+            forms = self._tried(proposed, self.basis).remeasured(price)
+            if forms.split.gain >= _ROUGHLY * proposed.gain:
+                return forms
+        return None
+
+    def _best_on_grid(self, price: float) -> Split | None:
         best = None
         if self._rules.custom_types:
             best = best_custom_split(self.basis, self._table, self._rules)
@@ -71,27 +118,6 @@ class Search:
                 doubts += 1
             self._table.withdraw(proposed)
         return best
-
-    def forms(self, split: Split) -> Forms:
-        latest = self._latest
-        return latest if latest and latest.split is split else self._tried(split, self.basis)
-
-    def add(self, terms: Terms) -> None:
-        """Extend the basis with those of the terms that raise its rank."""
-        extension = self._latest.extension(terms) if self._latest else None
-        self.basis, self._latest = (extension or self.basis.extension(terms)).accepted(), None
-
-    def retarget(self, rows: Rows) -> None:
-        """Go on with new targets in the same metric, which costs one more lane for each parent."""
-        self.basis, self._new_targets, self._latest = self.basis.refitted(rows), True, None
-
-    def best_knot(self, split: Split, basis: Basis) -> Forms:
-        """The best knot for the split's parent and column against another basis, from scratch."""
-        grid = Grid(self._grid.columns, [split.column], [self._grid.knots[split.column]])
-        table = CandidateTable(grid, self._rules, 1, *basis.explained.shape)
-        Sweeper(table).update(basis, [split.parent], price=0.0, new_targets=False)
-        found = table.best()
-        return self._tried(split, basis) if found is None else self._refined(found.split, basis)
 
     def _refined(self, split: Split, basis: Basis) -> Forms:
         """Try the knots between the split's neighbours on a grid that was thinned for speed."""

@@ -10,7 +10,7 @@ from pymars._model.terms import BasisFunction, Terms
 
 @dataclass(frozen=True)
 class Split:
-    """Multiply `parent` by a pair of hinges, a linear factor or a level set on one column.
+    """Multiply `parent` by a pair of hinges, or by one other factor, on one column.
 
     Attributes
     ----------
@@ -18,7 +18,7 @@ class Split:
     column : int
         The input's position.
     knot : float or None
-        None for a linear factor, a missing-value flag or a level set.
+        None for any factor but a pair of hinges.
     gain : float
         The fall in the loss that the search expects.
     """
@@ -30,6 +30,7 @@ class Split:
     hinge_type: type[HingeFunction] = HingeFunction
     level_set: LevelSet | None = None
     flag_only: bool = False
+    factor: Factor | None = None  # a power, a peak or some weekdays
 
     @property
     def variable(self) -> int:
@@ -53,9 +54,12 @@ def forms_of(split: Split, columns: Sequence[Column]) -> tuple[list[Factor], lis
         # If the rank has room for only one hinge it is the first: the one on the shorter side.
         direction = -1 if standard and split.knot < column.low / 2 + column.high / 2 else 1
         choices.append([split.hinge_type(j, split.knot, sign) for sign in (direction, -direction)])
-    if standard and not split.flag_only:
+    if split.factor is not None:
+        choices.append([split.factor])
+    elif standard and not split.flag_only:
         choices.append([Linear(j, column.low)])
-    factors: list[Factor] = [IsMissing(j)] if column.has_gaps else []
+    needs_flag = column.has_gaps and j not in split.parent.variables
+    factors: list[Factor] = [IsMissing(j)] if needs_flag else []
     flag, forms = list(range(len(factors))), []
     for choice in choices:
         forms.append([*flag, *range(len(factors), len(factors) + len(choice))])

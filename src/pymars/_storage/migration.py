@@ -29,7 +29,8 @@ def _from_1(model: Data) -> Data:
     intervals, training, path = model["intervals"], model["training"], model["path"]
     equations = [model, *(intervals["spreads"] if intervals else ())]
     for column in (column for equation in equations for column in equation["columns"]):
-        column.update(timed=None, zone=None, merged=[], reach=None, cumulative=[], is_whole=None)
+        column.update(timed=None, zone=None, merged=[], reach=None)
+        column.update(cumulative=[], is_whole=None, cycles=[])
     term_lists = [own["terms"] for own in (*equations, *training["steps"])]
     for term in (term for terms in (*term_lists, path["pool"] if path else ()) for term in terms):
         for factor in term:

@@ -46,7 +46,9 @@ class Ensemble:
         progress: Progress,
     ) -> None:
         self._threads, self._progress, self._max_terms = threads, progress, settings.max_terms
-        self._max_degree = min(settings.rules.max_degree, sample.table.shape[1])
+        n_cycles = sum(len(column.cycles) for column in encoding.columns)
+        self._max_degree = min(settings.rules.max_degree, sample.table.shape[1] + n_cycles)
+        self._smooth = settings.smooth
         quiet, cost = replace(settings, verbose=0), 1 if settings.loss.is_quadratic else _DEARER
 
         def part(fold: Fold | None, coarse: bool = False) -> Part:
@@ -90,12 +92,15 @@ class Ensemble:
         n_sure = np.mean([len(fold.sure_inputs.get(degree, ())) for fold in self.folds])
         if 0 < n_sure <= min(n_inputs / 2, n_inputs - _MANY_IDLE):
             self._try(Search(degree, "screened"))
+        if self._smooth:
+            self._try(Search(degree if degree == 1 else self._max_degree, "curved"))
         return self._results()
 
     def weigh(self) -> dict[Part, Teacher]:
         """A teacher for all the rows, and one for each fold."""
         losses = [tried.losses for tried in self._tried.values()]
         means = self.judge.over_folds(np.hstack(losses))
+        is_curved = np.array(self._results()["search"]) == "curved"
         order = np.argsort(means, kind="stable")
         order = order[means[order] <= means[0]]  # the first setting is the constant
 
@@ -113,7 +118,8 @@ class Ensemble:
             others = [fold is not part or len(self.folds) == 1 for fold in self.folds]
             shares = np.zeros(len(means))
             shares[order] = choose_shares(gradients[others].sum(0), hessians[others].sum(0))
-            return Teacher([member.mixed(shares) for member in self._teams[part]])
+            members = [member.mixed(shares) for member in self._teams[part]]
+            return Teacher(members, is_curved=shares @ is_curved > 0.5)
 
         return {part: teacher(part) for part in self._teams}
 

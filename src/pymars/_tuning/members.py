@@ -45,8 +45,8 @@ class Search(NamedTuple):
     """One forward pass, which every part makes."""
 
     degree: int
-    # "screened" takes only the inputs that the plain search was sure of.
-    kind: Literal["plain", "screened"] = "plain"
+    # "screened" takes only the inputs that the plain search was sure of. "curved" has powers too.
+    kind: Literal["plain", "screened", "curved"] = "plain"
 
 
 class Family(NamedTuple):
@@ -132,8 +132,10 @@ class Part:
             )
             return
         inputs = self.sure_inputs[search.degree] if search.kind == "screened" else None
-        rules = replace(settings.rules, max_degree=search.degree, inputs=inputs)
-        settings = replace(settings, rules=rules, max_terms=n_terms, kept=())
+        is_curved = search.kind == "curved"
+        rules = replace(settings.rules, max_degree=search.degree, inputs=inputs, powers=is_curved)
+        threshold = settings.threshold ** (2 if is_curved else 1)  # there may be no noise at all
+        settings = replace(settings, rules=rules, max_terms=n_terms, threshold=threshold, kept=())
         grown = grow(self.data, self.objective, settings)
         paths = RidgePaths(self.data, grown, settings, self.spreads)
         sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]

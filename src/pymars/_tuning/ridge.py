@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._model.factors import Curve, is_custom
+from pymars._model.factors import CubicHinge, HingeFunction, Linear
 from pymars._model.terms import BasisFunction, Terms
 from pymars._optimisers.monotone import constraints_for
 from pymars._optimisers.objective import Objective
@@ -19,7 +19,6 @@ from pymars._optimisers.quadratic import Subsets
 from pymars._passes.dataset import Dataset
 from pymars._passes.forward import Grown
 from pymars._passes.settings import Settings
-from pymars._passes.smoothing import smoothed
 
 SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
 _REFERENCE = 1.0  # the shrinkage at whose fit the loss is expanded
@@ -33,11 +32,6 @@ class RidgePaths:
 
     def __init__(self, data: Dataset, grown: Grown, settings: Settings, spreads: Floats) -> None:
         objective, self.pool = grown.objective, grown.fit.terms
-        if settings.smooth:
-            objective, self.pool = (
-                replace(objective, quadratic=None),
-                smoothed(self.pool, data.columns),
-            )
         self.objective, self._is_free = objective, not settings.monotone
         self._constraints = constraints_for(settings.monotone, self.pool, data.columns)
         self._weights = {
@@ -98,8 +92,8 @@ def steepness(terms: Terms, spreads: Floats) -> Floats:
 
 
 def _natural_scale(term: BasisFunction, spreads: Floats) -> float:
-    """The size of the term across one standard deviation of each input; 1/2 for an indicator."""
+    """The size of the term across one standard deviation of each input; 1/2 if it has no units."""
     return math.prod(
-        spreads[factor.variable] if isinstance(factor, Curve) and not is_custom(factor) else 0.5
+        spreads[factor.variable] if type(factor) in (HingeFunction, CubicHinge, Linear) else 0.5
         for factor in term.hinges
     )

@@ -24,7 +24,7 @@ from pymars._passes.forward import Grown, grow, starting_fit
 from pymars._passes.knot_moves import KnotMover
 from pymars._passes.reshaping import reshaped
 from pymars._passes.settings import Settings
-from pymars._passes.smoothing import smooth_fit
+from pymars._passes.smoothing import widest_fit
 from pymars._search.grid import NO_KNOTS
 from pymars._table.encoding import Sample
 from pymars._tuning.members import Part
@@ -42,6 +42,7 @@ _SMALL, _SMALL_IN_RESULT = 12, 30  # and at every size from here down, in a fold
 _SHORT = 40  # terms; among more, no single one matters enough to be reshaped
 _KNOT_STEPS = 3
 _KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
+_ROUNDING_COST = 0.01  # of the teacher's held-out error, for rounding the corners
 _CLOSE_ENOUGH = 0.0003  # of the teacher's held-out error, for a term
 
 
@@ -63,7 +64,12 @@ def distil(
     settings = replace(
         settings,
         loss=SquaredError(),
-        rules=replace(settings.rules, max_degree=teacher.degree, inputs=frozenset(teacher.used)),
+        rules=replace(
+            settings.rules,
+            max_degree=teacher.degree,
+            inputs=frozenset(teacher.used),
+            powers=teacher.is_curved,
+        ),
         max_terms=round(_OVERGROWTH * sizes[-1]) + 2,
         output_weights=scales.tolist(),
         criterion=None,
@@ -83,7 +89,8 @@ def distil(
     fits = [fit for fit in fits if len(fit.terms) <= sizes[-1]]
     chosen = [fit for fit in fits if len(fit.terms) in sizes or fit is fits[-1]]
     if settings.smooth:
-        chosen = [smooth_fit(student, fit, data.columns) for fit in chosen]
+        tolerance = _ROUNDING_COST * noise / scales.sum()
+        chosen = [widest_fit(shrunken, fit, data.columns, tolerance) for fit in chosen]
     return [objective.null, *chosen[1:]]
 
 

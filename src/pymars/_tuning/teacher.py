@@ -24,6 +24,7 @@ def choose_shares(gradient: Floats, hessian: Floats) -> Floats:
 
 class Teacher(NamedTuple):
     members: Sequence[Sequence[Equation]]  # each predicts the sum of its equations
+    is_curved: bool  # whether it rests mostly on searches that had powers
 
     @property
     def used(self) -> list[int]:
