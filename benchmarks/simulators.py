@@ -18,7 +18,9 @@ from pymars import MARSCV
 
 def borehole(rw, r, tu, hu, tl, hl, length, kw):
     logs = np.log(r / rw)
-    return 2 * np.pi * tu * (hu - hl) / (logs * (1 + 2 * length * tu / (logs * rw**2 * kw) + tu / tl))
+    return (
+        2 * np.pi * tu * (hu - hl) / (logs * (1 + 2 * length * tu / (logs * rw**2 * kw) + tu / tl))
+    )
 
 
 def piston(m, s, v0, k, p0, ta, t0):
@@ -80,7 +82,9 @@ def main():
     print_header("function", "error", "the Gaussian process's", "terms", "seconds")
     for name in names:
         ours, theirs, terms, seconds = np.median([errors(functions[name], k) for k in range(3)], 0)
-        print_row(name, f"{100 * ours:.2g}%", f"{100 * theirs:.2g}%", f"{terms:g}", f"{seconds:.0f}")
+        print_row(
+            name, f"{100 * ours:.2g}%", f"{100 * theirs:.2g}%", f"{terms:g}", f"{seconds:.0f}"
+        )
 
 
 if __name__ == "__main__":

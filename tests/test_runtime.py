@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pymars
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
-from pymars._passes import memory
+from pymars._core import memory
 
 
 def fit_and_predict(seed):
@@ -71,7 +71,7 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(estimator):
 
 
 def test_a_fit_too_large_for_memory_is_refused_with_a_remedy(monkeypatch):
-    monkeypatch.setattr("pymars._passes.memory.available_bytes", lambda: 10**7)
+    monkeypatch.setattr("pymars._core.memory.available_bytes", lambda: 10**7)
     X, y = friedman(5000, 20)
     model = MARS(200, 3, minspan=1, knots="all")
     with pytest.raises(MemoryError, match=r"about [\d.,]+ GB.*0\.01 GB is available.*max_terms"):

@@ -103,7 +103,7 @@ def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
     elif y is not None:
         panels += [
             partial(plots.residuals, estimator, X, y, offset, sample_weight=weights, output=n)
-            for n in response.names[:_MAX_OUTPUTS]
+            for n in model_of(estimator).output_names[:_MAX_OUTPUTS]
         ]
     return _gallery("Fit", "What matters, and how the size was chosen.", _drawn(panels))
 

@@ -314,5 +314,9 @@ def test_a_pricing_job_from_the_shell(data, capsys):
     text = capsys.readouterr().out
     assert all(word in text for word in ("never pruned", "Gini", "By branch", "Drift", "reason_2"))
     assert pd.read_csv("rates.csv")["input"][0] == "base rate"
-    assert list(pd.read_excel("model.xlsx", None, engine="openpyxl")) == ["predict", "terms", "tables"]
+    assert list(pd.read_excel("model.xlsx", None, engine="openpyxl")) == [
+        "predict",
+        "terms",
+        "tables",
+    ]
     assert "resamples that bend" in Path("report.html").read_text(encoding="utf-8")

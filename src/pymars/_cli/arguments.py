@@ -8,6 +8,7 @@ from typing import NoReturn
 import pymars
 from pymars._cli import fit, judge, predict, publish
 from pymars._cli.tables.files import DECIMAL_MARKS
+from pymars._core.cycles import CALENDAR, is_known_zone
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._losses import LOSSES
 
@@ -80,6 +81,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="COL", required=True, help="the column to predict")
     add("-o", "--output", metavar="MODEL", type=Path, help="save the model, as JSON")
     add("--seed", metavar="N", type=_seed, default=0, help="for held-out rows and folds (0)")
+    add(
+        "--holdout-by",
+        metavar="COL",
+        help="test and tune on the latest rows of this date or number, or on whole groups of this "
+        "category (random rows)",
+    )
     add("--scheduler", metavar="ADDRESS", help="fit a folder on this Dask cluster")
 
     add = parser.add_argument_group("the model").add_argument
@@ -97,7 +104,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--keep", metavar="TERM", action="append", dest="keep_terms", help="never prune this term")
     add("--task", metavar="TASK", choices=fit.TASKS, help="regression or classification (inferred)")
     add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
-    add("--quantile", metavar="Q", type=float, help=f"for --loss quantile ({DEFAULT_QUANTILE})")
+    add(
+        "--quantile",
+        metavar="Q",
+        type=_levels,
+        help=f"for --loss quantile, one or as in 0.1,0.5,0.9 ({DEFAULT_QUANTILE})",
+    )
     add("--power", metavar="P", type=float, help=f"for --loss tweedie ({DEFAULT_POWER})")
     add(
         "--extrapolation",
@@ -116,6 +128,15 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         ("--decreasing", "the prediction never rises as these rise"),
     ):
         add(option, metavar="COLS", action="append", default=[], help=meaning)
+    add(
+        "--periodic",
+        metavar="COL=PERIOD",
+        action="append",
+        default=[],
+        type=_periods,
+        help="the effect repeats, as in angle=360 or time=day,week,year",
+    )
+    add("--zone", metavar="NAME", type=_zone, help="for --periodic times that have an offset (UTC)")
     add("--keep-index", action="store_true", help="a Parquet file's named index is an input too")
     add("--weights", metavar="COL", help="each row's weight")
     add(
@@ -149,6 +170,7 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     add("--to", metavar="FORMAT", choices=publish.FORMATS, required=True, help="%(choices)s")
     add("--table", metavar="NAME", help=f"for SQL: the table to query ({publish.DEFAULT_TABLE})")
     add("--dialect", metavar="NAME", help="for SQL: duckdb, sqlite or postgresql (duckdb)")
+    add("--gradient", action="store_true", help="for Python and C: a function for the slopes too")
     add("--reasons", metavar="N", type=int, help="for SQL: each row's N main reasons too (0)")
     _add_offset_and_output(parser)
 
@@ -204,6 +226,32 @@ def _seed(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**32):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
     return int(text)
+
+
+def _levels(text: str) -> float | list[float]:
+    try:
+        return [*map(float, text.split(","))] if "," in text else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list of them") from None
+
+
+def _periods(text: str) -> tuple[str, list[str | float]]:
+    name, _, periods = text.rpartition("=")
+    words = [own.strip().lower() for own in periods.split(",")]
+    try:
+        if name:
+            return name, [own if own in CALENDAR else float(own) for own in words]
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not COL=PERIOD, with a number, day, week or year"
+    )
+
+
+def _zone(name: str) -> str:
+    if not is_known_zone(name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a time zone such as Europe/Paris")
+    return name
 
 
 def _encoding(name: str) -> str:

@@ -16,7 +16,8 @@ _FAR = 0.1  # of the training range; new rows from the same source often stray a
 
 def clipped(model: Model) -> Model:
     columns = (
-        replace(column, clipped=not column.is_categorical, reach=None) for column in model.columns
+        replace(column, clipped=not (column.is_categorical or column.cycles), reach=None)
+        for column in model.columns
     )
     return replace(model, columns=tuple(columns))
 
@@ -25,7 +26,8 @@ class FarRows:
     """A count that is kept over the parts of a table, so that there is one warning for all."""
 
     def __init__(self, model: Model) -> None:
-        self._columns = {j: model.columns[j] for j in model.used if model.columns[j].quantiles}
+        used = {j: model.columns[j] for j in model.used}
+        self._columns = {j: own for j, own in used.items() if own.quantiles and not own.cycles}
         self._n_rows = 0
         self._by_column: Counter[int] = Counter()
 

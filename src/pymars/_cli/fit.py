@@ -10,6 +10,7 @@ from pymars._cli import parts, streams
 from pymars._cli.describe import columns_read
 from pymars._cli.holdout import held_out_scores
 from pymars._cli.problem import Roles, assign_roles, pose
+from pymars._cli.splits import choose_split
 from pymars._cli.tables.names import counted
 from pymars._estimators.options import check_options
 
@@ -28,11 +29,14 @@ def fit(arguments: Namespace) -> None:
     with parts.cluster(arguments.scheduler):
         table = streams.open_data(arguments, [arguments.target])
         roles = assign_roles(table, arguments)
-        problem = pose(table, roles, "regression" if arguments.loss else arguments.task)
+        problem = pose(
+            table, roles, "regression" if arguments.loss else arguments.task, arguments.zone
+        )
         estimator = _estimator(arguments, roles, problem.classify, options)
-        estimator.fit(*roles.arguments(problem.rows))
+        split = choose_split(problem.rows, roles, problem.classify, arguments.seed)
+        split.fit(estimator, problem.rows)
         estimator._adopt(estimator._model.with_merged(problem.merged))
-        scores = held_out_scores(estimator, problem.rows, roles, arguments.seed)
+        scores = held_out_scores(estimator, problem.rows, split)
 
     # Saving comes first, so that a reader who closes the pipe early still gets the model.
     if arguments.output is None:
@@ -73,6 +77,7 @@ def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict
     options = options | {
         "categorical_features": roles.categorical or None,
         "monotonic_cst": roles.monotone or None,
+        "periodic_features": roles.periodic or None,
         "verbose": sys.stderr.isatty(),
     }
     if arguments.auto:

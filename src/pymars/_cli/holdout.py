@@ -10,15 +10,15 @@ from sklearn.base import clone, is_classifier
 
 from pymars._cli import parts
 from pymars._cli.problem import Roles
-from pymars._cli.tables.names import counted
+from pymars._cli.splits import Split
 from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
 from pymars._model.links import IDENTITY
 from pymars._reading.layout import Section, figure
 
-_ONE_IN = 5
 _MIN_ROWS = 10
+_FEWEST_ERRORS = 20  # from which a 90% interval can be made
 
 
 class _Tally(NamedTuple):
@@ -31,7 +31,7 @@ class _Tally(NamedTuple):
     variance: Floats
 
 
-def held_out_scores(fitted: Any, rows: Any, roles: Roles, seed: int) -> Section:
+def held_out_scores(fitted: Any, rows: Any, split: Split) -> Section:
     """Fit again without a fifth of the rows, and score on that fifth."""
     heading, training = "Held-out score", fitted._model.training
     if training.n_rows < _MIN_ROWS:
@@ -39,34 +39,19 @@ def held_out_scores(fitted: Any, rows: Any, roles: Roles, seed: int) -> Section:
     trial = clone(fitted)
     if training.weight_type != "none":
         trial.weight_type = training.weight_type  # which a part of the weights might not suggest
-    side = partial(_side, roles=roles, by_class=is_classifier(fitted), seed=seed)
+    side, roles = split.side, split.roles
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they would be about a model that nobody keeps
-            trial.fit(*roles.arguments(parts.subset(rows, partial(side, held_out=False))))
+            split.fit(trial, parts.subset(rows, partial(side, held_out=False)))
             held_out = parts.subset(rows, partial(side, held_out=True))
             tallies = [t for t in parts.results(held_out, partial(_tally, trial, roles)) if t]
     except ValueError as error:
         return Section(heading, [], "", note=f"None, since the rest cannot be fitted: {error}")
     if not tallies:
         return Section(heading, [], "", note="None, since there are too few rows to hold any out.")
-    tested = counted(sum(tally.n_rows for tally in tallies), "random row")
+    tested = split.describe(sum(tally.n_rows for tally in tallies))
     return Section(f"Tested on {tested}, by a second fit without them", _scores(tallies), "<<")
-
-
-def _side(
-    part: pd.DataFrame, roles: Roles, by_class: bool, seed: int, held_out: bool
-) -> pd.DataFrame:
-    """The held-out rows of a part, or the others. Each class is split in the same proportion."""
-    if roles.weights is not None:
-        part = part[part[roles.weights] > 0]
-    order = np.random.default_rng(seed).permutation(len(part))
-    classes = pd.factorize(part[roles.target])[0] if by_class else np.zeros(len(part))
-    order = order[np.argsort(classes[order], kind="stable")]
-    chosen = np.zeros(len(part), dtype=bool)
-    chosen[order[_ONE_IN - 1 :: _ONE_IN]] = True
-    chosen[order[np.unique(classes[order], return_index=True)[1]]] = False  # no class goes unseen
-    return part[chosen == held_out]
 
 
 def _tally(estimator: Any, roles: Roles, part: pd.DataFrame) -> _Tally | None:
@@ -93,8 +78,21 @@ def _class_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
 
 def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, dict[str, Any]]:
     truth, prediction = as_numbers(y), estimator.predict(X, offset)
+    model = estimator._model
+    if levels := model.response.levels:
+        errors = truth[:, None] - prediction
+        shares = {
+            f"share below {name}": own <= 0
+            for name, own in zip(model.output_names, errors.T, strict=True)
+        }
+        return truth, {
+            "pinball loss": (errors * (np.array(levels) - (errors < 0))).mean(axis=1)
+        } | shares
     errors = truth - prediction
     measures = {"MSE": errors**2}
+    if model.intervals is not None and model.intervals.n_errors >= _FEWEST_ERRORS:
+        lower, upper = estimator.predict_interval(X, 0.9, offset).T
+        measures["share in 90% intervals"] = (lower <= truth) & (truth <= upper)
     loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)
     if loss.link != IDENTITY:
         loss, linear = loss.with_shape(estimator._model.quality.shape), loss.link(prediction)
@@ -111,10 +109,11 @@ def _scores(tallies: list[_Tally]) -> list[tuple[str, str]]:
     average = partial(np.average, axis=0, weights=[tally.weight for tally in tallies])
     means = {name: average([t.means[name] for t in tallies]) for name in tallies[0].means}
     mean = average([tally.mean for tally in tallies])
+    scores = {}
     if "accuracy" in means:
         baseline = f"the commonest class alone gives {mean.max():.4f}"
         scores = {"accuracy": f"{means.pop('accuracy'):.4f} ({baseline})"}
-    else:
+    elif "MSE" in means:
         variance = average([t.variance + (t.mean - mean) ** 2 for t in tallies])
         error = means.pop("MSE")
         r2 = f"{1 - error / variance:.4f}" if variance else "undefined: the rows are all alike"

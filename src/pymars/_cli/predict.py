@@ -21,7 +21,10 @@ def predict(arguments: Namespace) -> None:
     matching.check_offset(model, arguments.offset)
     if arguments.interval is not None:
         if model.intervals is None:
-            raise ValueError("--interval needs a regression model that was fitted with --auto.")
+            raise ValueError(
+                "--interval needs a regression model that was fitted with --auto, and without "
+                "several quantiles."
+            )
         if not 0 < arguments.interval < 1:
             raise ValueError("--interval takes a coverage between 0 and 1, such as 0.9.")
     if arguments.clip:
@@ -58,7 +61,8 @@ def _outputs(
     if coverage is not None:
         bounds = estimator.predict_interval(X, coverage=coverage, offset=offset)
         estimates |= {"lower": bounds[:, 0], "upper": bounds[:, 1]}
-    suffixes = [f"_{name}" for name in response.names] if len(response.names) > 1 else [""]
+    outputs = estimator._model.output_names
+    suffixes = [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]
     return {
         f"{name}{suffix}": np.reshape(values, (len(X), -1))[:, k]
         for k, suffix in enumerate(suffixes)

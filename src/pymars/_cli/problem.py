@@ -30,6 +30,8 @@ class Roles:
     dropped: list[str]
     categorical: list[str]
     monotone: dict[str, int]
+    periodic: dict[str, list[str | float]]
+    holdout: str | None  # it may be an input too
 
     def arguments(self, rows: Any) -> tuple[Any, Any, Any, Any]:
         """X, y, the weights and the offset, as `fit` takes them."""
@@ -61,6 +63,14 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     inputs = [name for name in table.names if name not in others]
     if not inputs:
         raise ValueError(f"{table.source} has no columns left to predict from.")
+    periodic: dict[str, list[str | float]] = {}
+    for name, periods in arguments.periodic:
+        periodic.setdefault(table.find(name), []).extend(periods)
+    for name in periodic.keys() - set(inputs):
+        raise ValueError(f"--periodic names {name!r}, which is not an input.")
+    holdout = None if arguments.holdout_by is None else table.find(arguments.holdout_by)
+    if holdout in named["target"]:
+        raise ValueError(f"{holdout!r} cannot be in both --target and --holdout-by.")
     return Roles(
         named["target"][0],
         next(iter(named["weights"]), None),
@@ -69,6 +79,8 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         dropped,
         named["categorical"],
         dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1),
+        periodic,
+        holdout,
     )
 
 
@@ -85,7 +97,7 @@ def _unwanted_index(table: Table, named: Collection[str], keep: bool) -> list[st
     return unwanted
 
 
-def pose(table: Table, roles: Roles, task: str | None) -> Problem:
+def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Problem:
     """Read every column, and choose the task unless the user has."""
     name = roles.target
     if task is None:
@@ -102,8 +114,29 @@ def pose(table: Table, roles: Roles, task: str | None) -> Problem:
     for role, column in (("weight", roles.weights), ("offset", roles.offset)):
         if column is not None:
             rows[column] = table.complete(column, role)
+    if roles.holdout is not None and roles.holdout not in rows:
+        rows[roles.holdout] = _read_input(table, roles.holdout, roles)
+    _set_zone(rows, roles, zone)
     merged = {name: table.respelled(name, rows[name]) for name in roles.inputs}
     return Problem(rows, classify, reason, merged)
+
+
+def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:
+    """Text gives a time's offset but not its zone, and a cycle needs the zone."""
+    zones = {name: getattr(rows[name].dtype, "tz", None) for name in roles.periodic}
+    if zone is not None and not any(zones.values()):
+        raise ValueError(
+            "--zone needs a --periodic column whose times have an offset; others are local already."
+        )
+    for name, own in zones.items():
+        if own and zone is not None:
+            rows[name] = rows[name].dt.tz_convert(zone)
+        elif str(own) == "UTC":
+            warnings.warn(
+                f"The cycles of {name!r} follow UTC. For a local clock, add --zone, as in "
+                "--zone Europe/Paris.",
+                stacklevel=3,
+            )
 
 
 def _read_input(table: Table, name: str, roles: Roles) -> Any:

@@ -26,6 +26,10 @@ def export(arguments: Namespace) -> None:
         options.setdefault("table", DEFAULT_TABLE)
     elif options:
         raise ValueError(f"--{next(iter(options))} needs --to sql.")
+    if arguments.gradient:
+        if arguments.to not in ("python", "c"):
+            raise ValueError("--gradient needs --to python or --to c.")
+        options["gradient"] = True
     if arguments.to == "onnx":
         streams.refuse_terminal(arguments, "model.onnx")
     estimator = pymars.load(arguments.model)

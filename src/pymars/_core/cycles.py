@@ -1,14 +1,16 @@
 """Where a number or a date lies within a cycle."""
 
 import math
+import re
+import zoneinfo
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from pymars._core.arrays import Floats
+from pymars._core.arrays import Floats, Integers
 
 WEEKDAYS = "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"
 CALENDAR = {"day": 24.0, "week": 7.0, "year": 365.2425}  # lengths, in hours and days
@@ -43,12 +45,29 @@ class Cycle:
         """In the input's units."""
         return self.length / self.rate
 
+    @property
+    def is_valid(self) -> bool:
+        """Whether one that was read from a file can work."""
+        if not self.name:
+            return 0 < self.length < math.inf and self.zone is None
+        return self.length == CALENDAR[self.name] and (
+            self.zone is None or is_known_zone(self.zone)
+        )
+
     def position(self, x: Floats) -> Floats:
         """From 0 to `length`. A week has whole days, with 0 for Monday."""
         if self.zone:
             x = x + zone_offsets(x, self.zone)
         x = np.floor(x + WEEK_SHIFT) if self.name == "week" else x * self.rate
         return np.asarray(x - self.length * np.floor(x / self.length))
+
+
+def is_known_zone(zone: str) -> bool:
+    """A name from the IANA database, or a fixed offset as Python prints it."""
+    return bool(re.fullmatch(r"UTC([-+]([01]\d|2[0-3]):[0-5]\d)?", zone)) or zone in _zone_names()
+
+
+_zone_names = cache(zoneinfo.available_timezones)
 
 
 def fixed_offset(zone: str | None) -> float | None:
@@ -69,7 +88,7 @@ def zone_offsets(days: Floats, zone: str) -> Floats:
 def _changes(zone: str, block: int) -> Floats:
     """When each lead starts, and the lead. A fit asks far too often to ask pandas for each row."""
 
-    def leads(minutes: Floats) -> Floats:
+    def leads(minutes: Integers) -> Floats:
         times = pd.to_datetime(minutes, unit="m")
         local = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
         return np.asarray((local - times) / pd.Timedelta(days=1))

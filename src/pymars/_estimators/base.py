@@ -19,6 +19,7 @@ from pymars._core.criterion import Penalty, Rule
 from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
+from pymars._estimators.cycles import apart_from_cycles, with_cycles
 from pymars._estimators.edits import read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
@@ -102,13 +103,14 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     n_jobs: int | None = None
     criterion: str = "auto"
     keep_terms: Any = None
+    periodic_features: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
-        X : array or data frame of shape (n_samples, n_features)
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
             Numbers, booleans, dates, text and categories, with or without gaps. `MARS`,
             `MARSClassifier` and `SparseMARS` also take a Dask array or frame.
         y : array of shape (n_samples,) or, for a regressor, (n_samples, n_responses)
@@ -181,7 +183,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = True
         return tags
 
@@ -258,16 +260,23 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         return Job(encoding.apply(chunk), encoding, self._settings(encoding), threads, origin)
 
     def _encoding(self, survey: Survey) -> Encoding:
-        return Encoding(survey, self.weight_type, getattr(self, "class_weight", None))
+        class_weight = getattr(self, "class_weight", None)
+        encoding = Encoding(survey, self._weight_type(survey), class_weight)
+        encoding.columns = with_cycles(self.periodic_features, encoding.columns)
+        return encoding
+
+    def _weight_type(self, survey: Survey) -> str:
+        return self.weight_type
 
     def _settings(self, encoding: Encoding) -> Settings:
         columns, loss = encoding.columns, self._loss(len(encoding.classes))
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
+        signs = options.monotone_signs(self.monotonic_cst, columns)
         rules = Rules(
             degree,
             Spans(minspan, endspan, self.alpha, len(columns)),
-            groups,
+            apart_from_cycles(groups, signs, columns),
             tuple(self.hinge_types or [HingeFunction]),
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
         )
@@ -280,7 +289,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             self.threshold,
             options.knot_rule(self.knots, columns, linear),
             linear,
-            options.monotone_signs(self.monotonic_cst, columns),
+            signs,
             extrapolation=self.extrapolation,
             smooth=self.smooth,
             standardize=self.standardize,

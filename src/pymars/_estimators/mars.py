@@ -142,8 +142,9 @@ class MARS(_Pruned, Regressor):
         Or "absolute_error", "huber", "quantile", or, with a log link, "poisson",
         "negative_binomial", "gamma" and "tweedie"; or "binomial", for shares whose weights are
         their trials.
-    quantile : float, default=0.5
-        The level of the quantile loss.
+    quantile : float or list of float, default=0.5
+        The level of the quantile loss. A rising list gives a column of predictions for each, which
+        share their terms and never cross.
     power : float, default=1.5
         The variance power of the Tweedie loss, at least 1.
     criterion : {"auto", "gcv", "aic", "bic"}, default="auto"
@@ -151,6 +152,9 @@ class MARS(_Pruned, Regressor):
         classes and log links. "aic" keeps the most terms. All of them charge `penalty` too.
     keep_terms : list of str, optional
         Terms, as `terms()` prints them, that the search starts from and never prunes or moves.
+    periodic_features : dict, optional
+        `{column: period}`, for effects that repeat. A period is a number, or for a date "day",
+        "week" or "year" in its own time zone, or a list of them. A date keeps its trend too.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
     refine : bool, default=False

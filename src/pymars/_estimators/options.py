@@ -10,6 +10,7 @@ import numpy as np
 from pymars._losses import LOSSES
 from pymars._losses.base import Loss
 from pymars._losses.custom import CustomLoss, UserLoss
+from pymars._losses.robust import Quantiles
 from pymars._model.columns import Column
 from pymars._model.factors import HingeFunction
 from pymars._model.parsing import TermReader
@@ -50,6 +51,14 @@ _FUNCTION: Check = (callable, "a function")
 _AT_LEAST_0 = _number(lambda v: v >= 0, "of at least 0")
 _SHARE = _number(lambda v: 0 < v < 1, "between 0 and 1")
 
+
+def _are_levels(levels: Any) -> bool:
+    is_list = isinstance(levels, list | tuple) or (
+        isinstance(levels, np.ndarray) and levels.ndim == 1
+    )
+    return is_list and all(map(_SHARE[0], levels)) and sorted(set(levels)) == list(levels) != []
+
+
 _CHECKS: dict[str, Check] = {
     "max_terms": _whole(1),
     "max_degree": _whole(1),
@@ -79,7 +88,7 @@ _CHECKS: dict[str, Check] = {
     "weight_type": _one_of("auto", "frequency", "relative"),
     "n_jobs": (lambda v: v is None or (isinstance(v, Integral) and v != 0), "None, or not 0"),
     "loss": _any_of(_one_of(*LOSSES), (lambda v: isinstance(v, CustomLoss), "a CustomLoss")),
-    "quantile": _SHARE,
+    "quantile": _any_of(_SHARE, (_are_levels, "a rising list of them")),
     "power": _number(lambda v: v >= 1, "of at least 1"),
     "regularization": _any_of(_NONE, _one_of("auto"), _AT_LEAST_0),
     "l1_ratio": _number(lambda v: 0 <= v <= 1, "from 0 to 1"),
@@ -102,7 +111,8 @@ def check_options(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} must be {_CHECKS[name][1]}; got {value!r}.")
 
 
-def regression_loss(loss: str | CustomLoss, quantile: float, power: float) -> Loss:
+def regression_loss(loss: str | CustomLoss, quantile: Any, power: float) -> Loss:
+    quantile = tuple(map(float, quantile)) if np.ndim(quantile) else quantile
     given = {"quantile": (quantile, DEFAULT_QUANTILE), "power": (power, DEFAULT_POWER)}
     for family in LOSSES.values():
         value, default = given.get(family.option or "", (None, None))
@@ -113,6 +123,8 @@ def regression_loss(loss: str | CustomLoss, quantile: float, power: float) -> Lo
             )
     if isinstance(loss, CustomLoss):
         return UserLoss(loss)
+    if isinstance(quantile, tuple):
+        return Quantiles(quantile)
     family = LOSSES[loss]
     return family(*([given[family.option][0]] if family.option else []))
 
@@ -120,6 +132,10 @@ def regression_loss(loss: str | CustomLoss, quantile: float, power: float) -> Lo
 def numeric_positions(references: Any, columns: Sequence[Column], option: str) -> frozenset[int]:
     positions = positions_of(references, [column.name for column in columns], option)
     for position in positions:
+        if columns[position].only_repeats:
+            raise ValueError(
+                f"Column {columns[position].name!r} is in both periodic_features and {option}."
+            )
         if columns[position].is_categorical:
             raise ValueError(
                 f"{option} applies to numbers and dates, but column {columns[position].name!r} is "

@@ -14,6 +14,7 @@ from pymars._reading.layout import Summary
 from pymars._reading.segments import segments
 from pymars._reading.sobol import sobol
 from pymars._reading.summary import summarise
+from pymars._reading.views import view_of
 from pymars._table.references import position_of
 
 
@@ -41,7 +42,7 @@ class Readable(FittedModel):
         """
         return tables.terms(self._model)
 
-    def effect(self, column: str | int, values: Any = None) -> pd.DataFrame:
+    def effect(self, column: str | int, values: Any = None, *, cycle: Any = None) -> pd.DataFrame:
         """One input's main effect on the link scale: all that it does on average, centred at 0.
 
         It is that input's column of `explain`, and does not depend on how the equation is written.
@@ -52,18 +53,19 @@ class Readable(FittedModel):
             The input's name or position.
         values : list, optional
             The default is every level, or a grid over the training range with the knots.
+        cycle : optional
+            One of the input's periods in `periodic_features`, or a date's "trend". The result is
+            then that part alone, averaged over the others, and values are places in the cycle.
 
         Returns
         -------
         DataFrame
             The columns are `value` and `effect`. Several outputs add `output`, and a row each.
         """
-        model, variable = self._purified, self._position(column, "column")
-        values, own = (
-            curves.read_values(model, variable, values),
-            parts.main_effect(model, variable),
-        )
-        table = curves.table_along(model, variable, values, warn=variable in model.used)
+        model = self._purified
+        view = view_of(model, self._position(column, "column"), cycle)
+        values, table = curves.read_along(model, view, values)
+        own = view.of(parts.main_effect(model, view.variable))
         return curves.curve_frame(model, values, effect=own.linear(own.prepare(table)))
 
     def sobol(self, bounds: Mapping[Any, Any] | None = None) -> pd.DataFrame:
@@ -100,7 +102,7 @@ class Readable(FittedModel):
         """One input's main effect, as straight pieces.
 
         On each piece, `intercept + slope * x` is that input's column of `explain`. A curved
-        effect, from `smooth=True` or a custom factor, has no such pieces and is refused.
+        effect, from `smooth=True`, a cycle or a custom factor, has no such pieces and is refused.
 
         Parameters
         ----------
@@ -168,8 +170,9 @@ class Readable(FittedModel):
         -------
         DataFrame
             The columns are `baseline` (the training mean), each part, and `offset` if there is
-            one. A label that an input already has is put in
-            brackets. Several outputs add a last level to the columns. A pandas index is kept.
+            one. Several quantiles add `uncrossing`, which is 0 unless they would cross. A label
+            that an input already has is put in brackets. Several outputs add a last level to the
+            columns. A pandas index is kept.
         """
         model, prepared = self._model if by == "terms" else self._purified, self._prepare(X)
         frame = parts.explain(model, prepared, self._offset(offset, len(prepared)), by)
@@ -198,7 +201,7 @@ class Readable(FittedModel):
         if model.response.classes:
             return model.shaped(slopes)
         linear = model.linear(prepared) + (0.0 if shift is None else shift)
-        return model.shaped(slopes * model.response.link.slope(linear)[:, None])
+        return model.shaped(model.response.link.chain(linear, slopes))
 
     @property
     def _purified(self) -> Model:

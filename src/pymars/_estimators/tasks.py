@@ -1,13 +1,14 @@
 """What sets regressors and classifiers apart: their loss, and what they predict."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from pymars._core.arrays import Floats
@@ -32,7 +33,7 @@ def _require_in_memory(X: Any) -> None:
 class Regressor(RegressorMixin, BaseMARS):
     _: KW_ONLY
     loss: str | CustomLoss = "squared_error"
-    quantile: float = options.DEFAULT_QUANTILE
+    quantile: Any = options.DEFAULT_QUANTILE
     power: float = options.DEFAULT_POWER
 
     @property
@@ -44,14 +45,21 @@ class Regressor(RegressorMixin, BaseMARS):
         return np.array(model.quality.shape) if model.response.is_matrix else model.quality.shape[0]
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
-        """The predicted response, shaped as `y` was. Give `offset` if `fit` had one."""
+        """The prediction, shaped as `y` was or with a column for each of several quantiles.
+
+        Give `offset` if `fit` had one.
+        """
         return self._predict_by(self._response, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R² of the predictions, whatever the loss."""
+        """R², whatever the loss; for several quantiles, the share of pinball loss explained."""
         _require_in_memory(X)
         predicted = self.predict(X, offset)
         truth = vectors.read_numbers(y, "y", len(predicted))
+        if levels := self._model.response.levels:
+            explained = partial(d2_pinball_score, truth, sample_weight=sample_weight)
+            pairs = zip(predicted.T, levels, strict=True)
+            return float(np.mean([explained(own, alpha=level) for own, level in pairs]))
         return float(r2_score(truth, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
@@ -62,10 +70,17 @@ class Regressor(RegressorMixin, BaseMARS):
         return tags
 
     def _encoding(self, survey: Survey) -> Encoding:
+        encoding = super()._encoding(survey)
+        encoding.levels = self._loss(0).levels
+        if encoding.levels and len(survey.response_names) > 1:
+            raise ValueError("A list of quantiles needs a y of one column; fit each on its own.")
+        return encoding
+
+    def _weight_type(self, survey: Survey) -> str:
         family = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
         if family and family.weighs_trials and self.weight_type == "auto" and survey.whole_weights:
-            return Encoding(survey, "frequency")  # however many, they are no survey weights
-        return super()._encoding(survey)
+            return "frequency"  # however many, they are no survey weights
+        return self.weight_type
 
     def _loss(self, n_classes: int) -> Loss:
         return options.regression_loss(self.loss, self.quantile, self.power)

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from pymars._core.arrays import Floats
+from pymars._core.frames import to_series
 from pymars._core.public import public
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.mars import plain_copy
@@ -20,6 +21,7 @@ from pymars._model.records import Tuning
 from pymars._model.selection import prune
 from pymars._tuning.conformal import calibrate_intervals
 from pymars._tuning.ensemble import Fold
+from pymars._tuning.folds import forward_folds
 from pymars._tuning.tuner import tune
 
 _NO_FRONTIER = (
@@ -53,8 +55,8 @@ class _Tuned(BaseMARS):
     def cv_results_(self) -> dict[str, Any]:
         """A column for each part of a setting, and its mean held-out loss and standard error.
 
-        `search` is "plain" or "screened" for the fits that were averaged, and "distilled" for the
-        equations on the frontier.
+        `search` is "plain", "screened" or "curved" for the fits that were averaged, and "distilled"
+        for the equations on the frontier.
         """
         return {name: np.array(values) for name, values in self._tuning.results.items()}
 
@@ -107,7 +109,7 @@ class _Tuned(BaseMARS):
             )
         one_se = self.selection == "one_se"
         model, held_out = tune(sample, self._folds(job), encoding, settings, threads, one_se)
-        if is_classifier(self):
+        if is_classifier(self) or encoding.levels:
             return model
         intervals = calibrate_intervals(model, held_out, sample, encoding, threads.serial())
         return replace(model, intervals=intervals)
@@ -118,6 +120,12 @@ class _Tuned(BaseMARS):
         kept = np.ones(len(job.sample.y), dtype=bool) if kept is None else kept
         if groups is not None and len(groups) != len(kept):
             raise ValueError(f"groups must have one entry for each of the {len(kept)} rows of X.")
+        if isinstance(self.cv, str):
+            if self.cv != "forward":
+                raise ValueError(f"cv must be a count, 'forward' or a splitter; got {self.cv!r}.")
+            return forward_folds(
+                (np.arange(len(kept)) if groups is None else to_series(groups))[kept]
+            )
         if isinstance(self.cv, Integral):
             return self._seeded_folds(
                 job.sample.y, None if groups is None else np.asarray(groups)[kept]
@@ -161,11 +169,14 @@ class MARSCV(_Tuned, Regressor):
         The most terms in the result. The search goes on towards it while the folds gain by that.
     max_degree : int, default=3
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
+    smooth : bool, default=False
+        Search for powers of the inputs as well, and round each hinge as far as the data allow.
     extrapolation : {"linear", "clip", "auto"}, default="auto"
     selection : {"best", "one_se"}, default="best"
         Keep the size with the least held-out loss, or the smallest within a standard error of it.
-    cv : int, splitter or list of (train, test), default=5
+    cv : int, "forward", splitter or list of (train, test), default=5
         A number gives shuffled folds, stratified for classes, and by `groups` if `fit` has them.
+        "forward" tests on later rows than it trains on, with `groups` as times, or else row order.
     random_state : int, RandomState or None, default=0
         Shuffles the folds when `cv` is a number.
     """
@@ -176,7 +187,11 @@ class MARSCV(_Tuned, Regressor):
         Returns lower and upper bounds, (n_samples, 2), with a last axis for several responses.
         """
         model = self._model
-        assert model.intervals is not None
+        if model.intervals is None:
+            raise ValueError(
+                "A model of several quantiles has no predict_interval; two columns of predict are "
+                "an interval already."
+            )
         prepared = self._prepare(X, model.intervals.used)
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")

@@ -17,6 +17,7 @@ from pymars._model.notation import as_datetime
 from pymars._reading import curves
 from pymars._reading.parts import main_effect
 from pymars._reading.segments import knots_of
+from pymars._reading.views import View, view_of
 
 _NEAR = 0.1  # of the rows, between a knot and one that counts as near it
 _BLOCK_CELLS = 2**22
@@ -39,12 +40,14 @@ class Bootstrap:
         kind = type(self._estimator).__name__
         return f"<Bootstrap of a {kind}, from {len(self._replicates)} resamples>"
 
-    def band(self, column: str | int, values: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+    def band(
+        self, column: str | int, values: Any = None, coverage: float = 0.9, *, cycle: Any = None
+    ) -> pd.DataFrame:
         """The model's `effect`, with the columns `lower` and `upper` as well."""
         model, variable = self._estimator._purified, self._estimator._position(column, "column")
-        values = curves.read_values(model, variable, values)
-        table = curves.table_along(model, variable, values, warn=variable in model.used)
-        effect, lower, upper = self._band(variable, table, coverage)
+        view = view_of(model, variable, cycle)
+        values, table = curves.read_along(model, view, values)
+        effect, lower, upper = self._band(view, table, coverage)
         return curves.curve_frame(model, values, effect=effect, lower=lower, upper=upper)
 
     def knots(self, coverage: float = 0.9) -> pd.DataFrame:
@@ -76,7 +79,10 @@ class Bootstrap:
         estimates = model.linear(model.prepare(table)) + shift
         step, bounds = max(1, _BLOCK_CELLS // (len(equations) * estimates.shape[1])), []
         for rows in (slice(start, start + step) for start in range(0, len(table), step)):
-            draws = np.array([self._evaluate(own, table[rows]) for own in equations]) + shift[rows]
+            draws = (
+                np.array([_evaluate(own, table[rows], model.columns) for own in equations])
+                + shift[rows]
+            )
             centres, inverse = estimates[rows], link.inverse
             if link.couples_outputs:  # a class's probability rests on every score
                 centres, draws = (LOGIT(link.inverse(own)) for own in (centres, draws))
@@ -84,11 +90,14 @@ class Bootstrap:
             bounds.append(inverse(np.stack(_interval(centres, draws, coverage), axis=1)))
         return model.shaped(np.concatenate(bounds))
 
-    def _band(self, variable: int, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
-        own = main_effect(self._estimator._model, variable)
+    def _band(self, view: View, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
+        own = view.of(main_effect(self._estimator._model, view.variable))
         effect = own.linear(own.prepare(table))
-        effects = (replicate.effects.get(variable) for replicate in self._replicates)
-        draws = [0 * effect if other is None else self._evaluate(other, table) for other in effects]
+        effects = (replicate.effects.get(view.variable) for replicate in self._replicates)
+        draws = [
+            0 * effect if other is None else _evaluate(view.of(other), table, own.columns)
+            for other in effects
+        ]
         return effect, *_interval(effect, np.array(draws), coverage)
 
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
@@ -108,17 +117,17 @@ class Bootstrap:
             rows.append((knot, n_near / len(others), min(knot, ends[0]), max(knot, ends[1])))
         return rows
 
-    def _evaluate(self, equation: Equation, table: Floats) -> Floats:
-        """A resample's equation on a table that was encoded for the model."""
-        columns = self._estimator._model.columns
-        for j in equation.used:
-            if (levels := equation.columns[j].levels) != columns[j].levels:
-                codes = [
-                    levels.index(own) if own in levels else len(levels) for own in columns[j].levels
-                ]
-                table = table.copy()
-                table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]
-        return equation.linear(equation.prepare(table, warn=False))
+
+def _evaluate(equation: Equation, table: Floats, columns: Sequence[Column]) -> Floats:
+    """A resample's equation on a table that was encoded for the model's columns."""
+    for j in equation.used:
+        if (levels := equation.columns[j].levels) != columns[j].levels:
+            codes = [
+                levels.index(own) if own in levels else len(levels) for own in columns[j].levels
+            ]
+            table = table.copy()
+            table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]
+    return equation.linear(equation.prepare(table, warn=False))
 
 
 def _interval(estimate: Floats, draws: Floats, coverage: float) -> tuple[Floats, Floats]:

@@ -63,6 +63,7 @@ class Evaluation:
     metrics : dict
         `loss` is the mean of the model's own loss, and `explained` its fall from the best constant
         on these rows. Where they apply, it also has `r2`, `rmse`, `accuracy`, `auc` and `gini`.
+        Several quantiles have the share of rows below each, such as `below_0.9`.
     """
 
     def __init__(
@@ -172,7 +173,10 @@ class Evaluation:
         meaning = _MEANINGS.get(response.loss.partition(" ")[0], "mean deviance")
         labels = _LABELS | {"loss": f"Loss ({meaning})"}
         rows += [
-            (labels.get(name, name.title()), f"{value:{'.5g' if name in _AMOUNTS else '.4f'}}")
+            (
+                labels.get(name, name.capitalize().replace("_", " ")),
+                f"{value:{'.5g' if name in _AMOUNTS else '.4f'}}",
+            )
             for name, value in self.metrics.items()
             if not math.isnan(value)
         ]
@@ -244,10 +248,10 @@ def _read_truth(model: Model, y: Any, kept: Flags) -> Floats:
     classes, n_outputs = list(model.response.classes), len(model.output_names)
     if not classes:
         truth = vectors.read_numbers(y, "y", len(kept)).reshape(len(kept), -1)[kept]
-        if truth.shape[1] != n_outputs:
-            raise ValueError(f"y must have {n_outputs} column(s), as in fit; got {truth.shape[1]}.")
+        if truth.shape[1] != (width := len(model.response.names)):
+            raise ValueError(f"y must have {width} column(s), as in fit; got {truth.shape[1]}.")
         vectors.require_finite(truth, "y")
-        return truth
+        return truth.repeat(n_outputs // width, axis=1)
     labels = pd.Series(vectors.read_labels(y, len(kept))[kept], dtype=object)
     codes = labels.map({label: code for code, label in enumerate(classes)}.get)
     for label in labels[codes.isna()][:1]:

@@ -10,6 +10,7 @@ from sklearn import metrics
 
 from pymars._core.arrays import Floats
 from pymars._losses.base import Loss
+from pymars._losses.robust import Quantile
 from pymars._losses.tweedie import NoEventsError
 from pymars._model.links import LOG
 from pymars._model.model import Model
@@ -30,6 +31,10 @@ def score(model: Model, loss: Loss, rows: Sample, linear: Floats) -> dict[str, f
         null = 0.0
     if loss.name != "custom":  # whose zero is arbitrary
         found["explained"] = 1 - found["loss"] / null if null > 0 else math.nan
+    if levels := model.response.levels:
+        shares = np.average(y <= means, axis=0, weights=weights)
+        found |= {f"below_{level:g}": own for level, own in zip(levels, shares, strict=True)}
+        return {name: float(value) for name, value in found.items()}
     if model.response.classes:
         chances = link.probabilities(linear)
         labels = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
@@ -66,10 +71,13 @@ def exposures(model: Model, rows: Sample) -> Floats:
 def _mean_loss(loss: Loss, rows: Sample, linear: Floats, like: Floats | None = None) -> float:
     """A loss with a width takes it from the residuals of `like`, or else of `linear`."""
     y, weights, means = rows.y, rows.weights, loss.link.inverse(linear)
+    if isinstance(loss, Quantile) and loss.name == "quantile":
+        errors = y - means
+        pinball = errors * (loss.by_output.T - (errors < 0))
+        return float(np.average(pinball.mean(axis=1), weights=weights))
     by_output: dict[str, Any] = {
         "squared_error": metrics.mean_squared_error,
         "absolute_error": metrics.mean_absolute_error,
-        "quantile": partial(metrics.mean_pinball_loss, alpha=getattr(loss, "level", None)),
     } | dict.fromkeys(
         ("poisson", "gamma", "tweedie"),
         partial(metrics.mean_tweedie_deviance, power=getattr(loss, "power", None)),

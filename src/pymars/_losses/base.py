@@ -69,6 +69,11 @@ class Loss(ABC):
         return self.name
 
     @property
+    def levels(self) -> tuple[float, ...]:
+        """If its outputs are several quantiles of one response."""
+        return ()
+
+    @property
     def shape(self) -> tuple[float, ...]:
         """For each output, if `has_shape`."""
         return ()

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from pymars._core.arrays import Floats
 from pymars._losses.base import Derivatives, Loss, Predictions
+from pymars._model.links import ORDERED
 
 _LEAST_SPREAD = 1e-7  # of the constant model's: any less is a perfect fit
 # A response this many spreads beyond the predictions counts as if it were no further. Its pull on
@@ -26,7 +28,7 @@ class ScaledLoss(Loss):
     is_bounded = False
 
     @property
-    def gaussian_median(self) -> float:
+    def gaussian_median(self) -> Floats | float:
         """The median size of the residuals on standard normal noise."""
         return float(special.ndtri(0.75))
 
@@ -107,34 +109,51 @@ class Huber(_Robust):
 class Quantile(_Robust):
     """Twice the pinball loss, with its corner rounded over `width`."""
 
-    level: float = 0.5
+    level: Any = 0.5
     name = "quantile"
     option = "quantile"
     n_sharpenings = 6
 
     @property
     def label(self) -> str:
-        return f"{self.name} {self.level:g}" if self.option else self.name
+        listed = (f"{level:g}" for level in self.by_output.ravel())
+        return f"{self.name} {', '.join(listed)}" if self.option else self.name
 
     @property
-    def gaussian_median(self) -> float:
-        return float(np.sqrt(special.chndtrix(0.5, 1, special.ndtri(self.level) ** 2)))
+    def by_output(self) -> Floats:
+        """The level, as a column."""
+        return np.reshape(self.level, (-1, 1))
+
+    @property
+    def gaussian_median(self) -> Floats:
+        return np.asarray(np.sqrt(special.chndtrix(0.5, 1, special.ndtri(self.by_output) ** 2)))
 
     def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
         # The final fit has its corner back, and with it a gradient of known variance.
-        return np.minimum(self.level * (1 - self.level), 3 * squares) / curvatures
+        level = self.by_output[:, 0]
+        return np.minimum(level * (1 - level), 3 * squares) / curvatures
 
     def effective_size(self, null: Predictions) -> float:
-        return 2 * min(self.level, 1 - self.level) * null.n_samples
+        return 2 * float(np.minimum(self.by_output, 1 - self.by_output).mean()) * null.n_samples
 
     def width_for(self, spread: Floats, n_samples: float) -> Floats:
         return spread * min(0.25, 1.5 * n_samples ** (-1 / 3))
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
-        residual, tilt = self._residuals(y, eta), 2 * self.level - 1
+        residual, tilt = self._residuals(y, eta), 2 * self.by_output - 1
         size = np.sqrt(residual * residual + self.width**2)
         curvature = 0.5 * (self.width / size) ** 2 / size
         return Derivatives(tilt * residual + size, 0.5 * (tilt + residual / size), curvature)
+
+
+class Quantiles(Quantile):
+    """An output for each of several levels. They are fitted freely, and the link orders them."""
+
+    link = ORDERED
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(self.level)
 
 
 class AbsoluteError(Quantile):

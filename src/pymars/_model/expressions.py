@@ -125,6 +125,11 @@ def maximum(*values: Expression) -> Expression:
     return Call("max", (maximum(*values[:half]), maximum(*values[half:]))) if half else values[0]
 
 
+def minimum(*values: Expression) -> Expression:
+    half = len(values) // 2
+    return Call("min", (minimum(*values[:half]), minimum(*values[half:]))) if half else values[0]
+
+
 def clip(value: Expression, low: Expression, high: Expression) -> Expression:
     return Call("min", (maximum(value, low), high))
 

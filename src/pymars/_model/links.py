@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from pymars._core.arrays import Floats
-from pymars._model.expressions import ZERO, Call, Expression, softmax
+from pymars._model.expressions import ZERO, Call, Expression, maximum, minimum, softmax
 
 _LEAST_SHARE = 1e-9  # of a class that some rows lack altogether
 
@@ -29,9 +29,9 @@ class Link:
     def inverse(self, linear: Floats) -> Floats:
         return linear
 
-    def slope(self, linear: Floats) -> Floats:
-        """The derivative of `inverse`, for a regressor."""
-        return np.ones_like(linear)
+    def chain(self, linear: Floats, slopes: Floats) -> Floats:
+        """The slopes of a regressor's predictions, from those of `linear`, (n, d, n_outputs)."""
+        return slopes
 
     def probabilities(self, linear: Floats) -> Floats:
         """A column for each class."""
@@ -66,7 +66,8 @@ class Log(Link):
     def inverse(self, linear: Floats) -> Floats:
         return np.exp(linear)
 
-    slope = inverse
+    def chain(self, linear: Floats, slopes: Floats) -> Floats:
+        return slopes * np.exp(linear)[:, None]
 
     def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
         return tuple(Call("exp", (score,)) for score in scores)
@@ -90,8 +91,8 @@ class Logit(Link):
     def probabilities(self, linear: Floats) -> Floats:
         return self.inverse(np.hstack([-linear, linear]))
 
-    def slope(self, linear: Floats) -> Floats:
-        return self.inverse(linear) * self.inverse(-linear)
+    def chain(self, linear: Floats, slopes: Floats) -> Floats:
+        return slopes * (self.inverse(linear) * self.inverse(-linear))[:, None]
 
     def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
         return tuple(softmax(score, self.class_scores([score])) for score in scores)
@@ -120,5 +121,35 @@ class Softmax(Link):
         return "class score" if output is None else f"score of {output}"
 
 
-IDENTITY, LOG, LOGIT, SOFTMAX = Link(), Log(), Logit(), Softmax()
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, SOFTMAX)}
+class Ordered(Link):
+    """Quantiles that cannot cross. Outwards from the middle one, each stops at its neighbour."""
+
+    name = "ordered"
+    latex = r"Q_{{{output}}}({response})"
+    latex_note = r"& \text{Outwards from the middle one, each quantile stops at its neighbour.}"
+
+    def inverse(self, linear: Floats) -> Floats:
+        middle, ordered = linear.shape[-1] // 2, np.array(linear)
+        ordered[..., middle:] = np.maximum.accumulate(linear[..., middle:], axis=-1)
+        ordered[..., middle::-1] = np.minimum.accumulate(linear[..., middle::-1], axis=-1)
+        return ordered
+
+    def chain(self, linear: Floats, slopes: Floats) -> Floats:
+        ordered = self.inverse(linear)
+        sources = (ordered[:, :, None] == linear[:, None]).argmax(axis=2)
+        sources = np.where(ordered == linear, np.arange(linear.shape[1]), sources)
+        return np.take_along_axis(slopes, sources[:, None], axis=2)
+
+    def expressions(self, scores: Sequence[Expression]) -> tuple[Expression, ...]:
+        middle = len(scores) // 2
+        return tuple(
+            minimum(*scores[k : middle + 1]) if k < middle else maximum(*scores[middle : k + 1])
+            for k in range(len(scores))
+        )
+
+    def label(self, output: str | None) -> str:
+        return "quantile" if output is None else f"quantile {output}"
+
+
+IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED = Link(), Log(), Logit(), Softmax(), Ordered()
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED)}

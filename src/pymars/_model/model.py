@@ -106,7 +106,8 @@ class Model(Equation):
     def output_names(self) -> tuple[str, ...]:
         """A name for each column of the coefficients."""
         classes = tuple(str(label) for label in self.response.classes)
-        return (classes[1:] if len(classes) == 2 else classes) or self.response.names
+        levels = tuple(f"{level:.15g}" for level in self.response.levels)
+        return (classes[1:] if len(classes) == 2 else classes) or levels or self.response.names
 
     @property
     def frontier(self) -> Table:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from pymars._core.cycles import WEEKDAYS, Cycle
 from pymars._core.levels import Level
 from pymars._model.columns import Column
 from pymars._model.factors import (
     CubicHinge,
+    Curve,
     Factor,
     HingeFunction,
     IsMissing,
@@ -18,7 +20,9 @@ from pymars._model.factors import (
     LevelSet,
     Linear,
 )
-from pymars._model.notation import Notation
+from pymars._model.notation import Notation, quoted
+from pymars._model.periodic import Peak, Periodic, Weekdays
+from pymars._model.powers import Power
 from pymars._model.terms import BasisFunction
 
 _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
@@ -49,9 +53,20 @@ class TermReader:
         if text.strip() == "intercept":
             return BasisFunction()
         factors = [self._factor(part.strip()) for part in _QUOTED.sub(self._hide, text).split("*")]
-        inputs = [factor.variable for factor in factors if not isinstance(factor, IsPresent)]
+        inputs = [
+            (factor.variable, factor.cycle if isinstance(factor, Periodic) else None)
+            for factor in factors
+            if not isinstance(factor, IsPresent)
+        ]
         if len(set(inputs)) < len(inputs):
             raise self._error("it uses one input twice, which a term cannot")
+        for factor in factors:
+            column = self._columns[factor.variable]
+            if isinstance(factor, Curve) and (problem := factor._problem_with(column)):
+                raise self._error(problem)
+            if column.only_repeats and isinstance(factor, Curve) != isinstance(factor, Periodic):
+                example = f"peak({quoted(column.name)} {column.cycles[0].words}; 0 +/- 1)"
+                raise self._error(f"{column.name!r} repeats, so write a peak, such as {example}")
         return BasisFunction(factors)
 
     def value(self, j: int, text: str) -> float:
@@ -78,10 +93,14 @@ class TermReader:
             return HingeFunction(*self._difference(found[1]))
         if found := re.fullmatch(r"smooth\(([^;]+);([^,]+),([^,]+)\)", text):
             j, knot, direction = self._difference(found[1])
-            cubic = CubicHinge(j, knot, direction, self.value(j, found[2]), self.value(j, found[3]))
-            if problem := cubic._problem_with(self._columns[j]):
-                raise self._error(problem)
-            return cubic
+            return CubicHinge(j, knot, direction, self.value(j, found[2]), self.value(j, found[3]))
+        if found := re.fullmatch(r"\(\((.+)\) ?/([^/]+)\) ?\^ ?(\d\d?)", text):
+            j, origin, direction = self._difference(found[1])
+            return Power(j, origin, direction * self._number(found[2]), int(found[3]))
+        if found := re.fullmatch(r"peak\(([^;]+);([^;]+)\+/-([^;]+)\)", text):
+            return Peak(*self._cycle(found[1]), self._number(found[2]), self._number(found[3]))
+        if found := re.fullmatch(r"\[([^{]+ day of week) in ?\{(.*)\}\]", text):
+            return Weekdays(*self._cycle(found[1]), self._days(found[2].split(",")))
         if found := re.fullmatch(r"\[(.+) is (missing|present)\]", text):
             return self._flag(self._position(found[1]), found[2] == "missing")
         if found := re.fullmatch(r"\[([^{]+) in ?\{(.*)\}\]", text):
@@ -98,6 +117,28 @@ class TermReader:
         if direction < 0:
             raise self._error("a straight line is written with its input first")
         return self._line(j, origin)
+
+    def _number(self, text: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            raise self._error(f"{self._plain(text)!r} is not a number") from None
+
+    def _cycle(self, text: str) -> tuple[int, Cycle]:
+        """From an input's name and a cycle's words."""
+        name, _, words = text.strip().partition(" ")
+        j = self._position(name)
+        cycles = {own.words: own for own in self._columns[j].cycles}
+        if words not in cycles:
+            problem = f"periodic_features gives {self._plain(name)!r} no cycle {words!r}"
+            raise self._error(problem, words, list(cycles))
+        return j, cycles[words]
+
+    def _days(self, texts: list[str]) -> tuple[int, ...]:
+        names = {text.strip().title() for text in texts}
+        for name in names.difference(WEEKDAYS):
+            raise self._error(f"{name!r} is not one of {', '.join(WEEKDAYS)}")
+        return tuple(sorted(map(WEEKDAYS.index, names)))
 
     def _line(self, j: int, origin: float) -> Factor:
         self._require_numbers(j)

@@ -1,5 +1,6 @@
 """Powers of one input, for functions that curve without a corner."""
 
+import math
 from dataclasses import dataclass
 
 from pymars._core.arrays import Floats
@@ -44,7 +45,7 @@ class Power(Curve, kind="power"):
         return ex.Call("power", (base, ex.Number(self.exponent)))
 
     def _problem_with(self, column: Column) -> str | None:
-        if not (self.scale > 0 and 2 <= self.exponent <= MAX_EXPONENT):
+        if not (0 < self.scale < math.inf and 2 <= self.exponent <= MAX_EXPONENT):
             return (
                 f"a power of {column.name!r} needs a scale above 0, and an exponent from 2 to "
                 f"{MAX_EXPONENT}"

@@ -21,7 +21,7 @@ class Response:
     """What the model predicts.
 
     A model has one output for each response, one for two classes (the log-odds of the second),
-    and one for each of three or more classes.
+    one for each of three or more classes, and one for each of several quantiles.
     """
 
     names: tuple[str, ...]
@@ -31,10 +31,11 @@ class Response:
     needs_offset: bool = False
     classes: tuple[Any, ...] = ()
     class_dtype: str = ""  # NumPy's code for the labels' type
+    levels: tuple[float, ...] = ()  # of several quantiles
 
     @property
     def n_outputs(self) -> int:
-        return len(self.classes) if len(self.classes) > 2 else len(self.names)
+        return len(self.classes) if len(self.classes) > 2 else len(self.levels or self.names)
 
 
 class Quality(NamedTuple):

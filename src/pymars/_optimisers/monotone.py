@@ -59,7 +59,7 @@ def clip_partners(
     }
     return tuple(
         replace(column, clipped=True, reach=None)
-        if j in partners and not column.is_categorical
+        if j in partners and not (column.is_categorical or column.cycles)
         else column
         for j, column in enumerate(columns)
     )
@@ -75,6 +75,16 @@ class _Slopes:
             for factor in term.hinges
             if factor.variable == variable and isinstance(factor, Curve | LevelSet)
         }
+        for factor in (f for m in own for f in pool[m].hinges):
+            if (
+                cause := "periodic_features"
+                if columns[factor.variable].cycles
+                else factor._curved_by
+            ):
+                raise ValueError(
+                    f"monotonic_cst on {columns[variable].name!r} cannot hold in a term with a "
+                    f"factor that needs {cause}."
+                )
         by_interval = _factor_slopes(list(own.values()), columns[variable])
         slopes = np.zeros((len(by_interval), len(pool)))  # of each term's factor
         slopes[:, list(own)] = sign * by_interval

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pymars._core.memory import require_memory
 from pymars._core.threads import Threads
 from pymars._model.columns import Column
 from pymars._model.factors import Curve, IsPresent
@@ -14,7 +15,6 @@ from pymars._model.records import Response
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
 from pymars._optimisers.baseline import set_up
 from pymars._optimisers.objective import Objective
-from pymars._passes.memory import require_memory
 from pymars._passes.settings import Settings
 from pymars._rows import sums
 from pymars._rows.distribution import Distribution
@@ -27,6 +27,7 @@ from pymars._search.search import search_bytes
 from pymars._table.encoding import Encoding, Sample
 
 _QUANTILES = np.linspace(0, 1, 21)
+_TREND_PIECE = 0.2  # of the range: the least for the first and last pieces of a trend
 _MAX_EXPONENT = 270  # squares of products of inputs must stay clear of overflow and underflow
 
 
@@ -86,11 +87,10 @@ def load_rows(sample: Sample, threads: Threads) -> LocalRows:
 def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     def summary(position: int, seen: Distribution) -> tuple[Column, Knots]:
         column = _described(encoding.columns[position], seen, settings)
-        if column.is_categorical or position in settings.linear:
+        if column.is_categorical or column.only_repeats or position in settings.linear:
             return column, NO_KNOTS
-        return column, choose_knots(
-            settings.knots, position, column.name, seen, settings.rules.spans
-        )
+        knots = choose_knots(settings.knots, position, column.name, seen, settings.rules.spans)
+        return column, _for_trend(knots, column) if column.cycles else knots
 
     columns, knots = zip(*rows.summarise(summary), strict=True)
     grid = Grid(columns, range(len(columns)), knots)
@@ -99,10 +99,11 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         encoding.response_names,
         settings.loss.label,
         settings.loss.link,
-        encoding.y_is_matrix or len(classes) > 2,
+        encoding.y_is_matrix or len(classes) > 2 or bool(encoding.levels),
         encoding.has_offset,
         tuple(classes.tolist()),
         classes.dtype.str if len(classes) else "",
+        encoding.levels,
     )
     data = Dataset(
         rows, columns, grid, Compiler(columns), encoding.named, response, encoding.weight_type
@@ -143,12 +144,19 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
             f"Column {column.name!r} spans {extent:.1e}, whose powers do not fit in floating "
             "point; rescale it."
         )
+    rule = "linear" if column.cycles else settings.extrapolation  # a held date would stop the clock
     return replace(
         column,
         quantiles=tuple(quantiles),
         cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
         is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
         has_gaps=column.has_gaps or seen.n_missing > 0,
-        clipped=settings.extrapolation != "linear",
-        reach=(quantiles[0], quantiles[-1]) if settings.extrapolation == "auto" else None,
+        clipped=rule != "linear",
+        reach=(quantiles[0], quantiles[-1]) if rule == "auto" else None,
     )
+
+
+def _for_trend(knots: Knots, date: Column) -> Knots:
+    """The last piece is the forecast, so it must rest on more than a season or a spell."""
+    margin = max(_TREND_PIECE * (date.high - date.low), *(cycle.period for cycle in date.cycles))
+    return knots.between(date.low + margin, date.high - margin)

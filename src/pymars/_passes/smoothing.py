@@ -19,7 +19,7 @@ def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit
 
 
 def widest_fit(objective: Objective, fit: Fit, columns: Sequence[Column], tolerance: float) -> Fit:
-    """The fit with its corners rounded as widely as a rise of `tolerance` in the mean loss allows."""
+    """The fit with its corners rounded as widely as a rise of `tolerance` in mean loss allows."""
     limit, rounded = fit.loss + tolerance * objective.rows.n_samples, fit
     for reach in _REACHES:
         terms = smoothed(fit.terms, columns, reach)
@@ -29,7 +29,7 @@ def widest_fit(objective: Objective, fit: Fit, columns: Sequence[Column], tolera
 
 
 def smoothed(terms: Terms, columns: Sequence[Column], reach: float = 0.5) -> Terms:
-    """The terms with each hinge rounded, over `reach` of the way to the next knot or the data's end.
+    """The terms with each hinge rounded, over `reach` of the way to the next knot or the end.
 
     A knot's neighbours are the other knots on its input within the same ANOVA function.
     """

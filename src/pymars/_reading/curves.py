@@ -12,12 +12,13 @@ from pymars._model.model import Model
 from pymars._model.notation import as_datetime
 from pymars._reading.parts import table_with
 from pymars._reading.segments import knots_of
+from pymars._reading.views import View
 from pymars._table.inputs import encode, warn_of_surprises
 
 _POINTS = 101
 
 
-def usual_values(model: Model, variable: int) -> pd.Series:
+def usual_values(model: Equation, variable: int) -> pd.Series:
     """Every level, or an even grid over the training range with the knots; and any gap."""
     column = model.columns[variable]
     if column.is_categorical:
@@ -31,7 +32,7 @@ def usual_values(model: Model, variable: int) -> pd.Series:
     return dates.dt.tz_localize("UTC") if column.zone else dates
 
 
-def read_values(model: Model, variable: int, values: Any) -> pd.Series:
+def read_values(model: Equation, variable: int, values: Any) -> pd.Series:
     if values is None:
         return usual_values(model, variable)
     if np.ndim(values) > 1 or not np.size(values):
@@ -55,3 +56,10 @@ def curve_frame(model: Model, values: pd.Series, **curves: Floats) -> pd.DataFra
     if model.response.is_matrix:
         frame["output"] = names * len(values)
     return frame.assign(**{name: own.ravel() for name, own in curves.items()})
+
+
+def read_along(model: Model, view: View, values: Any) -> tuple[pd.Series, Floats]:
+    """The values that the user gave, or the usual ones, and an encoded table with them."""
+    seen = view.of(model)
+    cells = read_values(seen, view.variable, values)
+    return cells, table_along(seen, view.variable, cells, warn=view.variable in model.used)

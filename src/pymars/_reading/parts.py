@@ -121,6 +121,9 @@ def explain(model: Model, prepared: Floats, offset: Floats | None, by: str) -> p
     parts |= {label: own.linear(prepared) for label, own in parts_by(model, by).items()}
     if offset is not None:
         parts[_unclaimed(model, "offset")] = offset
+    if model.response.levels:
+        linear = model.linear(prepared) + (0.0 if offset is None else offset)
+        parts[_unclaimed(model, "uncrossing")] = model.response.link.inverse(linear) - linear
     labels = pd.Index(list(parts))
     if model.response.is_matrix:
         labels = pd.MultiIndex.from_product([labels, model.output_names], names=[None, "output"])

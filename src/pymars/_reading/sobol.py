@@ -14,6 +14,7 @@ from pymars._reading.parts import table_with
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)  # exact for polynomials to degree 31
 _PANELS = 64  # besides those between the corners, for factors that are not polynomials
+_MAX_PANELS = 10_007  # over many cycles; a prime, so that they do not keep step with any
 
 
 def sobol(model: Model, bounds: Mapping[int, tuple[float, float]]) -> pd.DataFrame:
@@ -55,9 +56,9 @@ def _factor_products(model: Model, variable: int, bounds: tuple[float, float] | 
         weights = np.append(weights, 1 - weights.sum())
     elif bounds is not None:
         corners = [x for own in factors for factor in own.hinges for x in factor._breaks]
-        edges = np.union1d(
-            np.linspace(*bounds, _PANELS + 1), np.clip([*corners, *column.limits], *bounds)
-        )
+        turns = max([1, *((bounds[1] - bounds[0]) / cycle.period for cycle in column.cycles)])
+        even = np.linspace(*bounds, min(int(_PANELS * turns), _MAX_PANELS) + 1)
+        edges = np.union1d(even, np.clip([*corners, *column.limits], *bounds))
         values = (edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2).ravel()
         weights = np.outer(np.diff(edges), _WEIGHTS).ravel()
     else:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pymars._model.factors import CubicHinge, Curve
-from pymars._model.links import IDENTITY, LOG
+from pymars._model.links import IDENTITY, LOG, ORDERED
 from pymars._model.model import Model
 from pymars._model.notation import quoted
+from pymars._model.periodic import Peak
 from pymars._model.terms import BasisFunction, Names, unguarded
 from pymars._reading import frontier, tables
 from pymars._reading.layout import Section, Summary
@@ -20,6 +21,10 @@ _MAX_ROWS = 20
 _MAX_GROUPS = 4
 _RULES = {"gcv": "GCV", "gcv+bic": "GCV", "aic": "AIC", "bic": "BIC"}
 _SHRUNKEN = "; pessimistic, as it charges shrunken terms in full"
+_NOTATION = {
+    CubicHinge: "smooth(z; a, b) is max(0, z), rounded by a cubic between a and b.",
+    Peak: "peak(z; c +/- w) falls as a cosine from 1 at c to 0 at w away, round the cycle.",
+}
 _WEIGHTS = {
     "frequency": "frequency (each counts repeated rows)",
     "relative": "relative (only their ratios matter)",
@@ -97,6 +102,10 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
     ):
         if inputs:
             yield label, f"{listed(inputs)} ({meaning})"
+    for j, column in enumerate(model.columns):
+        if column.cycles:
+            zone = next((f", in {own.zone}" for own in column.cycles if own.zone), "")
+            yield "Cycles", f"{listed([j])}: {', '.join(own.words for own in column.cycles)}{zone}"
     if groups:
         shown = "; ".join(map(listed, groups[:_MAX_GROUPS]))
         more = f"; and {len(groups) - _MAX_GROUPS} more" if len(groups) > _MAX_GROUPS else ""
@@ -144,7 +153,7 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
         explained += ", pooled over the responses"
     if loss == "squared_error":
         yield "R2", explained
-    elif model.response.link == IDENTITY:
+    elif model.response.link in (IDENTITY, ORDERED):
         yield "Loss explained", f"{explained} (against a constant, at the same loss width)"
     else:
         yield "Deviance explained", explained
@@ -157,8 +166,10 @@ def _equation(model: Model) -> Section:
             f"These are the {len(shown)} of {len(model.terms)} terms that add most on average; "
             "terms() lists them all."
         )
-    if any(isinstance(f, CubicHinge) for term in model.terms for f in term.hinges):
-        notes.append("smooth(z; a, b) is max(0, z), rounded by a cubic between a and b.")
+    kinds = {type(factor) for term in model.terms for factor in term.hinges}
+    notes += [note for kind, note in _NOTATION.items() if kind in kinds]
+    if model.response.levels:
+        notes.append("Outwards from the middle one, each quantile stops at its neighbour.")
     if any(model.columns[j].kind == "date" for j in model.used):
         notes.append("Differences of dates are in days.")
     notes += _gap_notes(model, names)

@@ -70,6 +70,15 @@ class Knots(NamedTuple):
         kept = np.unique(np.linspace(0, len(self.searched) - 1, size).round().astype(int))
         return Knots(self.searched[kept], self.searched if self.finer is None else self.finer)
 
+    def between(self, low: float, high: float) -> "Knots":
+        """Those within the limits, unless the user supplied them."""
+        if not self.spaced:
+            return self
+        searched = self.searched[(self.searched >= low) & (self.searched <= high)]
+        if self.finer is None or not len(searched):
+            return Knots(searched)
+        return Knots(searched, self.finer[(self.finer >= low) & (self.finer <= high)])
+
     def around(self, knot: float) -> "Knots | None":
         """The finer knots from one neighbour of a searched knot to the other, if any are new."""
         if self.finer is None:

@@ -54,7 +54,9 @@ class ListedCandidates:
         units = basis.directions[self._rank :]
         request = _Pass(self._menus, basis.program, units, basis.coefficients, old, new)
         plain, squared, sizes = basis.rows.sum(_sums, request)
-        of_old, of_new, totals = np.split(plain, [len(old) * (len(units) + n_targets), len(plain) - len(new)])
+        of_old, of_new, totals = np.split(
+            plain, [len(old) * (len(units) + n_targets), len(plain) - len(new)]
+        )
         of_old = of_old.reshape(len(old), len(units) + n_targets, width)
         of_new = of_new.reshape(len(new), rank + n_targets, width)
         norms, squares = np.split(squared, 2)
@@ -85,7 +87,7 @@ class ListedCandidates:
 
     def is_smooth(self, split: Split, basis: Basis, price: float) -> bool:
         """Whether the next few powers of a knot's input gain as much as it does, but for chance."""
-        for menu in self._menus:
+        for menu in self._menus if split.knot is not None else ():
             if isinstance(menu, Powers) and menu.variable == split.column:
                 terms = (multiplied(split.parent, factor, self._columns) for factor in menu.factors)
                 rivals = tuple(term for term in terms if term not in basis.terms)[:_RIVALS]
@@ -94,7 +96,12 @@ class ListedCandidates:
         return False
 
     def _admit(
-        self, parent: BasisFunction, n_samples: float, n_rows: float, totals: Floats, squares: Floats
+        self,
+        parent: BasisFunction,
+        n_samples: float,
+        n_rows: float,
+        totals: Floats,
+        squares: Floats,
     ) -> None:
         spans, open_inputs = self._rules.spans, self._rules.open_inputs(parent, len(self._columns))
         is_open, is_offered = np.zeros((2, len(self._factors)), dtype=bool)

@@ -59,9 +59,9 @@ class Search:
         best = self._best_on_grid(price)
         if self._listed is None or (listed := self._best_listed(self._listed, price)) is None:
             return best
-        if best and best.gain > listed.split.gain * (1 + _SAME):
-            if best.knot is None or not self._listed.is_smooth(best, self.basis, price):
-                return best
+        is_ahead = best is not None and best.gain > listed.split.gain * (1 + _SAME)
+        if best and is_ahead and not self._listed.is_smooth(best, self.basis, price):
+            return best
         self._latest = listed
         return listed.split
 

@@ -13,7 +13,7 @@ from pymars._model.columns import Column
 from pymars._model.effects import group_by_inputs
 from pymars._model.equation import Equation
 from pymars._model.intervals import LEVELS, Intervals
-from pymars._model.links import LOGIT
+from pymars._model.links import LOGIT, ORDERED
 from pymars._model.model import Model
 from pymars._model.pieces import Pieces
 from pymars._model.terms import INTERCEPT, Terms
@@ -83,6 +83,9 @@ def _equation(equation: Equation, n_outputs: int) -> None:
 
 def _column(column: Column) -> None:
     levels, shares, quantiles = column.levels, column.shares, column.quantiles
+    fits = all(cycle.is_valid for cycle in column.cycles) and _distinct(column.cycles)
+    fits &= not (column.cycles and (column.is_categorical or column.clipped))
+    require(fits, f"column {column.name!r} has a cycle that cannot work")
     if column.is_categorical:
         fits = levels[-1:] == (None,) and _distinct(levels) and len(shares) == len(levels)
         require(
@@ -116,9 +119,13 @@ def _factors(terms: Terms, columns: Sequence[Column]) -> None:
 def _response(response: records.Response) -> None:
     loss, link, classes = response.loss, response.link, response.classes
     require(response.names, "the response has no name")
+    levels = response.levels
+    fits = list(levels) == sorted(set(levels)) and all(0 < level < 1 for level in levels)
+    fits &= not levels or (loss.startswith("quantile") and len(response.names) == 1)
+    require(fits, "levels should be rising quantiles of one response")
     if loss != "log_loss":
         family = LOSSES.get(loss.partition(" ")[0])  # a level or a power may follow the name
-        fits = family is not None and family.link == link and not classes
+        fits = family is not None and not classes and link == (ORDERED if levels else family.link)
         require(fits, f"the loss {loss!r} does not go with the {link.name} link, or with classes")
         return
     values.require_array(list(classes), response.class_dtype)

@@ -40,6 +40,7 @@ def _from_1(model: Data) -> Data:
         labels = decode(response["classes"])
         response["classes"] = [] if labels is None else encode(labels.tolist())
         response["class_dtype"] = "" if labels is None else labels.dtype.str
+    response["levels"] = []
     if model["tuning"]:
         model["tuning"]["frontier"] = {}
     if intervals:

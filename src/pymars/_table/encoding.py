@@ -59,6 +59,7 @@ class Encoding:
             )
         self.named, self.response_names = survey.named, survey.response_names
         self.y_is_matrix, self.has_offset = survey.y_is_matrix, survey.has_offset
+        self.levels: tuple[float, ...] = ()  # of several quantiles, which each get a copy of y
         self.weight_type = _resolve_weight_type(survey, weight_type)
         frequency = self.weight_type == "frequency"
         self.columns = tuple(
@@ -96,6 +97,7 @@ class Encoding:
                 weights = self._class_weights[codes] * (1.0 if weights is None else weights)
         else:
             y = chunk.y if chunk.y.ndim == 2 else chunk.y[:, None]
+            y = y.repeat(len(self.levels), axis=1) if self.levels else y
         if chunk.offset is not None:
             check_offset(chunk.offset, y.shape[1], len(self.classes) > 2)
         return Sample(

@@ -1,22 +1,26 @@
 """Read the inputs X: decide what each column is, and encode it as floats."""
 
+import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import check_array
 
 from pymars._core.arrays import Floats, Integers
 from pymars._core.cells import NO_ZONE, Kind, as_numbers, content_of, from_text, kind_of, zone_of
 from pymars._core.frames import is_collection, is_frame, to_pandas
 from pymars._core.levels import levels_of, match
+from pymars._core.memory import require_memory
 from pymars._model.columns import Column
 
 Inputs: TypeAlias = pd.DataFrame | Floats
 
 _LEVELS_SHOWN = 3
+_DENSE_BYTES = 19  # a cell, with the working copy that a fit or a prediction goes on to make
 
 
 def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
@@ -33,6 +37,13 @@ def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
         if len(frame) < min_rows or not frame.shape[1]:
             raise ValueError(f"X needs at least one row and one column; got shape {frame.shape}.")
         return frame
+    if sparse.issparse(X):
+        require_memory(
+            _DENSE_BYTES * math.prod(X.shape),
+            f"a dense copy of the sparse matrix X, of shape {X.shape}",
+            "Pass categories as they are, without one-hot encoding, or use fewer rows or columns.",
+        )
+        X = X.toarray()
     array = check_array(
         X, dtype=None, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X"
     )

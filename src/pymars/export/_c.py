@@ -7,6 +7,7 @@ from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.columns import Column
 from pymars._model.expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
+from pymars.export._gradient import Gradient
 from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul
 from pymars.export._printer import Printer, indented
 
@@ -18,7 +19,7 @@ _NOTES = {
 }
 
 
-def to_c(model: Any, *, offset: Offset = None) -> str:
+def to_c(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
     """Write a C99 source file that needs only the standard library.
 
     Parameters
@@ -26,6 +27,9 @@ def to_c(model: Any, *, offset: Offset = None) -> str:
     model : fitted estimator
     offset : str or list of str, optional
         A name for the offset, or one for each output. Offsets follow the model's columns in `x`.
+    gradient : bool, default=False
+        Also define `gradient`, which fills `double out[]` with that row of `predict_deriv`. The
+        slopes of several outputs along one input lie together.
 
     Returns
     -------
@@ -35,10 +39,12 @@ def to_c(model: Any, *, offset: Offset = None) -> str:
         positions. A classifier's `predict` returns the label. Several responses, and a
         classifier's `predict_proba`, fill a last argument `double out[]`.
     """
-    return _C(formula_of(model, offset)).source()
+    return _C(formula_of(model, offset)).source(gradient)
 
 
 class _C(Printer):
+    target = "C"
+
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
         self.functions = {
@@ -46,12 +52,19 @@ class _C(Printer):
             "min": "fmin({}, {})",
             "exp": "exp({})",
             "square": "{0} * {0}",
+            "power": "pow({}, {})",
+            "abs": "fabs({})",
+            "floor": "floor({})",
+            "mod": "({0} - {1} * floor({0} / {1}))",
+            "sin": "sin({})",
+            "cos": "cos({})",
+            "if_above": "({} > {} ? {} : {})",
         }
         self._arrays = {"x": "const double x[]"}
         if any(map(holds_text, self.columns)):
             self._arrays["text"] = "const char *const text[]"
 
-    def source(self) -> str:
+    def source(self, gradient: bool) -> str:
         formula = self.formula
         header = [
             "// A MARS model, exported by PyMARS. Link with -lm, and do not use -ffast-math.",
@@ -65,6 +78,8 @@ class _C(Printer):
         functions = [self._scores(), self._function("predict", formula.predictions)]
         if formula.probabilities:
             functions.append(self._function("predict_proba", formula.probabilities))
+        if gradient:
+            functions.append(self._gradient())
         return "\n\n".join("\n".join(block) for block in (header, *functions)) + "\n"
 
     def read(self, read: Read) -> str:
@@ -72,7 +87,7 @@ class _C(Printer):
         return cell if read.fill is None else f"isnan({cell}) ? {self(read.fill)} : {cell}"
 
     def gap(self, gap: Gap) -> str:
-        return f"isnan(x[{gap.column}]) ? {'0 : 1' if gap.negated else '1 : 0'}"
+        return f"(isnan(x[{gap.column}]) ? {'0 : 1' if gap.negated else '1 : 0'})"
 
     def member(self, member: Member) -> str:
         j, column = member.column, self.columns[member.column]
@@ -101,6 +116,14 @@ class _C(Printer):
             *lines, last = self.lines(step.value)
             body += [f"out[{k}] =", *indented([*lines, f"{last};"])]
         return self._definition("static void scores", ["double out[]"], body)
+
+    def _gradient(self) -> list[str]:
+        gradient, own = Gradient(self.formula), (*self.formula.factors, *self.formula.scores)
+        body = [f"const double {s.name} = {self(s.value)};" for s in (*own, *gradient.steps)]
+        body += [f"(void){name};" for name in (*self._arrays, *(step.name for step in own))]
+        slopes = (slope for by_output in gradient.slopes for slope in by_output)
+        body += [f"out[{k}] = {self(slope)};" for k, slope in enumerate(slopes)]
+        return self._definition("void gradient", ["double out[]"], body)
 
     def _function(self, name: str, outputs: dict[str, Expression]) -> list[str]:
         scores, classes = self.formula.scores, self.formula.model.response.classes

@@ -53,6 +53,8 @@ class Excel(Printer):
     plus: ClassVar = {1: "+", -1: "-"}
     times: ClassVar = "*"
     quotient: ClassVar = "{}/{}"
+    target = _TARGET
+    infix: ClassVar = {"square"}
     row = 2
 
     def __init__(self, formula: Formula) -> None:
@@ -62,6 +64,11 @@ class Excel(Printer):
             "min": "MIN({},{})",
             "exp": "EXP({})",
             "square": "{}^2",
+            "power": "POWER({},{})",
+            "abs": "ABS({})",
+            "floor": "INT({})",
+            "mod": "MOD({},{})",
+            "sin": "SIN({})",
         }
 
     def cell_formula(self, value: Expression) -> str:

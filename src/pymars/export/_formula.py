@@ -37,7 +37,8 @@ class Formula:
     columns: tuple[Column, ...]  # the model's, then any offsets that are not among them
     inputs: tuple[Step, ...]  # all that reads the row
     offsets: tuple[Step, ...]  # those of the inputs that are offsets
-    ramps: tuple[Step, ...]  # how far through each smooth bend the input is, from 0 to 1
+    positions: tuple[Step, ...]  # in cycles
+    ramps: tuple[Step, ...]  # inputs on the scale of a bend, a peak or a power
     bends: tuple[Step, ...]
     terms: tuple[Product, ...]
     scores: tuple[Step, ...]  # on the link scale
@@ -48,7 +49,7 @@ class Formula:
     @property
     def factors(self) -> tuple[Step, ...]:
         """Every step that comes before the scores."""
-        return (*self.inputs, *self.ramps, *self.bends)
+        return (*self.inputs, *self.positions, *self.ramps, *self.bends)
 
     @property
     def outputs(self) -> dict[str, Expression]:
@@ -82,6 +83,7 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
         columns,
         scope.steps("x") + scope.steps("offset"),
         scope.steps("offset"),
+        scope.steps("position"),
         scope.steps("ramp"),
         scope.steps("bend"),
         tuple(Product(tuple(factors)) for _, factors in rows),
@@ -145,7 +147,7 @@ def _outputs(
     response = model.response
     scores = (response.link.class_scores if response.classes else response.link.expressions)(scores)
     if not response.classes:
-        names = [f"prediction_{name}" for name in response.names]
+        names = [f"prediction_{name}" for name in model.output_names]
         return dict(zip(names if len(names) > 1 else ["prediction"], scores, strict=True)), {}
     return {"prediction": Winner(scores, response.classes)}, {
         f"probability_{label}": softmax(own, scores)

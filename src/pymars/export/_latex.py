@@ -53,13 +53,21 @@ class _Latex(Printer):
 
     def __init__(self, formula: Formula, digits: int) -> None:
         super().__init__(formula)
-        self.functions = {"max": r"\max({}, {})", "min": r"\min({}, {})", "square": "{}^2"}
+        self.functions = {
+            "max": r"\max({}, {})",
+            "min": r"\min({}, {})",
+            "square": "{}^2",
+            "power": "{}^{{{}}}",
+            "abs": "|{}|",
+            "mod": r"({} \bmod {})",
+            "sin": r"\sin({})",
+        }
         self._digits = digits
         self._names = Names(formula.columns, formula.model.terms)
         self._symbols = {
             step: f"{letter}_{{{k}}}"
             for letter, layer in (("s", formula.bends), ("u", formula.ramps))
-            for k, step in enumerate(layer, 1)
+            for k, step in enumerate((own for own in layer if not own.meaning), 1)
         }
         self._notes: set[str] = set()
 
@@ -86,6 +94,8 @@ class _Latex(Printer):
         return mantissa.removesuffix(".0") + (exponent and rf" \times 10^{{{int(exponent)}}}")
 
     def step(self, step: Step) -> str:
+        if step.meaning:
+            return _text(step.meaning)
         read = step.value
         while step in self.formula.inputs and isinstance(read, Call):  # clipping
             read = read.arguments[0]

@@ -1,10 +1,11 @@
-"""Refuse the levels that a format could not tell apart."""
+"""Refuse what a format cannot hold."""
 
 from collections.abc import Iterable
+from typing import NoReturn
 
 from pymars._core.levels import Level
 from pymars._model.columns import Column
-from pymars._model.expressions import Member
+from pymars._model.expressions import Local, Member
 
 DOUBLE_INTEGERS = 2**53
 
@@ -27,6 +28,13 @@ def blank_is_gap(member: Member, column: Column, target: str) -> tuple[Level, ..
             f"and {target} cannot. Rename that level and refit."
         )
     return tuple(level for level in member.values if level != "")
+
+
+def refuse_zone(local: Local, target: str) -> NoReturn:
+    raise ValueError(
+        f"The cycles of {local.column!r} follow the time zone {local.zone}, which {target} cannot. "
+        "Export to Python, DuckDB or PostgreSQL, or fit on local times with no zone."
+    )
 
 
 def require_no_nul(text: str, target: str) -> None:

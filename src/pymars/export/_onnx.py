@@ -10,6 +10,7 @@ from pymars._model.expressions import (
     Call,
     Expression,
     Gap,
+    Local,
     Member,
     Number,
     Product,
@@ -18,10 +19,11 @@ from pymars._model.expressions import (
     Step,
     Sum,
     Winner,
+    difference,
 )
 from pymars._model.scope import unique
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._limits import DOUBLE_INTEGERS, blank_is_gap, require_exact
+from pymars.export._limits import DOUBLE_INTEGERS, blank_is_gap, refuse_zone, require_exact
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -119,6 +121,13 @@ class _Graph:
                 return self._node("Div", self._emit(numerator), self._emit(denominator))
             case Call("square", (base,)):
                 return self._emit(Product((base, base)))
+            case Call("power", (base, Number(exponent))):
+                return self._emit(Product((base,) * int(exponent)))
+            case Call("mod", (x, length)):  # the operator Mod keeps the sign of a double
+                turns = Call("floor", (Quotient(x, length),))
+                return self._emit(difference(x, Product((length, turns))))
+            case Local():
+                refuse_zone(expression, "ONNX")
             case Call(function, arguments):
                 return self._node(function.title(), *map(self._emit, arguments))
         assert isinstance(expression, Winner)

@@ -8,6 +8,7 @@ from pymars._model.expressions import (
     Call,
     Expression,
     Gap,
+    Local,
     Member,
     Number,
     Product,
@@ -18,6 +19,7 @@ from pymars._model.expressions import (
     Winner,
 )
 from pymars.export._formula import Formula
+from pymars.export._limits import refuse_zone
 
 # Parsers nest a + b + c as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _TERMS_IN_A_GROUP = 100
@@ -32,6 +34,8 @@ class Printer(ABC):
     """Prints expressions. A format says how it reads a row and spells its functions."""
 
     functions: Mapping[str, str]  # templates
+    target: str  # in an error
+    infix: ClassVar = {"square", "mod"}  # their templates put operators next to the arguments
     plus: ClassVar = {1: " + ", -1: " - "}
     times: ClassVar = " * "
     quotient: ClassVar = "{} / {}"
@@ -40,6 +44,7 @@ class Printer(ABC):
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
         self.columns = formula.columns
+        self.called: set[str] = set()
 
     def __call__(self, expression: Expression) -> str:
         match expression:
@@ -53,6 +58,8 @@ class Printer(ABC):
                 return self.member(expression)
             case Step():
                 return self.step(expression)
+            case Local():
+                return self.local(expression)
             case Sum():
                 return "".join(self._signed(expression))
             case Product(factors):
@@ -60,7 +67,11 @@ class Printer(ABC):
             case Quotient(numerator, denominator):
                 return self.quotient.format(self.operand(numerator), self.operand(denominator))
             case Call(function, arguments):
-                return self.functions[function].format(*map(self, arguments))
+                self.called.add(function)
+                is_infix = function in self.infix
+                return self.functions[function].format(
+                    *map(self.operand if is_infix else self, arguments)
+                )
             case Winner():
                 return self.winner(expression)
 
@@ -84,6 +95,9 @@ class Printer(ABC):
 
     def step(self, step: Step) -> str:
         return step.name
+
+    def local(self, local: Local) -> str:
+        refuse_zone(local, self.target)
 
     @abstractmethod
     def read(self, read: Read) -> str: ...

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY
-from pymars._model.expressions import Expression, Gap, Member, Read, Winner
-from pymars._model.links import IDENTITY
+from pymars._model.expressions import Expression, Gap, Local, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
+from pymars.export._gradient import Gradient
 from pymars.export._printer import Printer, indented
 
 _HEADER = '''\
@@ -37,6 +37,10 @@ def _zoned_days(value, fill):
     if not _missing(value) and datetime.fromisoformat(str(value)).tzinfo is None:
         warn(f"{value} has no time zone, unlike the training rows, and was read as UTC.")
     return _days(value, fill)""",
+    "_local": """\
+def _local(days, zone):
+    moment = datetime.fromtimestamp(round(days * 86400, 3), ZoneInfo(zone))
+    return days + moment.utcoffset().total_seconds() / 86400""",
     "_duration": """\
 def _duration(value, fill):
     if _missing(value):
@@ -70,11 +74,12 @@ def _code(value):
 _IMPORTS = {
     "_days": ["from datetime import datetime, timezone"],
     "_zoned_days": ["from warnings import warn"],
+    "_local": ["from zoneinfo import ZoneInfo"],
     "_duration": ["from datetime import datetime, time, timedelta"],
 }
 
 
-def to_python(model: Any, *, offset: Offset = None) -> str:
+def to_python(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
     """Write a Python module that needs only the standard library.
 
     Parameters
@@ -82,6 +87,8 @@ def to_python(model: Any, *, offset: Offset = None) -> str:
     model : fitted estimator
     offset : str or list of str, optional
         The key of a row that holds the offset, or one for each output.
+    gradient : bool, default=False
+        Also define `gradient(row)`, which gives that row of `predict_deriv` as a list.
 
     Returns
     -------
@@ -89,7 +96,7 @@ def to_python(model: Any, *, offset: Offset = None) -> str:
         Source that defines `predict(row)`, and `predict_proba(row)` for a classifier. A row is a
         mapping by column name, or a sequence in the order of the module's `COLUMNS`.
     """
-    return _Python(formula_of(model, offset)).module()
+    return _Python(formula_of(model, offset)).module(gradient)
 
 
 class _Python(Printer):
@@ -100,20 +107,30 @@ class _Python(Printer):
             "min": "min({}, {})",
             "exp": "exp({})",
             "square": "{}**2",
+            "power": "{}**{}",
+            "abs": "abs({})",
+            "floor": "floor({})",
+            "mod": "({} % {})",
+            "sin": "sin({})",
+            "cos": "cos({})",
+            "if_above": "({2} if {0} > {1} else {3})",
         }
         self._helpers: set[str] = set()
 
-    def module(self) -> str:
+    def module(self, gradient: bool) -> str:
         formula = self.formula
         functions = [self._function("predict", formula.predictions.values())]
         constants = _list("COLUMNS = ", (repr(column.name) for column in self.columns))
         if formula.probabilities:
             functions.append(self._function("predict_proba", formula.probabilities.values()))
             constants += _list("CLASSES = ", map(repr, formula.model.response.classes))
-        functions.append(self._scores())
+        if gradient:
+            functions.append(self._gradient())
+        functions.append(self._of_row("_scores", [f"return {self._score_names()}"]))
         functions += [source for name, source in _HELPERS.items() if name in self._helpers]
         imports = [line for name in sorted(self._helpers) for line in _IMPORTS.get(name, ())]
-        imports += ["from math import exp"] * (formula.model.response.link != IDENTITY)
+        if names := sorted(self.called & {"cos", "exp", "floor", "sin"}):
+            imports.append(f"from math import {', '.join(names)}")
         top = "\n\n".join(
             "\n".join(block) for block in ([_HEADER], sorted(imports), constants) if block
         )
@@ -123,6 +140,10 @@ class _Python(Printer):
         if read.fill is None:
             return self._call("_offset", read.column)
         return self._amount(read.column, self(read.fill))
+
+    def local(self, local: Local) -> str:
+        self._helpers.add("_local")
+        return f"_local({self(local.days)}, {local.zone!r})"
 
     def gap(self, gap: Gap) -> str:
         return "not " * gap.negated + self._call("_missing", gap.column)
@@ -160,12 +181,20 @@ class _Python(Printer):
         body = [f"{self._score_names()} = _scores(row)", *result]
         return "\n".join([f"def {name}(row):", *indented(body)])
 
-    def _scores(self) -> str:
+    def _gradient(self) -> str:
+        gradient, is_matrix = Gradient(self.formula), self.formula.model.response.is_matrix
+        steps = [f"{step.name} = {self(step.value)}" for step in gradient.steps]
+        slopes = (", ".join(map(self, own)) for own in gradient.slopes)
+        result = _list("return ", (f"[{own}]" if is_matrix else own for own in slopes))
+        return self._of_row("gradient", [*steps, *result])
+
+    def _of_row(self, name: str, ending: list[str]) -> str:
+        """A function that computes the scores, and goes on."""
         body = ['if not hasattr(row, "keys"):', "    row = dict(zip(COLUMNS, row, strict=True))"]
         body += [f"{step.name} = {self(step.value)}" for step in self.formula.factors]
         for step in self.formula.scores:
             body += [f"{step.name} = (", *indented(self.lines(step.value)), ")"]
-        return "\n".join(["def _scores(row):", *indented([*body, f"return {self._score_names()}"])])
+        return "\n".join([f"def {name}(row):", *indented([*body, *ending])])
 
 
 def _list(start: str, items: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pymars._core.arrays import Floats
 from pymars._estimators.base import require_fitted
+from pymars._model.columns import Column
 from pymars._model.links import LOG, LOGIT
 from pymars._model.model import Model
 from pymars._model.notation import as_datetime
@@ -62,6 +63,11 @@ def to_rating_table(
         row, and `attrs["max_error"]` bounds that of a whole rate. A logit link adds `points`.
     """
     fitted = require_fitted(model, "model")._purified
+    for column in _repeating_dates(fitted):
+        raise ValueError(
+            f"Bands of {column.name!r} cannot follow its cycles. For a rating table, fit on "
+            "columns such as the hour and the weekday."
+        )
     if not is_ratable(fitted):
         raise ValueError(
             "A rating table needs one output and a log or a logit link, and this model has "
@@ -101,7 +107,13 @@ def with_text_levels(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_ratable(model: Model) -> bool:
-    return len(model.output_names) == 1 and model.response.link in (LOG, LOGIT)
+    is_product = len(model.output_names) == 1 and model.response.link in (LOG, LOGIT)
+    return is_product and not _repeating_dates(model)
+
+
+def _repeating_dates(model: Model) -> list[Column]:
+    used = (model.columns[j] for j in model.used)
+    return [column for column in used if column.cycles and column.kind == "date"]
 
 
 def _table(model: Model, inputs: Inputs, rows: list[_Rows]) -> pd.DataFrame:

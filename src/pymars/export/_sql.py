@@ -6,7 +6,17 @@ from numbers import Integral
 from typing import Any
 
 from pymars._core.levels import MILLISECONDS_A_DAY, Level
-from pymars._model.expressions import MAX_EXPONENT, Gap, Member, Number, Read, Step, Winner, maximum
+from pymars._model.expressions import (
+    MAX_EXPONENT,
+    Gap,
+    Local,
+    Member,
+    Number,
+    Read,
+    Step,
+    Winner,
+    maximum,
+)
 from pymars._model.scope import unique
 from pymars._reading.parts import warn_if_unpurified
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
@@ -14,6 +24,14 @@ from pymars.export._limits import require_no_nul
 from pymars.export._printer import Printer, indented
 
 _MAX_REASONS = 20
+_FUNCTIONS = {
+    "square": "{0} * {0}",
+    "power": "POWER({}, {})",
+    "abs": "ABS({})",
+    "floor": "FLOOR({})",
+    "mod": "({0} - {1} * FLOOR({0} / {1}))",
+    "sin": "SIN({})",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,7 @@ class _Dialect:
     max: str = "GREATEST({}, {})"
     min: str = "LEAST({}, {})"
     exp: str = "EXP({})"
+    local: str | None = None  # days since 1970 and a zone's name, as days by that zone's clock
     once: str = " MATERIALIZED"  # keeps it from computing a step again wherever that is used
 
 
@@ -46,6 +65,7 @@ _DIALECTS = {
         text='CAST({} AS TEXT) COLLATE "C"',
         double="CAST({} AS DOUBLE)",
         identity=bytes.lower,
+        local="EPOCH(TO_TIMESTAMP(ROUND({} * 86400, 3)) AT TIME ZONE {}) / 86400",
         once="",
     ),
     "sqlite": _Dialect(
@@ -77,6 +97,8 @@ _DIALECTS = {
         padded='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
         identity=lambda name: name[:63],
         exp=f"EXP(GREATEST({{}}, {-MAX_EXPONENT}))",  # underflow is an error there
+        local="CAST(EXTRACT(EPOCH FROM TO_TIMESTAMP(ROUND({} * 86400000) / 1000) AT TIME ZONE {}) "
+        "AS FLOAT8) / 86400",
     ),
 }
 
@@ -137,7 +159,8 @@ class _Sql(Printer):
     def __init__(self, formula: Formula, dialect: str) -> None:
         super().__init__(formula)
         self._name, self._dialect = dialect, _DIALECTS[dialect]
-        self.functions = {"square": "{0} * {0}"} | {
+        self.target = dialect
+        self.functions = _FUNCTIONS | {
             function: getattr(self._dialect, function) for function in ("max", "min", "exp")
         }
 
@@ -154,6 +177,7 @@ class _Sql(Printer):
         source = ".".join(map(self._identifier, table)) + " AS t"
         layers = {
             "inputs": formula.inputs,
+            "positions": formula.positions,
             "ramps": formula.ramps,
             "bends": formula.bends,
             "scores": (*formula.scores, *formula.effects.values()),
@@ -183,6 +207,11 @@ class _Sql(Printer):
         # DuckDB reads 0.1 as a DECIMAL, whose conversion to a double can round wrongly.
         exact = self._name != "duckdb" or "e" in text or text.endswith(".0")
         return text if exact else f"{text}e0"
+
+    def local(self, local: Local) -> str:
+        if self._dialect.local is None:
+            return super().local(local)
+        return f"({self._dialect.local.format(self(local.days), self._literal(local.zone))})"
 
     def read(self, read: Read) -> str:
         value = self._cell_as_number(read.column)

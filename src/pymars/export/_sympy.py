@@ -54,6 +54,10 @@ class Symbolic:
                 return self(numerator) / self(denominator)
             case Call("square", (base,)):
                 return self(base) ** 2
+            case Call("power", (base, Number(exponent))):
+                return self(base) ** int(exponent)
+            case Call("sin" | "floor" as function, (argument,)):
+                return getattr(sympy, function)(self(argument))
         assert isinstance(expression, Call)
         return getattr(sympy, expression.function.title())(*map(self, expression.arguments))
 

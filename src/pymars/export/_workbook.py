@@ -14,6 +14,7 @@ from pymars._core.levels import MILLISECONDS_A_DAY, milliseconds
 from pymars._model.columns import Column
 from pymars._model.expressions import ONE, Expression, Member, Product, Step, Sum, Winner
 from pymars._model.notation import as_datetime
+from pymars._reading.views import legible_views
 from pymars._storage import FilePath, write_atomically
 from pymars.export._excel import Excel
 from pymars.export._formula import Formula, Offset, formula_of
@@ -64,7 +65,9 @@ def _tables(estimator: Any) -> pd.DataFrame:
     if is_ratable(model):
         return with_text_levels(to_rating_table(estimator))
     effects = {
-        model.columns[j].name: estimator.effect(j).astype({"value": object}) for j in model.used
+        view.column.name: estimator.effect(j, cycle=view.key).astype({"value": object})
+        for j in model.used
+        for view in legible_views(model, j)
     }
     if not effects:
         return pd.DataFrame(columns=["input", "value", "effect"])

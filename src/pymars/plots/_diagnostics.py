@@ -54,6 +54,8 @@ def residuals(
     k, predictions = output_position(model, output), estimator.predict(X, offset)
     n_rows, n_outputs = len(predictions), len(model.output_names)
     observed = vectors.read_numbers(y, "y", n_rows).reshape(n_rows, -1)
+    if model.response.levels and observed.shape[1] == 1:
+        observed = observed.repeat(len(model.response.levels), axis=1)
     if observed.shape[1] != n_outputs:
         raise ValueError(f"y must have {n_outputs} column(s), as in fit; got {observed.shape[1]}.")
     weights, kept = _weights(sample_weight, n_rows)

@@ -12,6 +12,7 @@ from pymars._model.model import Model
 from pymars._reading.parts import along, main_effect, partners, table_with
 from pymars._reading.segments import knots_of
 from pymars._reading.summary import link_scale
+from pymars._reading.views import Turn, View, legible_views, view_of
 from pymars.plots._common import (
     GREY,
     RED,
@@ -38,6 +39,7 @@ def effect(
     *,
     bootstrap: Bootstrap | None = None,
     coverage: float = 0.9,
+    cycle: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One input's main effect on the link scale, as in `explain`, with its knots.
@@ -55,27 +57,33 @@ def effect(
         From `pymars.bootstrap` of this model. Adds a band, and a bar for each knot's interval.
     coverage : float, default=0.9
         Of the band and the bars.
+    cycle : optional
+        For an input with cycles, one of its periods or "trend". The default is the largest.
     ax : Axes, optional
     """
     model, variable = model_of(estimator), estimator._position(column, "column")
     table = None if X is None else estimator._encode(X, [variable], warn=False)
-    equation, ax = main_effect(model, variable), styled(ax)
-    scale = Scale(model.columns[variable], knots_of(model, variable))
+    whole = main_effect(model, variable)
+    view = legible_views(whole, variable)[0] if cycle is None else view_of(model, variable, cycle)
+    equation, ax = view.of(whole), styled(ax)
+    scale = Scale(view.column, knots_of(view.of(model), variable))
     n_outputs, is_many = len(model.output_names), len(model.output_names) > _MAX_CURVES
     curves = along(equation, variable, scale.values).T
     shown = np.argsort(-np.ptp(curves, axis=1))[:_MAX_CURVES] if is_many else np.arange(n_outputs)
     notes = [f"the {_MAX_CURVES} largest of {n_outputs} outputs"] * is_many
     handles = draw_curves(ax, scale, curves[shown], knots_of(equation, variable))
     if bootstrap is not None:
-        _draw_uncertainty(ax, model, variable, scale, shown, bootstrap, coverage)
+        _draw_uncertainty(ax, model, view, scale, shown, bootstrap, coverage)
         notes.append(f"{coverage:.0%} intervals")
     elif coverage != 0.9:
         raise ValueError("coverage needs bootstrap, a result of pymars.bootstrap.")
-    draw_rug(ax, scale, None if table is None else table[:, variable])
+    draw_rug(ax, scale, None if table is None else view.values(table[:, variable]))
     if len(handles) > 1:
         legend(ax, handles, [model.output_names[k] for k in shown])
     if partners(model, variable):
         notes.append("averaged over interactions" if model.is_purified else UNPURIFIED)
+    if view.key and len(legible_views(whole, variable)) > 1:
+        notes.append("the trend alone" if view.key == "trend" else "this cycle alone")
     subtitle(ax, "; ".join(notes))
     if variable not in model.used:
         remark(ax, "not in the model")
@@ -110,7 +118,7 @@ def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> l
 def _draw_uncertainty(
     ax: Axes,
     model: Model,
-    variable: int,
+    view: View,
     scale: Scale,
     outputs: Integers,
     bootstrap: Bootstrap,
@@ -118,15 +126,18 @@ def _draw_uncertainty(
 ) -> None:
     if not isinstance(bootstrap, Bootstrap) or bootstrap._estimator._model.terms != model.terms:
         raise ValueError("bootstrap must be the result of pymars.bootstrap for this same model.")
-    _, lower, upper = bootstrap._band(
-        variable, table_with(model, {variable: scale.values}), coverage
-    )
+    table = table_with(model, {view.variable: scale.values})
+    _, lower, upper = bootstrap._band(view, table, coverage)
     n_joined = 0 if scale.is_discrete else len(scale.values) - scale.has_gap_slot
     for k, output in enumerate(outputs):
         band = np.array([_dodged(scale, k, len(outputs)), lower[:, output], upper[:, output]])
         ax.fill_between(*band[:, :n_joined], color=colour(k), alpha=0.18, linewidth=0)
         ax.vlines(*band[:, n_joined:], color=colour(k), alpha=0.25, linewidth=9)
-    knots = [] if scale.is_discrete else bootstrap._knots(variable, coverage)
+    knots = (
+        []
+        if scale.is_discrete or isinstance(view, Turn)
+        else bootstrap._knots(view.variable, coverage)
+    )
     for k, (knot, share, low, high) in enumerate(knots if len(knots) <= _MAX_KNOTS else ()):
         # The fainter a bar, the fewer resamples bend there.
         style: Any = {

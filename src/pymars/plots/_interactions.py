@@ -13,6 +13,7 @@ from pymars._core.arrays import Floats
 from pymars._model.equation import Equation
 from pymars._reading.parts import table_with, total
 from pymars._reading.segments import knots_of
+from pymars._reading.views import legible_views
 from pymars.plots._common import (
     GREY,
     PALETTE,
@@ -37,7 +38,8 @@ def interaction(
     """The joint effect of two inputs: their main effects plus their interaction.
 
     It is a heat map or, if one input is a category that falls into a few groups, a curve for each
-    group. Other inputs are averaged over.
+    group. Other inputs are averaged over. An input with cycles is shown by the one that interacts
+    most.
 
     Parameters
     ----------
@@ -65,6 +67,15 @@ def interaction(
     )
     whole, ax = total(model, members), styled(ax)
     joint = Equation(model.columns, whole.terms, whole.coefficients[:, [k]])
+    shared = total(
+        model, (f.equation for own, f in model.functions.items() if set(own) == set(pair))
+    )
+    for j in pair:
+        view = legible_views(shared if shared.used else joint, j)[0]
+        joint = view.of(joint)
+        if table is not None:
+            table = table.copy()
+            table[:, j] = view.values(table[:, j])
     if _draw_groups(ax, joint, pair, table) or _draw_groups(ax, joint, pair[::-1], table):
         ax.set_ylabel(effect_label(model, k))
     else:

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from pymars._judging.bands import Bootstrap
 from pymars._reading import tables
+from pymars._reading.parts import main_effect
+from pymars._reading.views import legible_views
 from pymars.plots._common import model_of, new_figure
 from pymars.plots._diagnostics import calibration, residuals
 from pymars.plots._effects import effect
@@ -90,9 +92,14 @@ def overview(
 
 
 def effect_panels(estimator: Any, X: Any, bootstrap: Bootstrap | None) -> list[Panel]:
-    """A panel for each main effect, the largest first."""
-    names = tables.anova(model_of(estimator)).query("degree == 1").index
-    return [partial(effect, estimator, name, X, bootstrap=bootstrap) for name in names]
+    """A panel for each main effect, the largest first, or for each of its cycles."""
+    model = model_of(estimator)
+    names = tables.anova(model).query("degree == 1").index
+    return [
+        partial(effect, estimator, j, X, bootstrap=bootstrap, cycle=view.key)
+        for j in (estimator._position(name, "column") for name in names)
+        for view in legible_views(main_effect(model, j), j)
+    ]
 
 
 def interaction_panels(estimator: Any, X: Any) -> list[Panel]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from pymars._core.arrays import Floats
-from pymars._model.links import IDENTITY
+from pymars._model.links import IDENTITY, ORDERED
 from pymars._model.model import Model
 from pymars._reading import parts, tables
 from pymars._reading.summary import link_scale
@@ -101,7 +101,7 @@ def reasons(
     _draw_waterfall(ax, amounts[0, k], steps)
     ax.set_xlabel(literal(link_scale(model, k)))
     noun = "probability" if model.response.classes else "prediction"
-    total = "" if model.response.link == IDENTITY else f", total {totals[k]:.4g}"
+    total = "" if model.response.link in (IDENTITY, ORDERED) else f", total {totals[k]:.4g}"
     outcome = model.response.link.inverse(totals)[k]
     ax.set_title(f"baseline {amounts[0, k]:.4g}{total}, {noun} {outcome:.4g}", fontsize="medium")
     return ax

@@ -1,4 +1,4 @@
-"""Refuse a fit that cannot fit in memory, before it starts."""
+"""Refuse work that cannot fit in memory, before it starts."""
 
 import sys
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def available_bytes() -> int:
 def require_memory(needed: float, purpose: str, remedy: str) -> None:
     if needed > _SURELY_FITS and needed > (available := available_bytes()):
         raise MemoryError(
-            f"This fit needs about {needed / 1e9:,.2f} GB for {purpose}, but "
+            f"This needs about {needed / 1e9:,.2f} GB for {purpose}, but "
             f"{available / 1e9:,.2f} GB is available. {remedy}"
         )
 

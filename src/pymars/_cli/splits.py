@@ -1,0 +1,139 @@
+"""Which rows `pymars fit` holds out: random ones, the latest, or whole groups."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymars._cli import parts
+from pymars._cli.problem import Roles
+from pymars._cli.tables.names import counted
+from pymars._core.arrays import Flags, Floats
+from pymars._core.cells import as_numbers, kind_of
+
+_ONE_IN = 5
+_MARKS = 10_000  # values by which a part tells where its rows lie
+
+
+@dataclass(frozen=True)
+class Split:
+    roles: Roles
+
+    def holds_out(self, part: pd.DataFrame) -> Flags:
+        raise NotImplementedError
+
+    def describe(self, n_rows: int) -> str:
+        raise NotImplementedError
+
+    def fit(self, estimator: Any, rows: Any) -> None:
+        estimator.fit(*self.roles.arguments(rows))
+
+    def side(self, part: pd.DataFrame, held_out: bool) -> pd.DataFrame:
+        """The held-out rows of a part, or the others."""
+        if self.roles.weights is not None:
+            part = part[part[self.roles.weights] > 0]
+        return part[self.holds_out(part) == held_out]
+
+
+@dataclass(frozen=True)
+class _Random(Split):
+    by_class: bool  # each is then split in the same proportion
+    seed: int
+
+    def holds_out(self, part: pd.DataFrame) -> Flags:
+        order = np.random.default_rng(self.seed).permutation(len(part))
+        classes = pd.factorize(part[self.roles.target])[0] if self.by_class else np.zeros(len(part))
+        order = order[np.argsort(classes[order], kind="stable")]
+        chosen = np.zeros(len(part), dtype=bool)
+        chosen[order[_ONE_IN - 1 :: _ONE_IN]] = True
+        chosen[order[np.unique(classes[order], return_index=True)[1]]] = False  # none goes unseen
+        return chosen
+
+    def describe(self, n_rows: int) -> str:
+        return counted(n_rows, "random row")
+
+
+@dataclass(frozen=True)
+class _ByColumn(Split):
+    """An estimator that tunes itself makes its folds in the same way."""
+
+    column: str
+
+    def fit(self, estimator: Any, rows: Any) -> None:
+        tuning = {"groups": self._keys(rows)} if hasattr(estimator, "cv") else {}
+        estimator.fit(*self.roles.arguments(rows), **tuning)
+
+    def _keys(self, part: pd.DataFrame) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _Latest(_ByColumn):
+    start: float
+
+    def holds_out(self, part: pd.DataFrame) -> Flags:
+        return self._keys(part) >= self.start
+
+    def describe(self, n_rows: int) -> str:
+        return f"the last {counted(n_rows, 'row')} by {self.column}"
+
+    def fit(self, estimator: Any, rows: Any) -> None:
+        if hasattr(estimator, "cv"):
+            estimator.cv = "forward"
+        super().fit(estimator, rows)
+
+    def _keys(self, part: pd.DataFrame) -> Floats:
+        return as_numbers(part[self.column])
+
+
+@dataclass(frozen=True)
+class _Groups(_ByColumn):
+    chosen: frozenset[str]
+
+    def holds_out(self, part: pd.DataFrame) -> Flags:
+        return np.asarray(self._keys(part).isin(self.chosen))
+
+    def describe(self, n_rows: int) -> str:
+        return f"{counted(n_rows, 'row')} in {counted(len(self.chosen), 'group')} of {self.column}"
+
+    def _keys(self, part: pd.DataFrame) -> pd.Series:
+        return _labels(part, self.column)
+
+
+def choose_split(rows: Any, roles: Roles, classify: bool, seed: int) -> Split:
+    name = roles.holdout
+    if name is None:
+        return _Random(roles, classify, seed)
+    kinds = set(parts.results(rows[[name]], lambda part: kind_of(part[name].dropna())))
+    if kinds & {"category", "ordered", "boolean"} or name in roles.categorical:
+        found = parts.results(rows[[name]], lambda part: set(_labels(part, name)))
+        groups = sorted(set().union(*found))
+        _require_two(groups, name)
+        order = np.random.default_rng(seed).permutation(len(groups))
+        chosen = order[: max(1, round(len(groups) / _ONE_IN))]
+        return _Groups(roles, name, frozenset(groups[k] for k in chosen))
+    marks, weights = np.hstack(parts.results(rows[[name]], partial(_marks, name=name)))
+    distinct, places = np.unique(marks, return_inverse=True)
+    _require_two(distinct, name)
+    before = np.bincount(places, weights).cumsum()[:-1] / weights.sum()
+    return _Latest(roles, name, distinct[1 + np.abs(before - 1 + 1 / _ONE_IN).argmin()])
+
+
+def _labels(part: pd.DataFrame, name: str) -> pd.Series:
+    """Gaps make a group of their own."""
+    return part[name].astype("string").fillna("").astype(object)
+
+
+def _marks(part: pd.DataFrame, name: str) -> Floats:
+    """Evenly spaced values of the column, and the rows that each stands for."""
+    values, step = np.sort(as_numbers(part[name])), 1 + len(part) // _MARKS
+    if np.isnan(values).any():
+        raise ValueError(f"--holdout-by needs a value of {name!r} on every row, and it has gaps.")
+    return np.array([values[::step], np.full(len(values[::step]), step)])
+
+
+def _require_two(values: Any, name: str) -> None:
+    if len(values) < 2:
+        raise ValueError(f"--holdout-by needs at least two different values of {name!r}.")
