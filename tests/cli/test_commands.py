@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from problems import cyclic_table
 
 import pymars
 from pymars._cli import main
@@ -320,3 +321,36 @@ def test_a_pricing_job_from_the_shell(data, capsys):
         "tables",
     ]
     assert "resamples that bend" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_latest_rows_are_held_out_and_cycles_follow_the_zone(data, run):
+    X, y = cyclic_table(1000)
+    X.assign(y=y).to_csv("load.csv", index=False)
+    command = "fit load.csv --target y --periodic time=day,Week,year --periodic angle=360"
+    run(command, warning="'time' follow UTC.*--zone")
+    out = run(f"{command} --zone Europe/Paris --holdout-by time --auto --max-terms 14 -o m.json")
+    assert "Tested on the last 200 rows by time" in out
+    assert score(out) > 0.98
+    assert score(out, "share in 90% intervals") > 0.85
+    predicted = as_frame(run("predict m.json load.csv"))["prediction"]
+    assert_allclose(predicted, pymars.load("m.json").predict(X))
+    assert "def gradient(row)" in run("export m.json --to python --gradient")
+
+
+@pytest.mark.parametrize("auto", ["", "--auto --max-terms 8"])
+def test_whole_groups_are_held_out(data, run, auto):
+    rng, group = np.random.default_rng(0), np.arange(400) // 20
+    x, y = rng.normal(size=(2, 20))[:, group] + rng.normal(0, 0.01, (2, 400))
+    pd.DataFrame({"x": x, "y": y, "site": [f"s{k}" for k in group]}).to_csv("g.csv", index=False)
+    command = f"fit g.csv --target y --drop site {auto}"
+    out = run(f"{command} --holdout-by site")
+    assert "80 rows in 4 groups of site" in out
+    assert score(out) < 0.05 < 0.3 < score(run(command))
+
+
+def test_several_quantiles(data, run):
+    out = run("fit data.csv --target y --loss quantile --quantile 0.1,0.9 -o q.json")
+    assert score(out, "share below 0.1") < 0.3 < 0.7 < score(out, "share below 0.9")
+    assert list(as_frame(run("predict q.json data.csv"))) == ["prediction_0.1", "prediction_0.9"]
+    assert "Below 0.9" in run("evaluate q.json data.csv")
+    assert "uncrossing" in run("report q.json data.csv")

@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from export_cases import CASES
+from export_cases import CASES, cycles_case
 from export_runners import (
     load_python,
     postgresql_server,
@@ -18,6 +18,7 @@ from export_runners import (
     query_sqlite,
     run,
     run_c,
+    run_c_gradient,
     run_calc,
     run_onnx,
     run_python,
@@ -27,6 +28,7 @@ from export_runners import (
 from problems import mixed_table
 
 from pymars import MARS, export
+from pymars._model.factors import KINDS
 
 DIALECTS = ["duckdb", "sqlite", "postgresql"]
 
@@ -74,7 +76,7 @@ def test_the_cases_are_not_trivial():
     models = {name: build().model._model for name, build in CASES.items()}
     assert {name for name in models if len(models[name].terms) == 1} == {"constant", "constant_tie"}
     kinds = {type(f).__name__ for m in models.values() for term in m.terms for f in term.hinges}
-    assert kinds == {"HingeFunction", "CubicHinge", "Linear", "LevelSet", "IsMissing", "IsPresent"}
+    assert kinds == {kind.__name__ for kind in KINDS.values()}
 
 
 def test_sql(case, dialect, query):
@@ -88,6 +90,33 @@ def test_python(case):
 
 def test_c(case, tmp_path):
     assert_matches(run_c(case, list(expected(case)), tmp_path), case)
+
+
+def test_gradients(case, tmp_path):
+    X = case.rows.iloc[:, : case.model.n_features_in_]
+    offset = case.rows[case.options["offset"]] if "offset" in case.options else None
+    with warnings.catch_warnings(action="ignore"):
+        truth = case.model.predict_deriv(X, offset)
+    gradient = load_python(export.to_python(case.model, gradient=True, **case.options))["gradient"]
+    in_python = [gradient(row) for row in case.rows.to_dict("records")]
+    in_c = run_c_gradient(case, truth[0].size, tmp_path).reshape(truth.shape)
+    for found in (in_python, in_c):
+        np.testing.assert_allclose(found, truth, rtol=1e-7, atol=1e-7)
+
+
+def test_a_zone_with_daylight_saving_is_followed_or_refused(dialect, query):
+    case = cycles_case("Europe/Paris")
+    assert_matches(run_python(case, ["prediction"]), case)
+    assert "time hour of day" in export.to_latex(case.model)
+    for refusing in (export.to_c, export.to_excel, export.to_onnx):
+        with pytest.raises(ValueError, match=r"'time' follow the time zone Europe/Paris"):
+            refusing(case.model)
+    if dialect == "sqlite":
+        with pytest.raises(ValueError, match="Europe/Paris, which sqlite cannot"):
+            export.to_sql(case.model, "data", dialect)
+        return
+    script = "SET TimeZone = 'America/New_York';" + table_script(case.rows)
+    assert_matches(query(script, export.to_sql(case.model, "data", dialect)), case)
 
 
 def test_onnx(case):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import timedelta, timezone
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from awkward import CATEGORICAL, MAX_TERMS, awkward_table
 from fixtures.saved_models import PROBE
+from problems import PERIODS, cyclic_table
 
 from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS, load
 from pymars._model.factors import LevelSet
@@ -45,7 +47,7 @@ class Case:
         offset = self.rows[self.options["offset"]] if "offset" in self.options else None
         prediction = self.model.predict(X, offset)
         if prediction.ndim == 2:
-            names = self.model._model.response.names
+            names = self.model._model.output_names
             return pd.DataFrame(prediction, columns=[f"prediction_{name}" for name in names])
         outputs = {"prediction": prediction}
         if hasattr(self.model, "classes_"):
@@ -243,6 +245,42 @@ def three_classes_with_offsets():
     offsets[:2] = [[2000, 0, -2000], [1000, 1001, 999]]
     rows = wider().join(pd.DataFrame(offsets[:N_NEW], columns=["o1", "o2", "o3"]))
     return Case(model, rows, {"offset": ["o1", "o2", "o3"]})
+
+
+@case
+def powers():
+    X, y = numbers(0)
+    X["b"] = X.b.mask(X.b > 4)
+    terms = ["((a - 0.5) / 3)^3", "((b + 1) / 5)^2 * ((a - 0.5) / 3)^12", "((b) / 5)^2 * a"]
+    model = MARS(4, 2, keep_terms=terms, extrapolation="auto").fit(X, y)
+    return Case(model, wider().mask(np.eye(N_NEW, 2, dtype=bool)))
+
+
+def cycles_case(zone):
+    model = MARS(16, 2, periodic_features=PERIODS).fit(*cyclic_table(N_TRAIN, zone))
+    rows = cyclic_table(N_NEW, zone, seed=1)[0]
+    # Midnight before a Saturday and a Monday, the hours when Paris changes its clocks, and 1969.
+    edges = ["2024-03-30", "2024-04-01", "2024-03-31 01:59", "2024-03-31 03:00", "1969-07-20 20:17"]
+    rows.loc[:4, "time"] = pd.to_datetime(edges, format="ISO8601").tz_localize(zone)
+    rows.loc[5:8, "angle"] = [-0.5, 360, 1085, np.nan]
+    return Case(model, rows)
+
+
+@case
+def cycles():
+    return cycles_case(None)
+
+
+@case
+def cycles_at_a_fixed_offset():
+    return cycles_case(timezone(timedelta(hours=-3.5)))
+
+
+@case
+def quantiles_that_would_cross():
+    X, y = numbers(0)
+    noisy = y + np.random.default_rng(2).normal(size=N_TRAIN) * (X.b + 5) / 5
+    return Case(MARS(loss="quantile", quantile=[0.1, 0.4, 0.5, 0.9]).fit(X, noisy), wider() * 3)
 
 
 @case

@@ -138,23 +138,38 @@ def run_python(case, names):
     return pd.DataFrame(results, columns=names)
 
 
-def run_c(case, names, folder):
+def compiled(case, folder, **options):
+    """The library, and the arguments for each row."""
     source, library = folder / "model.c", folder / "model.so"
-    source.write_text(export.to_c(case.model, **case.options), encoding="ascii")
+    source.write_text(export.to_c(case.model, **case.options, **options), encoding="ascii")
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-shared", "-fPIC"]
     run(program("gcc"), *flags, source, "-o", library, "-lm")
-    model = ctypes.CDLL(str(library))
+    columns = [series for _, series in case.rows.items()]
+    x = np.column_stack([np.zeros(len(s)) if is_text(s) else doubles(s) for s in columns])
+    calls = []
+    for numbers, row in zip(x, cells(case.rows), strict=True):
+        calls.append([(ctypes.c_double * len(row))(*numbers)])
+        if any(map(is_text, columns)):
+            text = [cell.encode() if isinstance(cell, str) else None for cell in row]
+            calls[-1].append((ctypes.c_char_p * len(row))(*text))
+    return ctypes.CDLL(str(library)), calls
+
+
+def run_c_gradient(case, size, folder):
+    model, calls = compiled(case, folder, gradient=True)
+    slopes = np.empty((len(calls), size))
+    for arguments, out in zip(calls, slopes, strict=True):
+        model.gradient(*arguments, np.ctypeslib.as_ctypes(out))
+    return slopes
+
+
+def run_c(case, names, folder):
+    model, calls = compiled(case, folder)
     kind = case.model.classes_.dtype.kind if hasattr(case.model, "classes_") else None
     types = {"U": ctypes.c_char_p, "b": ctypes.c_int, "i": ctypes.c_longlong}
     model.predict.restype = types.get(kind, ctypes.c_double)
-    columns = [series for _, series in case.rows.items()]
-    x = np.column_stack([np.zeros(len(s)) if is_text(s) else doubles(s) for s in columns])
     results = []
-    for numbers, row in zip(x, cells(case.rows), strict=True):
-        arguments = [(ctypes.c_double * len(row))(*numbers)]
-        if any(map(is_text, columns)):
-            text = [cell.encode() if isinstance(cell, str) else None for cell in row]
-            arguments.append((ctypes.c_char_p * len(row))(*text))
+    for arguments in calls:
         out = (ctypes.c_double * (len(names) - bool(kind)))()
         if kind:
             label = model.predict(*arguments)

@@ -66,3 +66,20 @@ def used_inputs(model):
 def knots_on(model, variable):
     infos = [info for term in model.basis_functions_ for info in term.get_knot_info()]
     return sorted({knot for j, knot, _ in infos if j == variable})
+
+
+PERIODS = {"time": ["day", "week", "year"], "angle": 360}
+
+
+def cyclic_table(n, zone="Europe/Paris", seed=0, start="2022-01-01", noise=0.2):
+    """Two years with an evening peak, a weekend step, a season, a trend and a wind from north."""
+    rng = np.random.default_rng(seed)
+    hours = pd.to_timedelta(rng.integers(0, 730 * 24, n), unit="h")
+    time = pd.Series(pd.Timestamp(start, tz=zone) + hours)
+    X = pd.DataFrame({"time": time, "angle": rng.uniform(0, 360, n)})
+    evening = np.exp(-(((time.dt.hour - 19 + 12) % 24 - 12) ** 2) / 8)
+    weekend = time.dt.strftime("%u").astype(int) > 5
+    days = (time - pd.Timestamp("2022-01-01", tz=zone)) / pd.Timedelta(days=1)
+    y = 10 + evening * (6 - 3 * weekend) - 2 * weekend + 2 * np.cos(2 * np.pi * days / 365.25)
+    y += days / 500 + 2 * np.exp(2 * np.cos(np.radians(X.angle)) - 2)
+    return X, y + rng.normal(0, noise, n)

@@ -6,6 +6,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import bends, hinge, knots_on, mixed_table, term_ids, used_inputs
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
 
@@ -194,3 +197,12 @@ def test_a_response_on_a_small_scale_is_not_drowned():
     scaled = MARS(12).fit(X, Y * [1e6, 1e-6])
     assert term_ids(scaled) == term_ids(MARS(12).fit(X, Y))
     assert scaled.score(X, Y * [1e6, 1e-6]) > 0.98
+
+
+def test_a_sparse_matrix_is_its_dense_twin_or_is_refused_quickly():
+    table, y = eight_levels()
+    pipeline = make_pipeline(OneHotEncoder(), MARS()).fit(table[["level"]], y)
+    dense = pipeline[0].transform(table[["level"]]).toarray()
+    assert_array_equal(pipeline.predict(table[["level"]]), MARS().fit(dense, y).predict(dense))
+    with pytest.raises(MemoryError, match=r"dense copy of the sparse matrix X"):
+        MARS().fit(sparse.eye(1_000_000, format="csr"), np.zeros(1_000_000))

@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold
 
 import pymars
 from pymars import MARSCV, MARSClassifierCV
+from pymars._tuning.folds import forward_folds
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +150,13 @@ def test_several_responses_on_a_mixed_table(options):
     model = MARSCV(14, 1, cv=2, **options).fit(table, y, rng.random(300))
     assert model.score(table, y) > 0.8
     assert model.predict_interval(table).shape == (300, 2, 2)
+
+
+def test_forward_folds_train_on_the_past_and_keep_equal_times_together():
+    times = np.random.default_rng(0).integers(0, 40, 500)
+    folds = forward_folds(times)
+    assert len(folds) == 5
+    assert all(times[train].max() < times[test].min() for train, test in folds)
+    assert times[folds[-1][1]].max() == 39
+    with pytest.raises(ValueError, match="at least two different"):
+        forward_folds([3, 3, 3])

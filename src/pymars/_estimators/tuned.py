@@ -19,9 +19,8 @@ from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.selection import prune
-from pymars._tuning.conformal import calibrate_intervals
-from pymars._tuning.ensemble import Fold
-from pymars._tuning.folds import forward_folds
+from pymars._tuning.conformal import calibrate_intervals, with_either_drift
+from pymars._tuning.folds import Fold, forward_folds
 from pymars._tuning.tuner import tune
 
 _NO_FRONTIER = (
@@ -107,11 +106,15 @@ class _Tuned(BaseMARS):
                 f"criterion={self.criterion!r} does not apply to {type(self).__name__}, whose "
                 "folds choose the size. For a shorter equation, set selection='one_se'."
             )
-        one_se = self.selection == "one_se"
-        model, held_out = tune(sample, self._folds(job), encoding, settings, threads, one_se)
+        one_se, folds = self.selection == "one_se", self._folds(job)
+        model, held_out = tune(sample, folds, encoding, settings, threads, one_se)
         if is_classifier(self) or encoding.levels:
             return model
-        intervals = calibrate_intervals(model, held_out, sample, encoding, threads.serial())
+        if is_forecast := isinstance(self.cv, str):
+            held_out = with_either_drift(held_out, folds, sample, settings.loss)
+        intervals = calibrate_intervals(
+            model, held_out, sample, encoding, threads.serial(), is_forecast
+        )
         return replace(model, intervals=intervals)
 
     def _folds(self, job: Job) -> list[Fold]:

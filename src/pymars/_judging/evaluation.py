@@ -22,6 +22,7 @@ from pymars._table.inputs import column_at, encode, read_inputs
 from pymars._table.references import position_of
 
 _SHOWN_INPUTS = 10
+_LONG_BAND = 7  # days, from which a label leaves out the time
 _AMOUNTS = "loss", "rmse"  # the other metrics are shares
 _LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
@@ -239,7 +240,9 @@ def label_of(label: Any) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(label_of, label))
     if isinstance(label, pd.Interval):
-        return f"{label_of(label.left)} to {label_of(label.right)}"
+        ends = label.left, label.right
+        is_long = isinstance(label.left, pd.Timestamp) and label.length.days >= _LONG_BAND
+        return " to ".join(str(end.date()) if is_long else label_of(end) for end in ends)
     return figure(label) if isinstance(label, float) else str(label).removesuffix(" 00:00:00")
 
 

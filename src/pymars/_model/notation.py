@@ -45,10 +45,12 @@ class Notation:
     def value(self, variable: int, value: float) -> str:
         """A value of one column, with enough digits to place it and to tell its knots apart."""
         column = self._columns[variable]
-        if column.kind == "date":
-            return as_datetime(value).isoformat(sep=" ").removesuffix(" 00:00:00")
         gaps = [abs(knot - value) / 2 for knot in self._knots.get(variable, ()) if knot != value]
         tolerance = min([column.bulk * 10.0 ** (1 - _DIGITS), *gaps])
+        if column.kind == "date":
+            near = (round(value * per_day) / per_day for per_day in (1440, 86_400))
+            value = next((own for own in near if abs(own - value) < tolerance), value)
+            return as_datetime(value).isoformat(sep=" ").removesuffix(" 00:00:00")
         texts = (f"{value:.{digits}g}" for digits in range(_DIGITS, 18))
         return next((text for text in texts if abs(float(text) - value) < tolerance), repr(value))
 

@@ -6,6 +6,7 @@ only one of the pair, where the line would have done the work of both.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -41,7 +42,37 @@ def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: R
         if not gains[m, candidate] > _HELPS * here.loss + objective.negligible:
             break
         members[m] = int(candidate)
-    return tuple(pool[m] for m in members)
+    return tuple(pool[m] for m in _nearest_to_shorter(gram, crosses, members, objective.n_fixed))
+
+
+def _nearest_to_shorter(
+    gram: Floats, crosses: Floats, members: list[int], n_fixed: int
+) -> list[int]:
+    """Of the ways to write the same fit, the one with the term that costs least to drop.
+
+    Beside a pair of hinges, which holds a line, any other hinge may point either way. One of those
+    ways may have no use for the pair.
+    """
+    inverse = invert_triangle(gram_factor(gram[np.ix_(members, members)]))
+    inverse = inverse @ inverse.T
+    weights, coefficients = inverse @ gram[members], inverse @ crosses[members]
+    is_spanned = (
+        gram.diagonal() - (gram[members] * weights).sum(axis=0) < _DEPENDENT * gram.diagonal()
+    )
+    is_spanned[members] = False
+    costs = (coefficients**2).sum(axis=1) / inverse.diagonal()
+    best, least = members, costs[n_fixed:].min(initial=np.inf) / 2
+    for candidate in np.flatnonzero(is_spanned).tolist():
+        own = weights[:, candidate]
+        is_involved = own**2 * gram.diagonal()[members] > _DEPENDENT * gram[candidate, candidate]
+        for m, k in permutations(n_fixed + np.flatnonzero(is_involved[n_fixed:]), 2):
+            # With the candidate in the place of member m, this is the coefficient of member k.
+            contrast = np.zeros(len(members))
+            contrast[[k, m]] = 1, -own[k] / own[m]
+            cost = ((contrast @ coefficients) ** 2).sum() / (contrast @ inverse @ contrast)
+            if cost < least:
+                best, least = [*members[:m], candidate, *members[m + 1 :]], cost
+    return best
 
 
 def _relatives(term: BasisFunction, columns: Sequence[Column]) -> Iterator[BasisFunction]:

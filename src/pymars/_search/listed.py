@@ -13,6 +13,8 @@ import numpy as np
 from pymars._core.arrays import Flags, Floats
 from pymars._kernels.scores import TIE
 from pymars._model.columns import Column
+from pymars._model.factors import Linear
+from pymars._model.powers import Power
 from pymars._model.program import Program
 from pymars._model.terms import BasisFunction
 from pymars._rows.rows import Sums, add_up
@@ -31,8 +33,8 @@ class _Pass(NamedTuple):
     program: Program
     units: Floats  # the new unit columns, as combinations of the terms
     coefficients: Floats
-    old: list[int]  # the parents, as positions among the terms
-    new: list[int]
+    parents: Program
+    n_old: int  # the parents that earlier passes saw, which come first
 
 
 class ListedCandidates:
@@ -42,7 +44,7 @@ class ListedCandidates:
         ends = list(accumulate((len(menu.factors) for menu in menus), initial=0))
         self._places = [slice(*pair) for pair in pairwise(ends)]
         self._least_new = np.repeat([menu.least_new for menu in menus], np.diff(ends))
-        self._parents: list[int] = []
+        self._parents: dict[BasisFunction, None] = {}
         self._rank = 0
         self._norms = self._left = self._gains = np.empty((0, ends[-1]))
         self._is_open = self._is_offered = np.empty((0, ends[-1]), dtype=bool)
@@ -50,9 +52,10 @@ class ListedCandidates:
     def update(self, basis: Basis) -> None:
         """Catch up with the basis, which may have new terms or new targets."""
         old, (rank, n_targets), width = self._parents, basis.explained.shape, len(self._factors)
-        new = [m for m in range(self._rank, rank) if self._rules.can_be_parent(basis.terms[m])]
-        units = basis.directions[self._rank :]
-        request = _Pass(self._menus, basis.program, units, basis.coefficients, old, new)
+        found = (own for term in basis.terms[self._rank :] for own in self._parents_in(term))
+        parents, units = old | dict.fromkeys(found), basis.directions[self._rank :]
+        new, program = list(parents)[len(old) :], basis.compile(tuple(parents))
+        request = _Pass(self._menus, basis.program, units, basis.coefficients, program, len(old))
         plain, squared, sizes = basis.rows.sum(_sums, request)
         of_old, of_new, totals = np.split(
             plain, [len(old) * (len(units) + n_targets), len(plain) - len(new)]
@@ -67,21 +70,21 @@ class ListedCandidates:
             ]
         )
         self._norms = np.vstack([self._norms, norms])
-        for m, *own in zip(new, sizes, totals, squares, strict=True):
-            self._admit(basis.terms[m], basis.rows.n_samples, *own)
-        self._parents, self._rank = old + new, rank
+        for parent, *own in zip(new, sizes, totals, squares, strict=True):
+            self._admit(parent, basis.rows.n_samples, *own)
+        self._parents, self._rank = parents, rank
         pulls = np.concatenate([of_old[:, -n_targets:], of_new[:, -n_targets:]])
         is_new = self._left > self._least_new * self._norms
         self._unlock(~is_new)
         is_usable = is_new & self._is_open & self._is_offered
         self._gains = (pulls**2).sum(axis=1) / np.where(is_usable, self._left, np.inf)
 
-    def proposals(self, basis: Basis) -> Iterator[Split]:
+    def proposals(self) -> Iterator[Split]:
         """From the best down. Ties go to the earliest parent and factor."""
-        gains = self._gains.copy()
+        gains, parents = self._gains.copy(), list(self._parents)
         while (best := gains.max()) > 0:
             p, k = divmod(int((gains >= best * (1 - TIE)).argmax()), len(self._factors))
-            parent, factor, gains[p, k] = basis.terms[self._parents[p]], self._factors[k], 0.0
+            parent, factor, gains[p, k] = parents[p], self._factors[k], 0.0
             if self._rules.accepts(parent, factor):
                 yield Split(parent, factor.variable, None, float(best), factor=factor)
 
@@ -94,6 +97,14 @@ class ListedCandidates:
                 chance = _CHANCE * price * (1 - split.gain / basis.rss) + TIE * split.gain
                 return bool(rivals) and basis.extension(rivals).gain + chance >= split.gain
         return False
+
+    def _parents_in(self, term: BasisFunction) -> Iterator[BasisFunction]:
+        """The term, and what is left of it without each power, which another may then replace."""
+        if self._rules.can_be_parent(term):
+            yield term
+        for factor in term.hinges if self._rules.powers else ():
+            if isinstance(factor, Linear | Power):
+                yield BasisFunction(other for other in term.hinges if other is not factor)
 
     def _admit(
         self,
@@ -126,17 +137,18 @@ def _sums(shard: Shard, request: _Pass) -> Sums:
     times the terms and the residuals, and of the new ones' supports. The second are of the new
     ones' squares, and of their supports.
     """
-    menus, program, units, coefficients, old, new = request
+    menus, program, units, coefficients, parents, n_old = request
 
     def of_block(block: Shard) -> Sums:
         design, n = program.design(block.x), len(block.metric)
         residuals = block.targets - coefficients.T @ design
-        supports = (design[new] != 0) * block.counts
+        old, new = np.split(parents.design(block.x), [n_old])
+        supports = (new != 0) * block.counts
         for_old = np.vstack([units @ design, residuals]) * block.metric
         for_new = np.vstack([design, residuals]) * block.metric
-        products = design[old, None] * for_old, design[new, None] * for_new
+        products = old[:, None] * for_old, new[:, None] * for_new
         plain = np.vstack([*(own.reshape(-1, n) for own in products), supports])
-        squared = np.vstack([design[new] ** 2 * block.metric, supports])
+        squared = np.vstack([new**2 * block.metric, supports])
         parts = zip(*(menu.products(block.x, plain, squared) for menu in menus), strict=True)
         return *map(np.hstack, parts), supports.sum(axis=1)
 

@@ -87,7 +87,7 @@ class Search:
         return self._tried(split, basis) if found is None else self._refined(found.split, basis)
 
     def _best_listed(self, candidates: ListedCandidates, price: float) -> Forms | None:
-        for proposed in islice(candidates.proposals(self.basis), _MAX_DOUBTS):
+        for proposed in islice(candidates.proposals(), _MAX_DOUBTS):
             forms = self._tried(proposed, self.basis).remeasured(price)
             if forms.split.gain >= _ROUGHLY * proposed.gain:
                 return forms

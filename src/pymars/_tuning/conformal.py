@@ -1,6 +1,7 @@
 """Learn prediction intervals from the out-of-fold errors."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from sklearn.linear_model import LogisticRegression
 
 from pymars._core.arrays import Floats, Integers
 from pymars._core.threads import Threads
-from pymars._losses.tweedie import Gamma
+from pymars._losses.base import Loss
+from pymars._losses.tweedie import Gamma, NoEventsError
 from pymars._model.columns import Column
 from pymars._model.equation import Equation
 from pymars._model.intervals import LEVELS, Intervals, count_shapes
 from pymars._model.model import Model
+from pymars._optimisers.baseline import constant_at
 from pymars._passes.dataset import load_rows, prepare
 from pymars._passes.settings import Settings
 from pymars._rows.distribution import Distribution
@@ -22,10 +25,12 @@ from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._strategies.friedman import fit_friedman
 from pymars._table.encoding import Encoding, Sample
+from pymars._tuning.folds import Fold
 
 _COUNTS = "poisson", "negative_binomial"
 _MAX_QUANTILES = 2001
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
+_DRIFT = 1.5  # times the levels seen, since so few stretches understate the next
 _GROSS = 100  # times the 95th percentile of the errors; larger ones count as this in a spread
 
 
@@ -39,9 +44,34 @@ class OutOfFold(NamedTuple):
     chosen: int  # a position among the sizes
 
 
+def with_either_drift(
+    held_out: OutOfFold, folds: Sequence[Fold], sample: Sample, loss: Loss
+) -> OutOfFold:
+    """Each fold's predictions twice, off by its own level in one direction and in the other.
+
+    The errors of one stretch of time share a level, whose sign says nothing of the next stretch's.
+    """
+    levels = []
+    for _, rows in folds:
+        linear = held_out.linear[len(levels) : len(levels) + len(rows)]
+        try:
+            level = constant_at(replace(sample.take(rows), offset=linear), loss)
+        except NoEventsError:
+            level = 0 * linear[0]
+        levels += [level] * len(rows)
+    both = [held_out.linear + (1 + sign * _DRIFT) * np.array(levels) for sign in (-1, 1)]
+    return held_out._replace(rows=np.tile(held_out.rows, 2), linear=np.vstack(both))
+
+
 def calibrate_intervals(
-    model: Model, held_out: OutOfFold, sample: Sample, encoding: Encoding, threads: Threads
+    model: Model,
+    held_out: OutOfFold,
+    sample: Sample,
+    encoding: Encoding,
+    threads: Threads,
+    is_forecast: bool,
 ) -> Intervals:
+    n_errors = sample.take(np.unique(held_out.rows)).size
     some, sample = sample.take(held_out.some_rows), sample.take(held_out.rows)
     link, spreads, variances, zeros = model.response.link, [], None, None
     if model.response.loss in _COUNTS and (sample.y == sample.y.round()).all():
@@ -49,6 +79,8 @@ def calibrate_intervals(
         variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
     else:
         prepared = model.prepare(sample.table, warn=False)
+        if is_forecast:  # a spread would learn from a date which stretch had drifted
+            prepared = prepared * [column.kind != "date" for column in model.columns]
         for y, linear in zip(sample.y.T, held_out.linear.T, strict=True):
             table, sizes = (
                 Intervals.spread_inputs(prepared, linear),
@@ -58,7 +90,7 @@ def calibrate_intervals(
             spreads.append(_spread(lesson, encoding, threads))
         if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
             zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
-    intervals = Intervals(tuple(spreads), np.empty(0), sample.size, link.floor, variances, zeros)
+    intervals = Intervals(tuple(spreads), np.empty(0), n_errors, link.floor, variances, zeros)
 
     def quantiles(rows: Sample, linear: Floats, levels: Floats) -> Floats:
         means = link.inverse(linear)

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats, Integers
+from pymars._core.arrays import Floats
 from pymars._core.threads import Threads
 from pymars._model.records import Table
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._table.encoding import Encoding, Sample
+from pymars._tuning.folds import Fold
 from pymars._tuning.judge import Judge
 from pymars._tuning.members import Part, Search, settings_to, sizes_to
 from pymars._tuning.teacher import Teacher, choose_shares, robust_mean
-
-Fold = tuple[Integers, Integers]
 
 _NEXT_DEGREE = 0.03  # of the loss, that the last degree must cut for degree 3 or above to be tried
 _SCOUTS = 2  # folds that grow as far as they may, to show the others how far is worth it
@@ -26,6 +25,7 @@ _CLOSE = 0.003  # a size within this share of the least loss is large enough
 _NEAR_THE_LIMIT = 0.85  # but if it is over this share of the limit, that may have held it back
 _MANY_IDLE = 5  # inputs, and at least half of all: a second search without them then pays
 _FEW_ROWS = 700, 1500  # beyond each, five fewer samples join the folds, which are then enough
+_FAR_WORSE = 3  # times the folds' loss, beyond which those samples are dropped again
 _DEARER = 4  # times that a row costs under a loss other than squared error
 
 
@@ -104,6 +104,8 @@ class Ensemble:
         order = np.argsort(means, kind="stable")
         order = order[means[order] <= means[0]]  # the first setting is the constant
 
+        self._drop_small_samples(order[0], means[order[0]])
+
         def expansion(fold: Part) -> tuple[Floats, Floats]:
             def predict(table: Floats) -> Floats:
                 return robust_mean([own.linear(table)[:, order] for own in self._teams[fold]])
@@ -123,6 +125,19 @@ class Ensemble:
 
         return {part: teacher(part) for part in self._teams}
 
+    def _drop_small_samples(self, setting: int, folds_loss: float) -> None:
+        """With little noise, error falls so fast with the rows that these spoil the average."""
+
+        def loss(part: Part) -> Floats:
+            return self.judge.mean_losses(lambda x: part.linear(x)[:, [setting]], part.held_out, 1)
+
+        extras = self._teams[self.whole][1 + len(self.folds) :]
+        if extras and 0 < _FAR_WORSE * folds_loss < np.median([*map(loss, extras)]):
+            self._teams = {
+                part: [own for own in team if own not in extras]
+                for part, team in self._teams.items()
+            }
+
     @cached_property
     def _first_limit(self) -> int:
         n_effective = self.objective.criterion.n_effective
@@ -132,12 +147,13 @@ class Ensemble:
 
     def _try(self, search: Search) -> float:
         """Make the search on every part, and return the least held-out loss of its settings."""
-        limit = self._first_limit
+        # Powers add many small terms, which help an average after they stop helping one fit.
+        limit, spare = self._first_limit, 2 if search.kind == "curved" else 1
         while True:
             losses = self._search(self.folds[:_SCOUTS], search, limit, limit)
             sizes, means = np.array(sizes_to(limit)), np.mean(losses, axis=0)
             by_size = np.minimum.accumulate(means.reshape(-1, len(sizes)).min(axis=0))
-            enough = int(sizes[by_size <= by_size[-1] + _CLOSE * abs(by_size[-1])][0])
+            enough = spare * int(sizes[by_size <= by_size[-1] + _CLOSE * abs(by_size[-1])][0])
             if enough <= _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
                 break
             limit = min(2 * limit, self._max_terms)

@@ -1,11 +1,13 @@
-"""Folds for rows in time, which are only ever predicted from earlier ones."""
+"""Folds, and how to make them for rows in time, which are only predicted from earlier ones."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymars._tuning.ensemble import Fold
+from pymars._core.arrays import Integers
+
+Fold = tuple[Integers, Integers]  # the rows to train on, and those to test on
 
 _STARTS = np.linspace(0.5, 0.8, 5)  # shares of the rows; on fewer, a fit says little of the whole
 _AHEAD = 0.2  # of the rows, so that the errors include those of a distant forecast

@@ -30,7 +30,8 @@ from pymars._passes.settings import Settings
 from pymars._strategies.assembly import Outcome, assemble
 from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.conformal import OutOfFold
-from pymars._tuning.ensemble import Ensemble, Fold
+from pymars._tuning.ensemble import Ensemble
+from pymars._tuning.folds import Fold
 from pymars._tuning.members import Part, sizes_to
 from pymars._tuning.student import distil, recentred
 

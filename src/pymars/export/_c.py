@@ -84,7 +84,7 @@ class _C(Printer):
 
     def read(self, read: Read) -> str:
         cell = f"x[{read.column}]"
-        return cell if read.fill is None else f"isnan({cell}) ? {self(read.fill)} : {cell}"
+        return cell if read.fill is None else f"(isnan({cell}) ? {self(read.fill)} : {cell})"
 
     def gap(self, gap: Gap) -> str:
         return f"(isnan(x[{gap.column}]) ? {'0 : 1' if gap.negated else '1 : 0'})"

@@ -90,7 +90,7 @@ def reasons(
         k = int(totals.argmax())
 
     labels = [_describe(model, inputs, table[row]) for inputs in model.functions]
-    steps = pd.Series(amounts[1:, k], labels + ["offset"] * (shift is not None))
+    steps = pd.Series(amounts[1:, k], [*labels, *frame.columns.unique(0)[1 + len(labels) :]])
     steps = steps.sort_values(key=abs, ascending=False, kind="stable")
     if len(steps) > _MAX_BARS:
         rest = steps.iloc[_MAX_BARS - 1 :]
