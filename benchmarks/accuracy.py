@@ -43,12 +43,12 @@ def count_terms(model):
     return len(model.basis_functions_)
 
 
-def cross_validate(x, y, classify, max_terms):
+def cross_validate(x, y, classify, options):
     """The pooled score, and the median size of the folds' models."""
     losses, sizes = np.empty(len(y)), []
     for fold in range(FOLDS):
         held = np.arange(len(y)) % FOLDS == fold
-        model = (pymars.MARSClassifierCV if classify else pymars.MARSCV)(max_terms)
+        model = (pymars.MARSClassifierCV if classify else pymars.MARSCV)(**options)
         model.fit(x[~held], y[~held])
         sizes.append(count_terms(model))
         truth = y[held].to_numpy()
@@ -60,13 +60,13 @@ def cross_validate(x, y, classify, max_terms):
     return losses.mean() if classify else np.sqrt(losses.mean()), np.median(sizes)
 
 
-def real_tables(names, max_terms):
+def real_tables(names, options):
     print_header("table", "task", "score", "over earth", "EBM over earth", "terms", "seconds")
     results = []
     for name in names:
         entry, (x, y) = tables.INDEX.loc[name], tables.load(name)
         start = time.perf_counter()
-        score, terms = cross_validate(x, y, entry.task == "classification", max_terms)
+        score, terms = cross_validate(x, y, entry.task == "classification", options)
         elapsed = time.perf_counter() - start
         ratio, ebm = score / entry.earth_degree1, entry.ebm / entry.earth_degree1
         ratios = f"{ratio:.3f}", f"{ebm:.3f}"
@@ -117,8 +117,9 @@ def book_cases(names):
 def main():
     options = argparse.ArgumentParser(add_help=False)
     options.add_argument("--max-terms", type=int, default=100, help="for the real tables")
+    options.add_argument("--smooth", action="store_true", help="for the real tables")
     names = chosen([*tables.INDEX.index, *FUNCTIONS, *BOOK], __doc__, [options])
-    tabled = partial(real_tables, max_terms=options.parse_known_args()[0].max_terms)
+    tabled = partial(real_tables, options=vars(options.parse_known_args()[0]))
     for run, known in (
         (tabled, tables.INDEX.index),
         (friedman_functions, FUNCTIONS),

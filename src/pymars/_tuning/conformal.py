@@ -51,7 +51,7 @@ def with_either_drift(
 
     The errors of one stretch of time share a level, whose sign says nothing of the next stretch's.
     """
-    levels = []
+    levels: list[Floats] = []
     for _, rows in folds:
         linear = held_out.linear[len(levels) : len(levels) + len(rows)]
         try:
