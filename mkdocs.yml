@@ -45,6 +45,8 @@ nav:
       - Concrete strength: example-concrete.md
       - Pricing claims: example-claims.md
       - A credit scorecard: example-credit.md
+      - A simulator: example-simulator.md
+      - Ridership: example-ridership.md
   - Reference:
       - API: api.md
       - Algorithm: algorithm.md

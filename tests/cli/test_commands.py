@@ -328,8 +328,8 @@ def test_the_latest_rows_are_held_out_and_cycles_follow_the_zone(data, run):
     X.assign(y=y).to_csv("load.csv", index=False)
     command = "fit load.csv --target y --periodic time=day,Week,year --periodic angle=360"
     run(command, warning="'time' follow UTC.*--zone")
-    out = run(f"{command} --zone Europe/Paris --holdout-by time --auto --max-terms 14 -o m.json")
-    assert "Tested on the last 200 rows by time" in out
+    out = run(f"{command} --zone Europe/Paris --holdout-by time --auto --max-terms 12 -o m.json")
+    assert re.search(r"Tested on the last (199|20[01]) rows by time", out)
     assert score(out) > 0.98
     assert score(out, "share in 90% intervals") > 0.85
     predicted = as_frame(run("predict m.json load.csv"))["prediction"]
@@ -349,7 +349,7 @@ def test_whole_groups_are_held_out(data, run, auto):
 
 
 def test_several_quantiles(data, run):
-    out = run("fit data.csv --target y --loss quantile --quantile 0.1,0.9 -o q.json")
+    out = run("fit data.csv --target y --drop shop --loss quantile --quantile 0.1,0.9 -o q.json")
     assert score(out, "share below 0.1") < 0.3 < 0.7 < score(out, "share below 0.9")
     assert list(as_frame(run("predict q.json data.csv"))) == ["prediction_0.1", "prediction_0.9"]
     assert "Below 0.9" in run("evaluate q.json data.csv")

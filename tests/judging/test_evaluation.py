@@ -76,7 +76,7 @@ def test_every_kind_of_model_prints_and_plots(name):
     model, X, y, offset = case(name)
     found = evaluate(model, X, y, offset=offset)
     assert found.metrics["explained"] > (0.3 if name not in ("intercept", "custom") else -1e-9)
-    assert f"{found.metrics['loss']:.4g}" in repr(found)
+    assert f"{found.metrics['loss']:.5g}" in repr(found)
     assert "<b>" not in found._repr_html_()
     for draw, arguments in ((plots.lift, ()), (plots.drift, ()), (plots.actual_expected, [PRICE])):
         assert draw(found, *arguments, ax=Figure().add_subplot()).get_xlabel()

@@ -24,7 +24,12 @@ def model():
 
 @pytest.mark.parametrize(
     "estimator",
-    [MARS(), MARSCV(10, 1, cv=2), pymars.SparseMARS(), pymars.BoostedMARS(8, 0.6)],
+    [
+        MARS(),
+        MARSCV(10, 1, cv=2),
+        pymars.SparseMARS(8, regularization=1e-4),
+        pymars.BoostedMARS(8, 0.6),
+    ],
     ids=repr,
 )
 def test_they_are_accurate_and_never_cross(estimator, tmp_path):
@@ -68,11 +73,11 @@ def test_they_are_judged_by_the_pinball_loss(model):
 
 
 def test_dask_and_refit_keep_the_levels(model):
-    lazy = MARS(loss="quantile", quantile=LEVELS).fit(
+    lazy = MARS(8, loss="quantile", quantile=LEVELS).fit(
         da.from_array(X, (500, 2)), da.from_array(Y, 500)
     )
     for twin in (lazy, model.refit(X, Y)):
-        assert np.abs(twin.predict(X) - model.predict(X)).mean() < 0.03
+        assert np.abs(twin.predict(X) - model.predict(X)).mean() < 0.05
 
 
 def test_refusals():

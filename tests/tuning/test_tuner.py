@@ -160,3 +160,11 @@ def test_forward_folds_train_on_the_past_and_keep_equal_times_together():
     assert times[folds[-1][1]].max() == 39
     with pytest.raises(ValueError, match="at least two different"):
         forward_folds([3, 3, 3])
+
+
+def test_short_equations_of_a_confident_classifier_beat_the_constant():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 6))
+    grades = np.digitize(X.sum(axis=1) + rng.normal(0, 0.1, 300), [-1, 1])
+    losses = MARSClassifierCV(7, 1, cv=3).fit(X, grades).frontier_["mean_loss"]
+    assert (losses[1:] < losses[0]).all()

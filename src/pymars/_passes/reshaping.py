@@ -71,7 +71,7 @@ def _nearest_to_shorter(
             contrast[[k, m]] = 1, -own[k] / own[m]
             cost = ((contrast @ coefficients) ** 2).sum() / (contrast @ inverse @ contrast)
             if cost < least:
-                best, least = [*members[:m], candidate, *members[m + 1 :]], cost
+                best, least = [*members[:m], candidate, *members[m + 1 :]], cost * (1 - _HELPS)
     return best
 
 

@@ -43,6 +43,8 @@ _SHORT = 40  # terms; among more, no single one matters enough to be reshaped
 _KNOT_STEPS = 3
 _KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
 _ROUNDING_COST = 0.01  # of the teacher's held-out error, for rounding the corners
+_REFIT_GAIN = 2.5  # dispersions a coefficient
+_SOUND_SIZES = 3  # that need no refitting, after which the larger ones are trusted
 _CLOSE_ENOUGH = 0.0003  # of the teacher's held-out error, for a term
 
 
@@ -91,7 +93,25 @@ def distil(
     if settings.smooth:
         tolerance = _ROUNDING_COST * noise / scales.sum()
         chosen = [widest_fit(shrunken, fit, data.columns, tolerance) for fit in chosen]
-    return [objective.null, *chosen[1:]]
+    return [objective.null, *_under_real_loss(part, objective, chosen[1:])]
+
+
+def _under_real_loss(part: Part, objective: Objective, fits: list[Fit]) -> list[Fit]:
+    """The smallest students, refitted to the real rows where that gains far more than chance.
+
+    One too small to follow its teacher keeps the teacher's confidence, and under a likelihood can
+    then do worse than the constant.
+    """
+    fits, n_sound = list(fits), 0
+    for k, fit in enumerate(() if objective.loss.has_flat_weights else fits):
+        constraint = constraints_for(part.settings.monotone, fit.terms, part.data.columns)
+        own = objective.fit(fit.terms, fit.coefficients, constraint(fit.terms))
+        chance = _REFIT_GAIN * fit.coefficients.size * own.dispersion
+        if objective.evaluated(fit).loss - own.loss > chance:
+            fits[k] = own
+        elif (n_sound := n_sound + 1) == _SOUND_SIZES:
+            break
+    return fits
 
 
 def recentred(part: Part, fit: Fit) -> Fit:

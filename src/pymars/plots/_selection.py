@@ -86,7 +86,7 @@ def _draw_frontier(ax: Axes, frontier: Table, kept: int) -> None:
     for size, marker in zip(sorted(shorter), "os", strict=False):
         label = trade(frontier, size)
         ax.plot(size, loss[sizes == size], marker, color="black", fillstyle="none", label=label)
-    ax.set(xlabel="terms", ylabel="cross-validated loss, ± 1 standard error")
+    ax.set(xlabel="terms", ylabel="held-out loss ± standard error")
 
 
 def _draw_folds(ax: Axes, tuning: Tuning) -> None:
@@ -102,7 +102,7 @@ def _draw_folds(ax: Axes, tuning: Tuning) -> None:
         chosen = chosen[chosen[name] == tuning.chosen[name]]
     chosen = chosen.nsmallest(1, "mean_loss")
     ax.plot(chosen["n_terms"], chosen["mean_loss"], "*", color="black", ms=11, label="chosen")
-    ax.set(xlabel="terms", ylabel="cross-validated loss, ± 1 standard error")
+    ax.set(xlabel="terms", ylabel="held-out loss ± standard error")
 
 
 def _stretch_floor(ax: Axes) -> None:
