@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import bends, friedman, mixed_table
+from problems import bends, cyclic_table, friedman, mixed_table
 
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
 
@@ -139,3 +139,12 @@ def test_an_ordered_category_can_be_monotone(degree):
     rising = [model.predict(X.assign(grade=level, x=9 * x - 4)) for level in kinds.categories]
     assert np.diff(rising, axis=0).min() > -1e-9
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("level", [0.1, 0.9])
+def test_a_quantile_is_held_where_the_constraint_leaves_only_rounding(level):
+    X, y = cyclic_table(800, seed=1)
+    model = MARS(loss="quantile", quantile=level, monotonic_cst={"angle": 1})
+    model.fit(X, y, offset=X.angle / 100)
+    assert model.predict_deriv(X, offset=0)[:, 1].min() > -1e-9
+    assert np.mean(y <= model.predict(X, offset=X.angle / 100)) == pytest.approx(level, abs=0.02)

@@ -177,3 +177,13 @@ def test_a_rating_table_follows_an_angle_but_refuses_a_calendar(data):
     assert 0 < export.to_rating_table(by_angle).attrs["max_error"] < 0.05
     with pytest.raises(ValueError, match="Bands of 'time' cannot follow its cycles"):
         export.to_rating_table(MARS(loss="gamma", periodic_features=PERIODS).fit(X, y))
+
+
+def test_a_counted_cycle_gets_round_peaks_and_any_period_reads_back():
+    days = np.arange(700.0)[:, None]
+    weekly = MARS(periodic_features={0: 7}).fit(days, days[:, 0] % 7 > 4)
+    assert weekly.terms()["term"].tolist() == ["intercept", "peak(x0 mod 7; 5.5 +/- 1.5)"]
+    wave = np.sin(days[:, 0] + 0.3)
+    turning = MARS(periodic_features={0: 2 * np.pi}).fit(days, wave)
+    terms = turning.terms()["term"][1:]
+    assert turning.refit(days, wave, drop=[0], add=terms).score(days, wave) > 1 - 1e-9

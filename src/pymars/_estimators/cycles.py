@@ -53,7 +53,8 @@ def _cycle(period: Any, column: Column) -> Cycle:
     name = column.name
     if column.kind not in ("number", "date"):
         raise ValueError(
-            f"periodic_features applies to numbers and dates, and column {name!r} is neither."
+            f"periodic_features applies to numbers and dates, and column {name!r} is neither. "
+            "Convert it to one of those."
         )
     if isinstance(period, Real) and not isinstance(period, bool) and 0 < float(period) < math.inf:
         return Cycle("", float(period))

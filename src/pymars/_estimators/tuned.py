@@ -126,9 +126,8 @@ class _Tuned(BaseMARS):
         if isinstance(self.cv, str):
             if self.cv != "forward":
                 raise ValueError(f"cv must be a count, 'forward' or a splitter; got {self.cv!r}.")
-            return forward_folds(
-                (np.arange(len(kept)) if groups is None else to_series(groups))[kept]
-            )
+            times = pd.Series(np.arange(len(kept)) if groups is None else to_series(groups))
+            return forward_folds(times[kept])
         if isinstance(self.cv, Integral):
             return self._seeded_folds(
                 job.sample.y, None if groups is None else np.asarray(groups)[kept]

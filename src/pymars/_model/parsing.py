@@ -98,7 +98,9 @@ class TermReader:
             j, origin, direction = self._difference(found[1])
             return Power(j, origin, direction * self._number(found[2]), int(found[3]))
         if found := re.fullmatch(r"peak\(([^;]+);([^;]+)\+/-([^;]+)\)", text):
-            return Peak(*self._cycle(found[1]), self._number(found[2]), self._number(found[3]))
+            (j, cycle), width = self._cycle(found[1]), self._number(found[3])
+            is_half = math.isclose(width, cycle.length / 2)  # printing may have rounded it up
+            return Peak(j, cycle, self._number(found[2]), cycle.length / 2 if is_half else width)
         if found := re.fullmatch(r"\[([^{]+ day of week) in ?\{(.*)\}\]", text):
             return Weekdays(*self._cycle(found[1]), self._days(found[2].split(",")))
         if found := re.fullmatch(r"\[(.+) is (missing|present)\]", text):

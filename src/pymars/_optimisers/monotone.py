@@ -32,6 +32,7 @@ _SLACK = 1e-11  # relative to the parts that make up a slope
 _BREACH = 1e-7  # the same, for a slope that is wrong by more than rounding can excuse
 _MET = 1e-13  # of the free solution, for a constraint that the solver has already met
 _MAX_ROUNDS = 200
+_DAMPINGS = 0.0, 1e-8, 1e-4, 1.0
 
 
 def constraints_for(
@@ -170,16 +171,18 @@ class Monotone(Regulariser):
         return self._solution
 
     def _solve(self, output: int, hessian: Floats, gradient: Floats, start: Floats) -> Floats:
-        solution, is_met = self._project(output, hessian, gradient, start)
-        if not is_met:  # an ill-conditioned Hessian hides small breaches
-            diagonal = np.diag(np.diag(hessian))
-            solution, is_met = self._project(output, diagonal, 0 * gradient, solution)
-        if not is_met and len(self._broken(solution, _BREACH)):
-            raise ValueError(
-                "monotonic_cst could not be met, since the terms are nearly dependent. Lower "
-                "max_terms or max_degree."
-            )
-        return solution
+        # An ill-conditioned Hessian hides small breaches, so damp it until they show.
+        for damping in _DAMPINGS:
+            damped = hessian + np.diag(damping * hessian.diagonal())
+            solution, is_met = self._project(output, damped, gradient, start)
+            if is_met or not len(self._broken(solution, _BREACH)):
+                return solution
+        if not len(self._broken(start, _BREACH)):
+            return start
+        raise ValueError(
+            "monotonic_cst could not be met, since the terms are nearly dependent. Lower "
+            "max_terms or max_degree."
+        )
 
     def _project(
         self, output: int, hessian: Floats, gradient: Floats, start: Floats

@@ -1,5 +1,6 @@
 """The powers, peaks and weekdays that the search may choose from, and their sums over rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
@@ -18,8 +19,9 @@ from pymars._search.grid import Grid
 from pymars._search.rules import Rules
 
 _CENTRES = 48  # in a cycle
-_WIDTHS = 1, 2, 3, 4, 6, 8, 12, 16, 20, 24  # in the steps between those
-_CELLS = 480  # in a cycle, to which positions are rounded while candidates are compared
+_WIDTHS = 1, 2, 3, 4, 6, 8, 12, 16, 20  # in the steps between those; and half the cycle
+_COUNTED = 60  # a whole period up to this may count weekdays, months or weeks
+_CELLS = 10  # in a step, to which positions are rounded while candidates are compared
 _NEAR_THE_TOP = 0.45  # a peak's mean height on its own rows, which is 0.75 if they lie evenly
 _LEAP = 2  # by which a power may exceed those that its parent has
 
@@ -118,15 +120,18 @@ def _periodic_factors(variable: int, cycle: Cycle) -> tuple[list[Periodic], Floa
         runs = (np.roll(positions, -first)[:n] for n in (3, 2, 1) for first in range(len(WEEKDAYS)))
         factors = [Weekdays(variable, cycle, tuple(sorted(map(int, run)))) for run in runs]
     else:
-        positions, half = np.arange(_CELLS) * cycle.length / _CELLS, cycle.length / 2
+        n_centres, half = _CENTRES, cycle.length / 2
+        if cycle.length % 1 == 0 and cycle.length <= _COUNTED:  # then every half unit is a centre
+            n_centres = int(2 * cycle.length * math.ceil(_CENTRES / 2 / cycle.length))
+        positions = np.arange(_CELLS * n_centres) * cycle.length / (_CELLS * n_centres)
 
         def length(steps: int) -> float:
-            exact = steps * cycle.length / _CENTRES
+            exact = steps * cycle.length / n_centres
             return float(round(exact) if cycle.name == "year" else f"{exact:.10g}")
 
         factors = [
-            Peak(variable, cycle, length(centre), min(length(width), half))
-            for width in reversed(_WIDTHS)
-            for centre in range(_CENTRES)
+            Peak(variable, cycle, length(centre), width)
+            for width in (half, *map(length, reversed(_WIDTHS)))
+            for centre in range(n_centres)
         ]
     return factors, np.column_stack([factor.at(positions) for factor in factors])

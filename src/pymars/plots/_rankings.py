@@ -44,6 +44,7 @@ def importances(estimator: Any, by: str = "rss", *, ax: Axes | None = None) -> A
     ax.set_xlim(0, 1.2 * max(shown, default=0) or 1)
     if by != "subsets":
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(1, ax.get_xlim()[1])])
     if used.empty:
         remark(ax, "the model uses no input")
     hidden = f" (first {len(shown)} of {len(used)})" if len(shown) < len(used) else ""

@@ -1,7 +1,7 @@
 """How often the bootstrap's 90% intervals hold the truth, by simulation.
 
 Coverage is averaged over the samples and over 41 points. Knot intervals are compared with those of
-R's `segmented`, where that is installed, which is told that there is exactly one bend.
+R's `segmented`, where R is installed, which is told that there is exactly one bend.
 """
 
 import argparse
@@ -27,9 +27,9 @@ CASES = {
     "no effect": (lambda x: 0 * x[:, 0], 1),
 }
 SEGMENTED = """
-d <- read.csv(commandArgs(TRUE)[1], header = FALSE)
-for (s in split(d, d$V1)) {
-  fit <- segmented::segmented(lm(V3 ~ V2, s), ~V2)
+d <- read.csv(commandArgs(TRUE)[1], header = FALSE, col.names = c("k", "x", "y"))
+for (s in split(d, d$k)) {
+  fit <- segmented::segmented(lm(y ~ x, s), ~x)
   cat(confint(fit, level = 0.9)[2:3], "")
 }
 """
@@ -73,10 +73,8 @@ def segmented(rows, repeats):
     table = np.vstack([np.c_[np.full(rows, k), x[:, 0], y] for k, (x, y) in enumerate(samples)])
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         np.savetxt(file.name, table, delimiter=",")
-        run = subprocess.run(
-            ["Rscript", "-e", SEGMENTED, file.name], capture_output=True, check=False
-        )
-    return None if run.returncode else np.array(run.stdout.split(), dtype=float).reshape(-1, 2)
+        ends = subprocess.check_output(["Rscript", "-e", SEGMENTED, file.name])
+    return np.array(ends.split(), dtype=float).reshape(-1, 2)
 
 
 def main():
