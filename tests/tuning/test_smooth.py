@@ -63,3 +63,9 @@ def test_a_real_corner_still_gets_a_hinge():
 
 def test_friedman_s_smoothing_has_no_powers():
     assert not MARS(smooth=True).fit(X, curved(X)).terms()["term"].str.contains(r"\^").any()
+
+
+def test_the_history_is_that_of_the_best_search():
+    y = np.exp(3 * X[:, 0]) + 0.05 * X[:, 0] * X[:, 1]
+    history = MARSCV(6, 3, cv=2, smooth=True).fit(X, y).forward_history_
+    assert history["term"].str.contains(r"\^2").any()

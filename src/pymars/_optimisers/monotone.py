@@ -172,9 +172,11 @@ class Monotone(Regulariser):
 
     def _solve(self, output: int, hessian: Floats, gradient: Floats, start: Floats) -> Floats:
         # An ill-conditioned Hessian hides small breaches, so damp it until they show.
+        diagonal = np.diag(hessian.diagonal())
         for damping in _DAMPINGS:
-            damped = hessian + np.diag(damping * hessian.diagonal())
-            solution, is_met = self._project(output, damped, gradient, start)
+            solution, is_met = self._project(output, hessian + damping * diagonal, gradient, start)
+            if not is_met:
+                solution, is_met = self._project(output, diagonal, 0 * gradient, solution)
             if is_met or not len(self._broken(solution, _BREACH)):
                 return solution
         if not len(self._broken(start, _BREACH)):

@@ -101,7 +101,7 @@ class Part:
                 raise
             self.objective = None
         self.families: dict[Search, Family] = {}
-        self.steps: dict[int, tuple[Step, ...]] = {}
+        self.steps: dict[Search, tuple[Step, ...]] = {}
         self.sure_inputs: dict[int, frozenset[int]] = {}  # by degree
         self.spreads = _spreads(sample)
 
@@ -148,7 +148,7 @@ class Part:
             self.sure_inputs[search.degree] = frozenset(
                 j for term in paths.worth(price) for j in term.variables
             )
-            self.steps[search.degree] = grown.steps
+        self.steps[search] = grown.steps
 
 
 def _spreads(sample: Sample) -> Floats:

@@ -32,7 +32,7 @@ from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.conformal import OutOfFold
 from pymars._tuning.ensemble import Ensemble
 from pymars._tuning.folds import Fold
-from pymars._tuning.members import Part, sizes_to
+from pymars._tuning.members import Part, Search, sizes_to
 from pymars._tuning.student import distil, recentred
 
 _THREAD_WORTHY = 10_000  # cells of the table; on fewer, threads would only queue for the GIL
@@ -71,7 +71,7 @@ def tune(
         progress.finish()
     chosen = frontier.choose(one_se, first=int(n_fixed > 1))
     reason = _stop_reason(frontier.table, settings.max_terms)
-    steps = ensemble.whole.steps[results["max_degree"][best]]
+    steps = ensemble.whole.steps[Search(results["max_degree"][best], results["search"][best])]
     outcome = Outcome(ensemble.objective, final[chosen], final[0], steps, reason, final)
     tuning = Tuning(
         {name: results[name][best] for name in ("max_degree", "max_terms", "shrinkage")},
