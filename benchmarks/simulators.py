@@ -68,7 +68,7 @@ def errors(function, seed):
     start = time.perf_counter()
     model = MARSCV(smooth=True).fit(x, y)
     seconds = time.perf_counter() - start
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(len(low)))
+    kernel = kernels.ConstantKernel() * kernels.RBF(np.full(len(low), 0.3), (0.05, 1e5))
     with warnings.catch_warnings(action="ignore"):  # of length scales at their bounds
         process = GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True).fit(design, y)
     predictions = model.predict(x_new), process.predict(new)
