@@ -353,4 +353,4 @@ def test_several_quantiles(data, run):
     assert score(out, "share below 0.1") < 0.3 < 0.7 < score(out, "share below 0.9")
     assert list(as_frame(run("predict q.json data.csv"))) == ["prediction_0.1", "prediction_0.9"]
     assert "Below 0.9" in run("evaluate q.json data.csv")
-    assert "uncrossing" in run("report q.json data.csv")
+    assert "scores highest for 0.1" in run("report q.json data.csv")
