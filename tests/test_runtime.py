@@ -129,3 +129,27 @@ def test_a_new_build_never_runs_kernels_compiled_from_the_old_one(tmp_path):
     assert old in kernel.read_text()
     kernel.write_text(kernel.read_text().replace(old, new))
     assert slope() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("script", "unwanted"),
+    [
+        ("from pymars._cli import main; main(['--help']); main(['fit', '--help'])", "numpy tqdm"),
+        (
+            "import numpy, pymars; pymars.MARS().fit(numpy.eye(9), range(9))",
+            "matplotlib dask sklearn.metrics sklearn.linear_model",
+        ),
+    ],
+    ids=["help", "fit"],
+)
+def test_a_program_imports_only_what_it_needs(script, unwanted):
+    command = [sys.executable, "-c", f"{script}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not set(unwanted.split()) & set(loaded)
+
+
+def test_every_public_name_loads():
+    assert {getattr(pymars, name).__name__.removeprefix("pymars.") for name in pymars.__all__} == {
+        *pymars.__all__
+    }
+    assert set(pymars.__all__) <= set(dir(pymars))

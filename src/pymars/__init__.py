@@ -1,17 +1,18 @@
 """Multivariate adaptive regression splines: find bends and interactions, and get an equation."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pymars import basis, gcv, losses, utils
-from pymars._estimators.loading import load
-from pymars._estimators.mars import MARS, MARSClassifier
-from pymars._estimators.tuned import MARSCV, MARSClassifierCV
-from pymars._estimators.variants import BoostedMARS, SparseMARS
-from pymars._judging.bands import Bootstrap
-from pymars._judging.evaluation import Evaluation, evaluate
-from pymars._judging.resampling import bootstrap
-from pymars.basis import BasisFunction, HingeFunction
+if TYPE_CHECKING:
+    from pymars import basis, gcv, losses, utils
+    from pymars._estimators.loading import load
+    from pymars._estimators.mars import MARS, MARSClassifier
+    from pymars._estimators.tuned import MARSCV, MARSClassifierCV
+    from pymars._estimators.variants import BoostedMARS, SparseMARS
+    from pymars._judging.bands import Bootstrap
+    from pymars._judging.evaluation import Evaluation, evaluate
+    from pymars._judging.resampling import bootstrap
+    from pymars.basis import BasisFunction, HingeFunction
 
 __version__ = "0.1.0"
 
@@ -35,9 +36,28 @@ __all__ = [
     "utils",
 ]
 
+# Each name loads on first use, so that a program waits only for what it needs.
+_MODULES = "basis", "compat", "export", "gcv", "losses", "plots", "utils"
+_HOMES = {
+    "_estimators.loading": ("load",),
+    "_estimators.mars": ("MARS", "MARSClassifier"),
+    "_estimators.tuned": ("MARSCV", "MARSClassifierCV"),
+    "_estimators.variants": ("BoostedMARS", "SparseMARS"),
+    "_judging.bands": ("Bootstrap",),
+    "_judging.evaluation": ("Evaluation", "evaluate"),
+    "_judging.resampling": ("bootstrap",),
+    "basis": ("BasisFunction", "HingeFunction"),
+}
+
 
 def __getattr__(name: str) -> Any:
-    # These load on first use, to keep Matplotlib and the rest out of a plain import.
-    if name in ("compat", "export", "plots"):
+    if name in _MODULES:
         return importlib.import_module(f"pymars.{name}")
+    for home in (home for home, names in _HOMES.items() if name in names):
+        globals()[name] = getattr(importlib.import_module(f"pymars.{home}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'pymars' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

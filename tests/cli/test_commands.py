@@ -17,6 +17,7 @@ from problems import cyclic_table
 
 import pymars
 from pymars._cli import main
+from pymars._losses import LOSSES
 
 CONCRETE = Path(__file__).parents[2] / "examples" / "concrete.csv"
 INPUTS = ["x", "shop", "day"]
@@ -354,3 +355,7 @@ def test_several_quantiles(data, run):
     assert list(as_frame(run("predict q.json data.csv"))) == ["prediction_0.1", "prediction_0.9"]
     assert "Below 0.9" in run("evaluate q.json data.csv")
     assert "scores highest for 0.1" in run("report q.json data.csv")
+
+
+def test_help_offers_every_loss(run):
+    assert ", ".join(LOSSES) in " ".join(run("fit --help").split())

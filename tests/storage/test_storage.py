@@ -122,7 +122,7 @@ def test_files_from_earlier_releases_open(file):
                 np.testing.assert_allclose(found[key], listed, rtol=tolerance, err_msg=key)
             else:
                 assert found[key] == listed
-    assert "dose" in str(loaded.summary())
+    assert loaded.terms()["term"].iloc[-1] in str(loaded.summary())
     assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 

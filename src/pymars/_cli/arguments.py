@@ -1,16 +1,17 @@
-"""The commands and their options."""
+"""The commands and their options. Only the standard library is imported, so help is instant."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 import pymars
-from pymars._cli import fit, judge, predict, publish
-from pymars._cli.tables.files import DECIMAL_MARKS
-from pymars._core.cycles import CALENDAR, is_known_zone
-from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
-from pymars._losses import LOSSES
+
+TASKS = "regression", "classification"
+DEFAULT_TABLE = "data"
+
+_LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"]
+_LOSSES += ["negative_binomial", "binomial"]
+_EXPORTS = "sql", "python", "c", "excel", "latex", "onnx", "workbook", "rating-table"
 
 _EXAMPLES = """\
 examples:
@@ -29,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """A parser whose result has `run`, the function that carries the command out."""
+    """A parser whose result has `run`, the name of the function that carries the command out."""
     parser = _Parser(
         prog="pymars",
         description="Find the bends and interactions in a table, and get an equation.",
@@ -40,8 +41,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pymars {pymars.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(run: Callable[[argparse.Namespace], None], usage: str) -> argparse.ArgumentParser:
-        name, summary = run.__name__, _PURPOSES[run.__name__]
+    def command(module: str, name: str, usage: str) -> argparse.ArgumentParser:
+        summary = _PURPOSES[name]
         # No abbreviations, since a later option could make one that works today ambiguous.
         own = commands.add_parser(
             name,
@@ -49,20 +50,20 @@ def build_parser() -> argparse.ArgumentParser:
             usage=f"%(prog)s {usage}",
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog=None if run is publish.summary else "Defaults are in brackets.",
+            epilog=None if name == "summary" else "Defaults are in brackets.",
             allow_abbrev=False,
         )
-        own.set_defaults(run=run)
+        own.set_defaults(run=f"pymars._cli.{module}:{name}")
         if usage.startswith("MODEL"):
             own.add_argument("model", metavar="MODEL", type=Path, help="a saved model")
         return own
 
-    _add_fit(command(fit.fit, "DATA --target COL [options]"))
-    _add_predict(command(predict.predict, "MODEL DATA [options]"))
-    command(publish.summary, "MODEL")
-    _add_export(command(publish.export, "MODEL --to FORMAT [options]"))
-    _add_evaluate(command(judge.evaluate, "MODEL DATA [options]"))
-    _add_report(command(judge.report, "MODEL DATA [options]"))
+    _add_fit(command("fit", "fit", "DATA --target COL [options]"))
+    _add_predict(command("predict", "predict", "MODEL DATA [options]"))
+    command("publish", "summary", "MODEL")
+    _add_export(command("publish", "export", "MODEL --to FORMAT [options]"))
+    _add_evaluate(command("judge", "evaluate", "MODEL DATA [options]"))
+    _add_report(command("judge", "report", "MODEL DATA [options]"))
     return parser
 
 
@@ -102,15 +103,15 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="for --auto: the best size, or the least within a standard error of it (best)",
     )
     add("--keep", metavar="TERM", action="append", dest="keep_terms", help="never prune this term")
-    add("--task", metavar="TASK", choices=fit.TASKS, help="regression or classification (inferred)")
-    add("--loss", metavar="LOSS", choices=LOSSES, help="%(choices)s (squared_error)")
+    add("--task", metavar="TASK", choices=TASKS, help="regression or classification (inferred)")
+    add("--loss", metavar="LOSS", choices=_LOSSES, help="%(choices)s (squared_error)")
     add(
         "--quantile",
         metavar="Q",
         type=_levels,
-        help=f"for --loss quantile, one or as in 0.1,0.5,0.9 ({DEFAULT_QUANTILE})",
+        help="for --loss quantile, one or as in 0.1,0.5,0.9 (0.5)",
     )
-    add("--power", metavar="P", type=float, help=f"for --loss tweedie ({DEFAULT_POWER})")
+    add("--power", metavar="P", type=float, help="for --loss tweedie (1.5)")
     add(
         "--extrapolation",
         choices=("linear", "clip", "auto"),
@@ -167,8 +168,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--to", metavar="FORMAT", choices=publish.FORMATS, required=True, help="%(choices)s")
-    add("--table", metavar="NAME", help=f"for SQL: the table to query ({publish.DEFAULT_TABLE})")
+    add("--to", metavar="FORMAT", choices=_EXPORTS, required=True, help="%(choices)s")
+    add("--table", metavar="NAME", help=f"for SQL: the table to query ({DEFAULT_TABLE})")
     add("--dialect", metavar="NAME", help="for SQL: duckdb, sqlite or postgresql (duckdb)")
     add("--gradient", action="store_true", help="for Python and C: a function for the slopes too")
     add("--reasons", metavar="N", type=int, help="for SQL: each row's N main reasons too (0)")
@@ -216,7 +217,7 @@ def _add_data(parser: argparse.ArgumentParser, meaning: str) -> None:
     add = parser.add_argument_group(
         "reading DATA", "Needed only where the file is ambiguous; a message then says which."
     ).add_argument
-    add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, which settles 1,234 and 1.234")
+    add("--decimal", choices=("point", "comma"), help="the decimal mark, which settles 1,234 and 1.234")
     add("--date-order", choices=("dmy", "mdy"), help="settles 01/02/2024")
     add("--encoding", metavar="NAME", type=_encoding, help="of a text file (utf-8)")
     add("--sheet", metavar="NAME", help="of a workbook (the first with the needed columns)")
@@ -236,6 +237,8 @@ def _levels(text: str) -> float | list[float]:
 
 
 def _periods(text: str) -> tuple[str, list[str | float]]:
+    from pymars._core.cycles import CALENDAR
+
     name, _, periods = text.rpartition("=")
     words = [own.strip().lower() for own in periods.split(",")]
     try:
@@ -249,6 +252,8 @@ def _periods(text: str) -> tuple[str, list[str | float]]:
 
 
 def _zone(name: str) -> str:
+    from pymars._core.cycles import is_known_zone
+
     if not is_known_zone(name):
         raise argparse.ArgumentTypeError(f"{name!r} is not a time zone such as Europe/Paris")
     return name

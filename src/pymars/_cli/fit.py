@@ -7,14 +7,13 @@ from typing import Any
 
 import pymars
 from pymars._cli import parts, streams
+from pymars._cli.arguments import TASKS
 from pymars._cli.describe import columns_read
 from pymars._cli.holdout import held_out_scores
 from pymars._cli.problem import Roles, assign_roles, pose
 from pymars._cli.splits import choose_split
 from pymars._cli.tables.names import counted
 from pymars._estimators.options import check_options
-
-TASKS = ("regression", "classification")
 
 _SECTIONS = 3  # the facts, the equation and the importances; a tuned model's sizes come next
 _PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]

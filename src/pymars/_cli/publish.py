@@ -5,10 +5,8 @@ from typing import Any
 
 import pymars
 from pymars._cli import matching, results, streams
+from pymars._cli.arguments import DEFAULT_TABLE
 from pymars.export._rating import with_text_levels
-
-FORMATS = ("sql", "python", "c", "excel", "latex", "onnx", "workbook", "rating-table")
-DEFAULT_TABLE = "data"
 
 
 def summary(arguments: Namespace) -> None:

@@ -2,12 +2,11 @@
 
 import io
 import os
+import pkgutil
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-
-from tqdm import tqdm
 
 from pymars._cli.arguments import build_parser
 
@@ -56,10 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             _say("warning", str(message))
 
     try:
+        run = pkgutil.resolve_name(arguments.run)
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = show_once
-            arguments.run(arguments)
+            run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -77,6 +77,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(severity: str, message: str) -> None:
+    from tqdm import tqdm
+
     def as_option(match: re.Match[str]) -> str:
         if not match[1]:
             return match[0]

@@ -4,12 +4,15 @@ A kernel writes only into arrays that it is given. Numba then counts no referenc
 slices free and nearly halves the time to compile.
 """
 
+import copy
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,6 +24,14 @@ _REORDER = {"reassoc", "contract", "nsz"}
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:12]
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first set up its compiler, which takes longer than loading every kernel."""
+        context = copy.copy(target_context)
+        context.refresh = lambda: None
+        return super().load_overload(sig, context)
 
 
 def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function], Function]:
@@ -36,9 +47,9 @@ def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function]
 
     def compile(function: Function) -> Function:
         function.__qualname__ += f"_{_SOURCES}"
-        try:
-            return cast(Function, numba.njit(cache=True, **options)(function))
-        except RuntimeError:  # no folder is writable, so each process compiles for itself
-            return cast(Function, numba.njit(**options)(function))
+        compiled: Any = numba.njit(**options)(function)
+        with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+            compiled._cache = _Cache(function)
+        return cast(Function, compiled)
 
     return compile

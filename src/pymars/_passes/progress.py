@@ -4,17 +4,17 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from tqdm import tqdm
 
 
 class Progress(AbstractContextManager["Progress"]):
     """A bar on standard error if `verbose`, and at 2 a line for each advance as well."""
 
     def __init__(self, verbose: int, total: int, unit: str) -> None:
-        self._verbose = verbose
-        self._bar = (
-            tqdm(total=total, unit=unit, desc="Fitting", file=sys.stderr) if verbose else None
-        )
+        self._verbose, self._bar = verbose, None
+        if verbose:
+            from tqdm import tqdm  # slow to import
+
+            self._bar = tqdm(total=total, unit=unit, desc="Fitting", file=sys.stderr)
 
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:

@@ -1,12 +1,9 @@
 """Bring the packed models of earlier releases, from files and pickles, up to this one's format."""
 
-import sys
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from pymars._losses.custom import CustomLoss
 from pymars._storage.packing import pack
 from pymars._storage.values import decode, encode
 
@@ -78,15 +75,11 @@ def _from_1(model: Data) -> Data:
     return model
 
 
-# The first release pickled its model as objects, naming their classes and `CustomLoss` by private
-# paths. The classes still take those objects' fields, though not to work with them, and
-# `_model/model.py` must keep importing `Equation` and `Intervals`.
+# The first release pickled its model as objects, naming their classes by private paths. The
+# classes still take those objects' fields, though not to work with them, and `_model/model.py` must
+# keep importing `Equation` and `Intervals`.
 
 
 def packed_first_pickle(model: Any) -> Data:
     """The model in a pickle of the first release, as packed data of format 1."""
     return dict(pack(model, vars))
-
-
-sys.modules["pymars._fitting.losses"] = ModuleType("pymars._fitting.losses")
-vars(sys.modules["pymars._fitting.losses"]).update(CustomLoss=CustomLoss)

@@ -13,7 +13,7 @@ from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, Notation
 from pymars._cli.tables.table import Folder, Table
 from pymars._cli.tables.text import read_text
 
-DECIMAL_MARKS = {"point": ".", "comma": ","}
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def open_table(path: Path, wanted: Collection[str], hints: Hints) -> Table:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     source, suffix = str(path), path.suffix.lower()
-    stated = {DECIMAL: DECIMAL_MARKS.get(hints.decimal or ""), DATE_ORDER: hints.date_order}
+    stated = {DECIMAL: _DECIMAL_MARKS.get(hints.decimal or ""), DATE_ORDER: hints.date_order}
     if path.is_dir():
         _refuse(hints, "a folder of Parquet files", *(field.name for field in fields(hints)))
         rows, categoricals, index = parquet.read_folder(path)

@@ -1,0 +1,5 @@
+"""Where the first release kept `CustomLoss`."""
+
+from pymars._losses.custom import CustomLoss
+
+__all__ = ["CustomLoss"]
