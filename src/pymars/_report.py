@@ -10,14 +10,17 @@ from html import escape
 from typing import Any
 
 import matplotlib
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pymars import plots
 from pymars._core.arrays import Floats
 from pymars._judging.bands import Bootstrap
-from pymars._judging.evaluation import evaluate
+from pymars._judging.evaluation import Evaluation
 from pymars._reading.layout import Section
+from pymars._rows.parts import Given, Parts
 from pymars.plots._common import model_of
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
@@ -28,6 +31,11 @@ _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "pymars"}  # real text, the
 
 _MAX_OUTPUTS = 4  # that get a plot of their residuals
 _MAX_KNOTS = 30
+_MAX_DRAWN = 20_000  # rows from Dask
+_SAMPLED = (
+    "Plots of single rows show a random {:,} of the {:,}. Scores, drift, and actual against "
+    "expected use them all."
+)
 _MAINS = "What each input does on average: the largest first, on one scale. Circles are knots."
 _BANDS = (
     " Bands, and the red bars for knots, come from repeating the search on halves of these rows."
@@ -55,19 +63,17 @@ img { width: 100%; max-width: 36rem; break-inside: avoid; }
 </style>"""
 
 
-def render(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
-    offset: Any = None,
-    sample_weight: Any = None,
-    bootstrap: Bootstrap | None = None,
-) -> str:
-    """The page for a fitted estimator and some rows. With `y` it also judges the predictions."""
+def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> str:
+    """The page for a fitted estimator and some rows. Given `y`, it also judges the predictions."""
     model, summary = model_of(estimator), estimator.summary()
+    n_rows, n_outside = np.sum(parts.results(_count, estimator), axis=0)
+    share = min(1.0, _MAX_DRAWN / n_rows) if parts.is_distributed else 1.0
+    X, y, sample_weight, offset, *_ = parts.map(_some, share).merged(_together)
     facts, equation, *tables = (section.html() for section in summary.sections)
     title, linear = escape(summary.title), estimator._linear(X, offset)
     body = [f"<h1>{title}</h1>", facts, "<h2>Equation</h2>", equation]
+    if share < 1:
+        body.append(f"<p>{_SAMPLED.format(len(X), n_rows)}</p>")
     with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
         # The browser draws the text in its own fonts, and `_linear` has given the warnings.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in|Column ")
@@ -83,14 +89,39 @@ def render(
                 pairs,
             ),
             _fit(estimator, X, y, offset, sample_weight),
-            _judged(estimator, X, y, offset, sample_weight),
-            _extremes(estimator, X, offset, linear[:, 0]) if model.used else "",
+            _counts(n_rows, n_outside).html()
+            if y is None
+            else _judged(
+                Evaluation(estimator, parts, sample_weight is not None), estimator, n_outside
+            ),
+            _extremes(estimator, X, offset, linear[:, 0], share < 1) if model.used else "",
         ]
     if tables:
         cells = "".join(f"<div>{table}</div>" for table in tables)
         body += ["<h2>Tables</h2>", f'<div class="grid wide">{cells}</div>']
     head = ["<!doctype html>", '<html lang="en">', "<head>", _HEAD, f"<title>{title}</title>"]
     return "\n".join([*head, "</head>", "<body>", *filter(None, body), "</body>", "</html>\n"])
+
+
+def _count(given: Given, estimator: Any) -> tuple[int, int]:
+    outside = estimator.out_of_range(given.X)
+    return len(outside), outside.sum()
+
+
+def _some(given: Given, share: float) -> Given:
+    if share == 1:
+        return given
+    is_drawn = np.random.default_rng(given.position).random(len(given.X)) < share
+    fields: Sequence[Any] = given
+    return Given._make(own if np.ndim(own) == 0 else own[is_drawn] for own in fields)
+
+
+def _together(parts: Sequence[Given]) -> Given:
+    """Several parts come from a folder, so they are of pandas."""
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*parts, strict=True)
+    return Given._make(own[0] if np.ndim(own[0]) == 0 else pd.concat(own) for own in fields)
 
 
 def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
@@ -123,7 +154,7 @@ def _knots(bootstrap: Bootstrap) -> Section:
     return Section("Knots", rows, "<>>>>", header if rows else (), note)
 
 
-def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:
+def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats, is_sample: bool) -> str:
     """The reasons for the rows on which the first output is highest and lowest."""
     output = model_of(estimator).output_names[0]
     rows = (int(linear.argmax()), int(linear.argmin()))
@@ -132,23 +163,30 @@ def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats) -> str:
         f"Why row {rows[0] + 1:,} scores highest for {output}, and row {rows[1] + 1:,} lowest "
         "(counting from 1)."
     )
+    if is_sample:
+        caption = f"Why one row of the sample scores highest for {output}, and another lowest."
     return _gallery("Reasons", caption, _drawn(panels, _WIDE), "grid wide")
 
 
-def _judged(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
-    outside = estimator.out_of_range(X)
-    counts = [("Outside the training range", f"{outside.sum():,}")]
-    if y is None:
-        return Section(
-            "On the rows of this report", [("Rows", f"{len(outside):,}"), *counts], "<>"
-        ).html()
-    found = evaluate(estimator, X, y, sample_weight=weights, offset=offset)
+def _outside(count: int) -> tuple[str, str]:
+    return "Outside the training range", f"{count:,}"
+
+
+def _counts(n_rows: int, n_outside: int) -> Section:
+    return Section(
+        "On the rows of this report", [("Rows", f"{n_rows:,}"), _outside(n_outside)], "<>"
+    )
+
+
+def _judged(found: Evaluation, estimator: Any, n_outside: int) -> str:
     names = estimator.importances().query("subsets > 0").index[:_MAX_PAIRS]
     panels: list[Panel] = [partial(draw, found) for draw in (plots.lift, plots.drift)]
     panels += [partial(plots.actual_expected, found, name) for name in names]
     caption = "Means by the prediction and by the main inputs. Grey bars are each group's weight."
     scores = found._scores()
-    scores = replace(scores, heading="On the rows of this report", rows=[*scores.rows, *counts])
+    scores = replace(
+        scores, heading="On the rows of this report", rows=[*scores.rows, _outside(n_outside)]
+    )
     return _gallery("Actual against expected", caption, _drawn(panels)) + scores.html()
 
 

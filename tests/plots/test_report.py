@@ -9,8 +9,12 @@ import pandas as pd
 import pytest
 from reading_cases import case
 
-from pymars import MARS, MARSClassifier
-from pymars._report import render
+from pymars import MARS, MARSClassifier, _report
+from pymars._rows.parts import Given, OnePart
+
+
+def render(model, X, y=None, offset=None, sample_weight=None, bootstrap=None):
+    return _report.render(model, OnePart(Given(X, y, sample_weight, offset)), bootstrap)
 
 
 class Page(HTMLParser):

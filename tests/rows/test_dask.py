@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from problems import friedman, mixed_table, term_ids
 
-from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
+from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS, bootstrap
 from pymars._rows.shard import cut_shard
 from pymars._table.encoding import Sample
 
@@ -150,9 +150,8 @@ def test_what_cannot_be_distributed_is_refused_by_name():
         Hooked().fit(rows, response)
     with pytest.raises(TypeError, match="y is a Dask collection"):
         MARS().fit(X, response)
-    for method, arguments in (("explain", [rows]), ("score", [rows, response])):
-        with pytest.raises(TypeError, match="Dask collection"):
-            getattr(MARS().fit(X, y), method)(*arguments)
+    with pytest.raises(TypeError, match="Dask collection"):
+        bootstrap(MARS(3).fit(X, y), rows, response)
 
 
 def test_a_shard_is_no_larger_after_a_spill_to_disk():

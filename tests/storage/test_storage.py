@@ -454,18 +454,18 @@ def test_a_failed_write_leaves_the_old_file(failure, path, monkeypatch):
 
 def test_an_error_names_the_path_that_was_given(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"model\.json"):
-        write_atomically(tmp_path / "absent" / "model.json", b"")
+        write_atomically(tmp_path / "absent" / "model.json", [b""])
 
 
 @posix_only
 def test_permissions_and_links_behave_as_with_open(path):
     plain, link = path.with_name("plain"), path.with_name("link")
     plain.touch()
-    write_atomically(path, b"first")
+    write_atomically(path, [b"first"])
     assert path.stat().st_mode == plain.stat().st_mode
     path.chmod(0o640)
     link.symlink_to(path)
-    write_atomically(link, b"second")
+    write_atomically(link, [b"second"])
     assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"second", 0o640)
 
 
@@ -473,7 +473,7 @@ def test_permissions_and_links_behave_as_with_open(path):
 def test_a_pipe_is_written_to_and_not_replaced(path):
     os.mkfifo(path)
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        write_atomically(path, b"through")
+        write_atomically(path, [b"through"])
         assert reader.read() == b"through"
 
 

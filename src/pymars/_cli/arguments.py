@@ -21,7 +21,7 @@ examples:
 
 Each command has its own --help."""
 
-_FORMATS = "a CSV, TSV, Parquet or Excel file"
+_FORMATS = "a CSV, TSV, Parquet or Excel file, or a folder of Parquet files"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -88,7 +88,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="test and tune on the latest rows of this date or number, or on whole groups of this "
         "category (random rows)",
     )
-    add("--scheduler", metavar="ADDRESS", help="fit a folder on this Dask cluster")
+    _add_scheduler(parser)
 
     add = parser.add_argument_group("the model").add_argument
     add("--auto", action="store_true", help="tune by cross-validation, for the best equation")
@@ -147,7 +147,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="frequency or relative (frequency if all are whole numbers)",
     )
     add("--offset", metavar="COL", help="a known part of the prediction, such as log exposure")
-    _add_data(parser, f"{_FORMATS}, or a folder of Parquet files")
+    _add_data(parser, _FORMATS)
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
@@ -162,8 +162,9 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         help="add lower and upper bounds (0.9); needs a model fitted with --auto",
     )
     add("--clip", action="store_true", help="hold each input to its training range")
-    _add_offset_and_output(parser, "; as CSV, unless it ends in .tsv, .xlsx or .parquet")
-    _add_data(parser, f"{_FORMATS}, or a folder of Parquet files")
+    formats = "; as CSV, unless it ends in .tsv, .xlsx or .parquet, or in / for a folder of Parquet"
+    _add_offset_and_output(parser, formats, str)  # a Path would lose the slash
+    _add_data(parser, _FORMATS)
 
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
@@ -183,7 +184,8 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     )
     add("--weights", metavar="COL", help="each row's weight")
     _add_offset_and_output(parser)
-    _add_data(parser, f"{_FORMATS}, with the target column")
+    _add_scheduler(parser)
+    _add_data(parser, f"{_FORMATS}; with the target column")
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
@@ -197,17 +199,24 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
         help="add bands and knot intervals, from N more fits (200); give the training rows",
     )
     _add_offset_and_output(parser)
+    _add_scheduler(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
 
 
-def _add_offset_and_output(parser: argparse.ArgumentParser, formats: str = "") -> None:
+def _add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="read a folder on this Dask cluster")
+
+
+def _add_offset_and_output(
+    parser: argparse.ArgumentParser, formats: str = "", kind: type = Path
+) -> None:
     add = parser.add_argument
     add("--offset", metavar="COL", help="the offset's column, if the model was fitted with one")
     add(
         "-o",
         "--output",
         metavar="FILE",
-        type=Path,
+        type=kind,
         help=f"write here, not to standard output{formats}",
     )
 
@@ -217,7 +226,11 @@ def _add_data(parser: argparse.ArgumentParser, meaning: str) -> None:
     add = parser.add_argument_group(
         "reading DATA", "Needed only where the file is ambiguous; a message then says which."
     ).add_argument
-    add("--decimal", choices=("point", "comma"), help="the decimal mark, which settles 1,234 and 1.234")
+    add(
+        "--decimal",
+        choices=("point", "comma"),
+        help="the decimal mark, which settles 1,234 and 1.234",
+    )
     add("--date-order", choices=("dmy", "mdy"), help="settles 01/02/2024")
     add("--encoding", metavar="NAME", type=_encoding, help="of a text file (utf-8)")
     add("--sheet", metavar="NAME", help="of a workbook (the first with the needed columns)")

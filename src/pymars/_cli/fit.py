@@ -25,7 +25,7 @@ def fit(arguments: Namespace) -> None:
     check_options(options)
     _check_combinations(arguments)
     streams.check_output(arguments.output, arguments.data)
-    with parts.cluster(arguments.scheduler):
+    with parts.cluster(arguments):
         table = streams.open_data(arguments, [arguments.target])
         roles = assign_roles(table, arguments)
         problem = pose(
@@ -55,7 +55,6 @@ def fit(arguments: Namespace) -> None:
 
 def _check_combinations(arguments: Namespace) -> None:
     given = {name for name, value in vars(arguments).items() if value is not None}
-    is_folder = arguments.data.is_dir()
     for conflict, message in (
         ("quantile" in given and arguments.loss != "quantile", "--quantile needs --loss quantile"),
         ("power" in given and arguments.loss != "tweedie", "--power needs --loss tweedie"),
@@ -65,8 +64,6 @@ def _check_combinations(arguments: Namespace) -> None:
         ("criterion" in given and arguments.auto, "--auto chooses the size without a --criterion"),
         ("refine" in given and arguments.auto, "--auto always refines, so takes no --refine"),
         ("selection" in given and not arguments.auto, "--selection needs --auto"),
-        ("scheduler" in given and not is_folder, "--scheduler needs a folder of Parquet files"),
-        (arguments.auto and is_folder, "--auto needs the rows in memory: give one file"),
     ):
         if conflict:
             raise ValueError(f"{message}.")

@@ -5,35 +5,35 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 import pymars
-from pymars._cli import matching, streams
+from pymars._cli import matching, parts, streams
 from pymars._cli.tables.names import counted, listed, matches
 from pymars._cli.tables.table import Table
-from pymars._judging.evaluation import totals_section
+from pymars._core.arrays import Flags
+from pymars._judging.evaluation import Evaluation, totals_section
 from pymars._model.columns import Column
-from pymars._model.records import Response
+from pymars._model.model import Model
+from pymars._rows.parts import Given, OnePart, Parts
 
 
-class _Rows(NamedTuple):
-    estimator: Any
+class _Piece(NamedTuple):
     table: Table
-    X: pd.DataFrame
-    y: Any  # None if the table has no response
-    given: dict[str, Any]  # the weights and the offset
+    truth: pd.DataFrame
+    is_known: Flags
 
 
 def evaluate(arguments: Namespace) -> None:
     streams.check_output(arguments.output, arguments.model, arguments.data)
-    estimator, table, X, y, given = _read(arguments, "evaluate")
-    found = pymars.evaluate(estimator, X, y, **given)
-    summary, groups = found._summary(), []
-    for name in table.find_all(arguments.by):
-        cells = (
-            X[name] if name in matching.needed_names(estimator._model) else table.inferred(name, "")
-        )
-        groups.append(totals_section(f"By {name}", found.by(cells)))
+    with parts.cluster(arguments):
+        estimator, table = _open(arguments)
+        names = table.find_all(arguments.by)
+        rows = _read(table, estimator._model, arguments, "evaluate", names)
+        found = Evaluation(estimator, rows, is_weighted=arguments.weights is not None)
+        summary = found._summary()
+        groups = [totals_section(f"By {name}", found.by(name)) for name in names]
     summary = replace(summary, sections=(*summary.sections, *groups))
     streams.write([f"{summary}\n".encode()], arguments.output)
 
@@ -43,45 +43,69 @@ def report(arguments: Namespace) -> None:
 
     streams.check_output(arguments.output, arguments.model, arguments.data)
     streams.refuse_terminal(arguments, "report.html")
-    resamples = arguments.bootstrap
+    resamples, resampled = arguments.bootstrap, None
+    if resamples is not None and arguments.data.is_dir():
+        raise ValueError("--bootstrap needs the rows in memory: give one file, not a folder.")
     judge = "--bootstrap" if resamples is not None else arguments.weights and "--weights"
-    estimator, _, X, y, given = _read(arguments, judge, every=resamples is not None)
-    resampled = None if resamples is None else pymars.bootstrap(estimator, X, y, resamples, **given)
-    page = render(estimator, X, y, given["offset"], given["sample_weight"], resampled)
+    with parts.cluster(arguments):
+        estimator, table = _open(arguments)
+        rows = _read(table, estimator._model, arguments, judge, [])
+        if resamples is not None:
+            assert isinstance(rows, OnePart)
+            X, y, weights, offset, *_ = rows.part
+            resampled = pymars.bootstrap(
+                estimator, X, y, resamples, sample_weight=weights, offset=offset
+            )
+        page = render(estimator, rows, resampled)
     streams.write([page.encode()], arguments.output)
 
 
-def _read(arguments: Namespace, judge: str | None, every: bool = False) -> _Rows:
-    """`judge` names whatever needs the response, if anything does."""
-    if arguments.data.is_dir():
-        raise ValueError("This command needs its rows in memory: give one file from the folder.")
+def _open(arguments: Namespace) -> tuple[Any, Table]:
     estimator = pymars.load(arguments.model)
-    model = estimator._model
+    model = replace(estimator._model, named=True)  # a file's columns always go by name
+    estimator._adopt(model)
     matching.check_offset(model, arguments.offset)
-    table, y = _with_truth(
-        streams.open_data(arguments, matching.needed_names(model)), model.response
-    )
-    if y is None:
-        names = listed(model.response.names)
-        if judge:
-            raise ValueError(f"{judge} needs the target column, with values of {names}.")
+    return estimator, streams.open_data(arguments, matching.needed_names(model))
+
+
+def _read(
+    table: Table, model: Model, arguments: Namespace, judge: str | None, by: list[str]
+) -> Parts:
+    """The rows whose response is known, or else all. `judge` names whatever needs a response."""
+    pieces, names = table.in_parts().map(_with_truth, model), listed(model.response.names)
+    n_rows, n_known = np.sum(pieces.results(lambda p: (len(p.is_known), p.is_known.sum())), axis=0)
+    if not n_known and judge:
+        raise ValueError(f"{judge} needs the target column, with values of {names}.")
+    if not n_known:
         warnings.warn(f"With no values of {names}, the page does not judge the fit.", stacklevel=2)
-    weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
-    given = {"sample_weight": weights, "offset": matching.read_offset(table, arguments.offset)}
-    return _Rows(estimator, table, matching.read_inputs(table, model, every), y, given)
-
-
-def _with_truth(table: Table, response: Response) -> tuple[Table, Any]:
-    """The rows whose response is known, and that response; or all the rows, and None."""
-    like = Column("", "category", response.classes) if response.classes else Column("")
-    truth, names = pd.DataFrame(), listed(response.names)
-    if all(matches(name, table.names) for name in response.names):
-        truth = pd.DataFrame({n: table.like(replace(like, name=n)) for n in response.names})
-    known = (truth.isin(response.classes) if response.classes else truth.notna()).all(axis=1)
-    if not known.any():
-        return table, None
-    if not known.all():
-        left_out = counted(int((~known).sum()), "row")
+    elif n_known < n_rows:
+        left_out = counted(int(n_rows - n_known), "row")
         warnings.warn(f"Left out {left_out} with no known value of {names}.", stacklevel=2)
-    y = truth[known].infer_objects()
-    return table.where(known), y if len(response.names) > 1 else y.iloc[:, 0]
+    return pieces.map(_as_given, model, arguments, n_known > 0, by, pieces.is_distributed)
+
+
+def _with_truth(table: Table, model: Model) -> _Piece:
+    names, classes = model.response.names, model.response.classes
+    if not all(matches(name, table.names) for name in names):
+        return _Piece(table, pd.DataFrame(), np.zeros(len(table.frame), dtype=bool))
+    like = Column("", "category", classes) if classes else Column("")
+    truth = pd.DataFrame({name: table.like(replace(like, name=name)) for name in names})
+    is_known = (truth.isin(classes) if classes else truth.notna()).all(axis=1)
+    return _Piece(table, truth, is_known.to_numpy(dtype=bool))
+
+
+def _as_given(
+    piece: _Piece, model: Model, arguments: Namespace, has_y: bool, by: list[str], as_stored: bool
+) -> Given | None:
+    table, y = piece.table, None
+    if has_y:
+        if not piece.is_known.any():
+            return None
+        table, y = table.where(piece.is_known), piece.truth[piece.is_known].infer_objects()
+        y = y if y.shape[1] > 1 else y.iloc[:, 0]
+    X = matching.read_inputs(table, model, every=vars(arguments).get("bootstrap") is not None)
+    for name in set(by).difference(matching.needed_names(model)):
+        X[name] = table.frame[name] if as_stored else table.inferred(name, "")
+    weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
+    offset = matching.read_offset(table, arguments.offset)
+    return Given(X, y, weights, offset, position=table.position)

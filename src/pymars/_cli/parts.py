@@ -1,9 +1,11 @@
 """Apply a function of a pandas frame to rows in memory, or to each partition of a Dask frame."""
 
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 _Result = TypeVar("_Result")
@@ -27,17 +29,30 @@ def subset(rows: Any, function: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
     return rows.map_partitions(function, meta=rows._meta)
 
 
+def column(rows: Any, function: Callable[[pd.DataFrame], Any]) -> Any:
+    """The value that `function` gives each row."""
+    if isinstance(rows, pd.DataFrame):
+        return function(rows)
+
+    def as_series(part: pd.DataFrame) -> pd.Series:
+        return pd.Series(np.asarray(function(part)), part.index)
+
+    return rows.map_partitions(as_series, meta=as_series(rows._meta))
+
+
 @contextmanager
-def cluster(address: str | None) -> Iterator[None]:
-    """Have Dask use the scheduler at `address`, or this process if there is none."""
-    if address is None:
+def cluster(arguments: Namespace) -> Iterator[None]:
+    """Have Dask use the scheduler that --scheduler names, or else this process."""
+    if arguments.scheduler is None:
         yield
         return
+    if not arguments.data.is_dir():
+        raise ValueError("--scheduler needs a folder of Parquet files.")
     try:
         from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'dask[complete]'.") from None
-    with Client(address, timeout=_CONNECT_SECONDS):
+    with Client(arguments.scheduler, timeout=_CONNECT_SECONDS):
         try:
             yield
         except KilledWorker as error:

@@ -1,7 +1,10 @@
 """`pymars predict`."""
 
+import os
+import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,7 @@ from pymars._cli.tables.table import Table
 
 
 def predict(arguments: Namespace) -> None:
-    streams.check_output(arguments.output, arguments.model, arguments.data)
-    as_bytes = results.writer_for(arguments.output)
+    write = _writer(arguments)
     estimator = pymars.load(arguments.model)
     model = estimator._model
     matching.check_offset(model, arguments.offset)
@@ -30,7 +32,23 @@ def predict(arguments: Namespace) -> None:
     if arguments.clip:
         estimator._adopt(clipped(model))
     table = streams.open_data(arguments, matching.needed_names(model))
-    streams.write(as_bytes(_frames(estimator, table, arguments)), arguments.output)
+    write(_frames(estimator, table, arguments))
+
+
+def _writer(arguments: Namespace) -> Callable[[Iterator[pd.DataFrame]], None]:
+    """Checks the destination before any work is done."""
+    output = None if arguments.output is None else Path(arguments.output)
+    if output is not None and (output.is_dir() or arguments.output.endswith(("/", os.sep))):
+        streams.check_folder(output, arguments.data)
+        return lambda frames: streams.write_folder(frames, output)
+    streams.check_output(output, arguments.model, arguments.data)
+    if output is not None and arguments.data.is_dir() and not (output.suffix or output.exists()):
+        warnings.warn(
+            f"{output} will be one CSV file. For a folder of Parquet files, give {output}/.",
+            stacklevel=2,
+        )
+    as_bytes = results.writer_for(output)
+    return lambda frames: streams.write(as_bytes(frames), output)
 
 
 def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.DataFrame]:

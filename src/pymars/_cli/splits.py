@@ -62,7 +62,11 @@ class _ByColumn(Split):
     column: str
 
     def fit(self, estimator: Any, rows: Any) -> None:
-        tuning = {"groups": self._keys(rows)} if hasattr(estimator, "cv") else {}
+        tuning = (
+            {"groups": parts.column(rows[[self.column]], self._keys)}
+            if hasattr(estimator, "cv")
+            else {}
+        )
         estimator.fit(*self.roles.arguments(rows), **tuning)
 
     def _keys(self, part: pd.DataFrame) -> Any:

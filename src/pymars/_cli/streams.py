@@ -1,9 +1,13 @@
 """Where a command's data come from, and where its result goes."""
 
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
 
 from pymars._cli.tables.files import Hints, open_table
 from pymars._cli.tables.table import Table
@@ -30,6 +34,16 @@ def check_output(output: Path | None, *inputs: Path) -> None:
         return
     if output.is_dir():
         raise ValueError(f"--output {output} is a folder; name a file.")
+    _check_place(output, *inputs)
+
+
+def check_folder(output: Path, data: Path) -> None:
+    _check_place(output, data)
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise ValueError(f"--output {output} must be a new folder, or an empty one.")
+
+
+def _check_place(output: Path, *inputs: Path) -> None:
     if not output.resolve().parent.is_dir():
         raise ValueError(f"--output {output} is in a folder that does not exist.")
     for path in inputs:
@@ -42,11 +56,21 @@ def check_output(output: Path | None, *inputs: Path) -> None:
 def write(pieces: Iterable[bytes], output: Path | None) -> None:
     """A file is written whole or not at all; standard output gets each piece as it comes."""
     if output is not None:
-        write_atomically(output, b"".join(pieces))
+        write_atomically(output, pieces)
         return
     sys.stdout.flush()
     for piece in pieces:
         sys.stdout.buffer.write(piece)
+
+
+def write_folder(frames: Iterable[pd.DataFrame], output: Path) -> None:
+    """A Parquet file for each frame, none of which appears unless all could be made."""
+    with TemporaryDirectory(prefix=".", dir=output.resolve().parent) as draft:
+        for position, frame in enumerate(frames):
+            frame.to_parquet(Path(draft, f"part-{position:06}.parquet"), index=False)
+        output.mkdir(exist_ok=True)
+        for path in sorted(Path(draft).iterdir()):
+            shutil.move(path, output)
 
 
 def refuse_terminal(arguments: Namespace, example: str) -> None:

@@ -20,6 +20,11 @@ def is_collection(table: Any) -> bool:
     return hasattr(table, "__dask_graph__") and hasattr(table, "npartitions")
 
 
+def require_table(collection: Any) -> None:
+    if collection.ndim != 2:
+        raise ValueError("With Dask, X must be a Dask frame or a two-dimensional Dask array.")
+
+
 def to_pandas(table: Any) -> pd.DataFrame:
     """A frame or a two-dimensional array as a pandas frame."""
     if isinstance(table, pd.DataFrame):

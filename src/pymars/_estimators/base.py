@@ -14,7 +14,7 @@ from sklearn.base import TransformerMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from pymars._core.arrays import Flags, Floats
+from pymars._core.arrays import Floats
 from pymars._core.criterion import Penalty, Rule
 from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
@@ -23,13 +23,16 @@ from pymars._estimators.cycles import apart_from_cycles, with_cycles
 from pymars._estimators.edits import read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
+from pymars._estimators.source import Origin, Source, parts_of
 from pymars._losses.base import Loss
 from pymars._model.effects import condition_number
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
-from pymars._passes.dataset import Dataset, load_rows, prepare
+from pymars._passes.dataset import Dataset, prepare
 from pymars._passes.settings import Settings
+from pymars._rows.parts import Given
+from pymars._rows.rows import load_rows
 from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._search.split import Split
@@ -41,7 +44,7 @@ from pymars._table.survey import Chunk, Survey, read_chunk, take_survey
 ILL_CONDITIONED = 1e10
 NEEDS_MEMORY = (
     "{} needs the rows in memory, so it cannot take a Dask collection. Pass a sample in memory, or "
-    "use plain MARS or MARSClassifier."
+    "use plain MARS or MARSCV."
 )
 
 _Estimator = TypeVar("_Estimator")
@@ -56,14 +59,6 @@ _step: ContextVar[tuple[list[BasisFunction], Floats, Callable[[], Split | None]]
 def with_options(cls: type[_Estimator]) -> type[_Estimator]:
     """Write `__init__` from the annotated defaults, the inherited ones included."""
     return dataclass(repr=False, eq=False)(cls)
-
-
-class Origin(NamedTuple):
-    """The rows as the user passed them, which is how a splitter must see them."""
-
-    y: Any
-    groups: Any
-    kept: Flags | None  # which of them the sample holds, if not all
 
 
 class Job(NamedTuple):
@@ -111,8 +106,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_samples, n_features)
-            Numbers, booleans, dates, text and categories, with or without gaps. `MARS`,
-            `MARSClassifier` and `SparseMARS` also take a Dask array or frame.
+            Numbers, booleans, dates, text and categories, with or without gaps. All but
+            `BoostedMARS` also take a Dask array or frame.
         y : array of shape (n_samples,) or, for a regressor, (n_samples, n_responses)
         sample_weight : array of shape (n_samples,), optional
             Read as `weight_type` says. A row of weight 0 is dropped.
@@ -157,29 +152,23 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         options.check_options(vars(recipe))
         custom = [own for own in recipe.hinge_types or () if own is not HingeFunction]
         edits = read_edits(model, drop, add, knots, custom)
-        self._offset(offset, len(self._encode(X, warn=True)))
-        chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
-        encoding = edited._encoding(
-            take_survey(chunk, self.categorical_features, is_classifier(self))
-        )
+        self._check_inputs(X, offset)
+        source = Source(parts_of(Given(X, y, sample_weight, offset)), is_classifier(self))
+        survey = source.survey(self.categorical_features)
+        encoding = edited._encoding(survey)
         encoding.follow(model)
-        sample, settings = encoding.apply(chunk), BaseMARS._settings(recipe, encoding)
-        if sample.y.shape[1] != len(model.output_names):
-            raise ValueError(f"y must have {len(model.output_names)} column(s), as in fit.")
-        settings = replace(settings, smooth=False, split_hook=None)
+        if len(survey.response_names) != len(model.response.names):
+            raise ValueError(f"y must have {len(model.response.names)} column(s), as in fit.")
+        settings = replace(BaseMARS._settings(recipe, encoding), smooth=False, split_hook=None)
         unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
-        with single_threaded_blas(), Threads(thread_count(self.n_jobs)) as threads:
-            data = prepare(load_rows(sample, threads), encoding, unsearched)
+        with single_threaded_blas(), source.rows(encoding, self.n_jobs) as rows:
+            data = prepare(rows, encoding, unsearched)
             edited._finish(edit(model, data, settings, edits), started)
         return edited
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
-        if is_collection(X):
-            return self._lazily(
-                copy.copy(self)._design, np.empty((0, len(self._model.terms))), X, None
-            )
-        return self._design(X, None)
+        return self._by_row(_design, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -215,25 +204,29 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
     def _plain_copy(self) -> "BaseMARS":
         """An estimator with these options, for a model that has a pruning path and nothing more."""
 
-    def _fit_collection(self, X: Any, **vectors: Any) -> Model:
-        """Fit rows on Dask, which only an estimator that needs nothing but sums can."""
-        raise ValueError(NEEDS_MEMORY.format(type(self).__name__))
-
-    def _design(self, X: Any, offset: None) -> Floats:
-        return self._model.design(self._prepare(X))
+    @abstractmethod
+    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
+        """Fit rows on Dask."""
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Self:
         started = time.perf_counter()
         options.check_options(vars(self))
         with single_threaded_blas():
             if is_collection(X):
-                model = self._fit_collection(X, y=y, sample_weight=sample_weight, offset=offset)
+                model = self._fit_collection(Given(X, y, sample_weight, offset, groups))
             else:
                 chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
                 with Threads(thread_count(self.n_jobs)) as threads:
                     model = self._fit_job(self._job(chunk, Origin(y, groups, chunk.kept), threads))
         self._finish(model, started)
         return self
+
+    def _fit_collection(self, given: Given) -> Model:
+        if self._overrides("_find_best_split"):
+            raise ValueError(NEEDS_MEMORY.format("_find_best_split"))
+        source = Source(parts_of(given), is_classifier(self))
+        encoding = self._encoding(source.survey(self.categorical_features))
+        return self._fit_partitions(source, encoding, self._settings(encoding))
 
     def _finish(self, model: Model, started: float) -> None:
         if not model.quality.converged:
@@ -310,6 +303,10 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             return self._find_best_split(terms, residuals)
         finally:
             _step.reset(token)
+
+
+def _design(model: Model, table: Floats) -> Floats:
+    return model.design(model.prepare(table))
 
 
 def require_fitted(estimator: Any, parameter: str) -> BaseMARS:

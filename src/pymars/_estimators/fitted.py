@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_collection
+from pymars._core.frames import is_collection, require_table
 from pymars._core.threads import thread_count
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
@@ -78,29 +77,50 @@ class FittedModel(BaseEstimator):
 
     def _linear(self, X: Any, offset: Any) -> Floats:
         """The prediction on the link scale, (n, n_outputs)."""
-        prepared = self._prepare(X)
-        shift = self._offset(offset, len(prepared))
-        linear = self._model.linear(prepared, thread_count(self.n_jobs))
-        return linear if shift is None else linear + shift
+        return self._predict_by(lambda _, linear: linear, X, offset)
 
-    def _predict_by(self, finish: Callable[[Floats], Any], X: Any, offset: Any) -> Any:
-        """`finish` of the prediction on the link scale, which is lazy if X is a Dask collection."""
-        if not is_collection(X):
-            return finish(self._linear(X, offset))
-        self._offset(None if offset is None else 0.0, 1)
-        frozen = copy.copy(self)  # a later fit must not change what is yet to be computed
-        frozen.n_jobs = self.n_jobs or 1
-        method = partial(frozen._predict_by, getattr(frozen, finish.__name__))
-        return self._lazily(
-            method, finish(np.empty((0, self._model.coefficients.shape[1]))), X, offset
-        )
+    def _check_inputs(self, X: Any, offset: Any) -> None:
+        """Raise or warn as a prediction would. Of a Dask collection, only the layout is known."""
+        if is_collection(X):
+            self._check_layout(X)
+            self._offset(None if offset is None else 0.0, 1)
+        else:
+            self._offset(offset, len(self._encode(X)))
 
-    def _lazily(self, method: Callable[[Any, Any], Any], like: Any, X: Any, offset: Any) -> Any:
-        from pymars._estimators.collections import apply_lazily
-
-        layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[-1]))
+    def _check_layout(self, X: Any) -> None:
+        require_table(X)
+        layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[1]))
         validate_data(self, layout, reset=False, skip_check_array=True)
-        return apply_lazily(method, like, X, offset)
+
+    def _by_row(self, read: Callable[..., Any], X: Any, *offset: Any, **options: Any) -> Any:
+        """`read(model, table)`, and the offset if one is passed, which is lazy if X is on Dask.
+
+        The options are those of `_encode`.
+        """
+        if not is_collection(X):
+            table = self._encode(X, **options)
+            return read(self._model, table, *[self._offset(own, len(table)) for own in offset])
+        from pymars._estimators.lazy import apply_lazily
+
+        self._check_layout(X)
+        shifts = [self._offset(None if own is None else 0.0, 1) for own in offset]
+        like = read(self._model, np.array([[own.typical for own in self._model.columns]]), *shifts)
+        frozen = copy.copy(self)  # a later fit must not change what is yet to be computed
+
+        def method(part: Any, own: Any) -> Any:
+            return frozen._by_row(read, part, *[own] * len(offset), **options)
+
+        return apply_lazily(method, like[:0], X, offset[0] if offset else None)
+
+    def _predict_by(self, finish: Callable[[Model, Floats], Any], X: Any, offset: Any) -> Any:
+        """`finish` of the prediction on the link scale."""
+        n_threads = thread_count(self.n_jobs or (1 if is_collection(X) else None))
+
+        def read(model: Model, table: Floats, shift: Floats | None) -> Any:
+            linear = model.linear(model.prepare(table), n_threads)
+            return finish(model, linear if shift is None else linear + shift)
+
+        return self._by_row(read, X, offset)
 
     @property
     def basis_functions_(self) -> list[BasisFunction]:
@@ -183,4 +203,4 @@ class FittedModel(BaseEstimator):
         Those have, in a column that the model uses, a number outside the training range, a rare or
         unseen level, or a gap where training had none.
         """
-        return np.asarray(self._model.outside(self._encode(X, warn=False)).any(axis=1))
+        return self._by_row(lambda model, table: model.outside(table).any(axis=1), X, warn=False)

@@ -9,7 +9,7 @@ from pymars._core.arrays import Floats
 from pymars._estimators.fitted import FittedModel
 from pymars._model.model import Model
 from pymars._reading import curves, parts, tables
-from pymars._reading.derivatives import gradient
+from pymars._reading.derivatives import slopes_of
 from pymars._reading.layout import Summary
 from pymars._reading.segments import segments
 from pymars._reading.sobol import sobol
@@ -174,8 +174,13 @@ class Readable(FittedModel):
             that an input already has is put in brackets. Several outputs add a last level to the
             columns. A pandas index is kept.
         """
-        model, prepared = self._model if by == "terms" else self._purified, self._prepare(X)
-        frame = parts.explain(model, prepared, self._offset(offset, len(prepared)), by)
+        if by != "terms":
+            parts.warn_if_unpurified(self._model)
+
+        def read(model: Model, table: Floats, shift: Floats | None) -> pd.DataFrame:
+            return parts.explain(model, model.prepare(table), shift, by)
+
+        frame = self._by_row(read, X, offset)
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def predict_deriv(self, X: Any, offset: Any = None) -> Floats:
@@ -194,14 +199,7 @@ class Readable(FittedModel):
         -------
         array of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
         """
-        model, table = self._model, self._encode(X)
-        prepared, shift = model.prepare(table), self._offset(offset, len(table))
-        slopes = gradient(model, prepared)
-        slopes[table != prepared] = 0.0
-        if model.response.classes:
-            return model.shaped(slopes)
-        linear = model.linear(prepared) + (0.0 if shift is None else shift)
-        return model.shaped(model.response.link.chain(linear, slopes))
+        return self._by_row(slopes_of, X, offset)
 
     @property
     def _purified(self) -> Model:

@@ -1,32 +1,26 @@
 """What sets regressors and classifiers apart: their loss, and what they predict."""
 
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from pymars._core.arrays import Floats
-from pymars._core.frames import is_collection
-from pymars._estimators import options
+from pymars._estimators import options, scoring
 from pymars._estimators.base import BaseMARS, with_options
+from pymars._estimators.source import parts_of
 from pymars._losses import LOSSES
 from pymars._losses.base import Loss
 from pymars._losses.classes import Binomial, Multinomial
 from pymars._losses.custom import CustomLoss
-from pymars._table import vectors
+from pymars._model.model import Model
+from pymars._rows.parts import Given
 from pymars._table.encoding import Encoding
 from pymars._table.survey import Survey
-
-
-def _require_in_memory(X: Any) -> None:
-    if is_collection(X):
-        raise TypeError("score would collect a Dask collection; compute one lazily from predict.")
 
 
 @with_options
@@ -49,18 +43,13 @@ class Regressor(RegressorMixin, BaseMARS):
 
         Give `offset` if `fit` had one.
         """
-        return self._predict_by(self._response, X, offset)
+        return self._predict_by(_response, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², whatever the loss; for several quantiles, the share of pinball loss explained."""
-        _require_in_memory(X)
-        predicted = self.predict(X, offset)
-        truth = vectors.read_numbers(y, "y", len(predicted))
-        if levels := self._model.response.levels:
-            explained = partial(d2_pinball_score, truth, sample_weight=sample_weight)
-            pairs = zip(predicted.T, levels, strict=True)
-            return float(np.mean([explained(own, alpha=level) for own, level in pairs]))
-        return float(r2_score(truth, predicted, sample_weight=sample_weight))
+        parts, levels = parts_of(Given(X, y, sample_weight, offset)), self._model.response.levels
+        pairs = parts.map(scoring.paired, self.predict)
+        return scoring.pinball_explained(pairs, levels) if levels else scoring.r_squared(pairs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -85,9 +74,6 @@ class Regressor(RegressorMixin, BaseMARS):
     def _loss(self, n_classes: int) -> Loss:
         return options.regression_loss(self.loss, self.quantile, self.power)
 
-    def _response(self, linear: Floats) -> Floats:
-        return self._model.shaped(self._model.response.link.inverse(linear))
-
 
 @with_options
 class Classifier(ClassifierMixin, BaseMARS):
@@ -102,38 +88,41 @@ class Classifier(ClassifierMixin, BaseMARS):
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of the second of two classes, or a score for each of three or more."""
-        return self._predict_by(self._scores, X, offset)
+        return self._predict_by(Model.shaped, X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, (n_samples, n_classes). Rows sum to 1."""
-        return self._predict_by(self._probabilities, X, offset)
+        return self._predict_by(_probabilities, X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The log of `predict_proba`, which stays finite where that rounds to 0."""
-        return self._predict_by(self._log_probabilities, X, offset)
+        return self._predict_by(_log_probabilities, X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The likeliest label for each row. Give `offset` if `fit` had one."""
-        return self._predict_by(self._labels, X, offset)
+        return self._predict_by(_labels, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows that are labelled correctly."""
-        _require_in_memory(X)
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return scoring.accuracy(parts_of(Given(X, y, sample_weight, offset)), self.predict)
 
     def _loss(self, n_classes: int) -> Loss:
         return Binomial() if n_classes == 2 else Multinomial()
 
-    def _scores(self, linear: Floats) -> Floats:
-        return self._model.shaped(linear)
 
-    def _probabilities(self, linear: Floats) -> Floats:
-        return self._model.response.link.probabilities(linear)
+def _response(model: Model, linear: Floats) -> Floats:
+    return model.shaped(model.response.link.inverse(linear))
 
-    def _log_probabilities(self, linear: Floats) -> Floats:
-        scores = linear if linear.shape[1] > 1 else np.hstack([np.zeros_like(linear), linear])
-        return np.asarray(special.log_softmax(scores, axis=1)) if len(scores) else scores
 
-    def _labels(self, linear: Floats) -> NDArray[Any]:
-        winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)
-        return np.asarray(self.classes_[winners])
+def _probabilities(model: Model, linear: Floats) -> Floats:
+    return model.response.link.probabilities(linear)
+
+
+def _log_probabilities(model: Model, linear: Floats) -> Floats:
+    scores = linear if linear.shape[1] > 1 else np.hstack([np.zeros_like(linear), linear])
+    return np.asarray(special.log_softmax(scores, axis=1))
+
+
+def _labels(model: Model, linear: Floats) -> NDArray[Any]:
+    winners = linear.argmax(axis=1) if linear.shape[1] > 1 else (linear[:, 0] > 0).astype(int)
+    return np.array(model.response.classes, dtype=model.response.class_dtype)[winners]

@@ -1,6 +1,7 @@
 """Estimators that tune themselves by cross-validation."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -8,21 +9,29 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
+from sklearn.utils import check_random_state
 
 from pymars._core.arrays import Floats
 from pymars._core.frames import to_series
 from pymars._core.public import public
+from pymars._core.threads import Threads, thread_count
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.mars import plain_copy
+from pymars._estimators.source import Source
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.selection import prune
+from pymars._passes.dataset import prepare
+from pymars._passes.settings import Settings
+from pymars._table.encoding import Encoding
+from pymars._tuning.all_rows import on_all_rows
 from pymars._tuning.conformal import calibrate_intervals, with_either_drift
 from pymars._tuning.folds import Fold, forward_folds
 from pymars._tuning.tuner import tune
 
+_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 30_000, 2_000_000, 5000  # for tuning on Dask
 _NO_FRONTIER = (
     "This model was saved by a release that kept only one size, so it has no frontier and cannot "
     "be pruned. Fit it again."
@@ -117,6 +126,34 @@ class _Tuned(BaseMARS):
         )
         return replace(model, intervals=intervals)
 
+    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
+        """Tune on a sample, and finish on all the rows."""
+        if not isinstance(self.cv, Integral | str) and isinstance(
+            self.cv, Iterable | PredefinedSplit
+        ):
+            raise ValueError(
+                "cv cannot list rows of a Dask collection, since the folds are of a sample. Give a "
+                "count, 'forward' or a splitter, and groups."
+            )
+        size = min(_SAMPLE_ROWS, max(_LEAST_SAMPLE, _SAMPLE_CELLS // len(encoding.columns)))
+        seed = self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        with source.rows(encoding, self.n_jobs) as rows:
+            data = prepare(rows, encoding, settings)
+            sample, origin = source.draw(rows, encoding, size, int(seed))
+            is_whole = len(sample.y) == rows.n_rows
+            if not is_whole:  # the sample may lack gaps, or whatever else the rest have
+                encoding = copy.copy(encoding)
+                encoding.columns = data.columns
+                settings = replace(settings, is_partial=True)
+            with Threads(thread_count(self.n_jobs)) as threads:
+                tuned = self._fit_job(Job(sample, encoding, settings, threads, origin))
+            if is_whole:
+                return tuned
+            # A criterion cannot stand in for folds that follow time or groups.
+            search_on = isinstance(self.cv, Integral) and origin.groups is None and not self.smooth
+            return on_all_rows(tuned, data, settings, search_on, self.selection == "one_se")
+
     def _folds(self, job: Job) -> list[Fold]:
         """Folds as positions in the sample, which lacks the rows of weight 0."""
         y, groups, kept = job.origin
@@ -180,7 +217,7 @@ class MARSCV(_Tuned, Regressor):
         A number gives shuffled folds, stratified for classes, and by `groups` if `fit` has them.
         "forward" tests on later rows than it trains on, with `groups` as times, or else row order.
     random_state : int, RandomState or None, default=0
-        Shuffles the folds when `cv` is a number.
+        Shuffles the folds when `cv` is a number, and draws the sample that tunes a fit on Dask.
     """
 
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Floats:
@@ -188,18 +225,21 @@ class MARSCV(_Tuned, Regressor):
 
         Returns lower and upper bounds, (n_samples, 2), with a last axis for several responses.
         """
-        model = self._model
-        if model.intervals is None:
+        intervals = self._model.intervals
+        if intervals is None:
             raise ValueError(
                 "A model of several quantiles has no predict_interval; two columns of predict are "
                 "an interval already."
             )
-        prepared = self._prepare(X, model.intervals.used)
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")
-        shift = self._offset(offset, len(prepared))
-        linear = model.linear(prepared) + (0.0 if shift is None else shift)
-        return model.shaped(model.intervals.bounds(prepared, linear, model.response.link, coverage))
+
+        def read(model: Model, table: Floats, shift: Floats | None) -> Floats:
+            prepared = model.prepare(table)
+            linear = model.linear(prepared) + (0.0 if shift is None else shift)
+            return model.shaped(intervals.bounds(prepared, linear, model.response.link, coverage))
+
+        return self._by_row(read, X, offset, also=intervals.used)
 
 
 @public("pymars")

@@ -10,16 +10,19 @@ from sklearn.model_selection import train_test_split
 
 from pymars._core.arrays import Floats
 from pymars._core.public import public
-from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.base import NEEDS_MEMORY, BaseMARS, Job, with_options
 from pymars._estimators.mars import plain_copy
+from pymars._estimators.source import Source
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
 from pymars._model.equation import Equation
 from pymars._model.model import Model
-from pymars._passes.dataset import Dataset, load_rows
+from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
+from pymars._rows.rows import load_rows
 from pymars._strategies.boosting import Schedule, fit_boosted
 from pymars._strategies.sparse import fit_sparse
+from pymars._table.encoding import Encoding
 
 
 @public("pymars")
@@ -126,7 +129,7 @@ class BoostedMARS(Regressor, _LeadingOptions):
             terms = tuple(model.terms[m] for m in stage.members)
             linear = linear + Equation(model.columns, terms, stage.coefficients).linear(prepared)
             if number:
-                yield self._response(np.array(linear))
+                yield model.shaped(model.response.link.inverse(np.array(linear)))
 
     def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
         """Refuse, since the terms were never fitted together."""
@@ -134,6 +137,9 @@ class BoostedMARS(Regressor, _LeadingOptions):
 
     def _plain_copy(self) -> BaseMARS:
         return plain_copy(self)
+
+    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
+        raise ValueError(NEEDS_MEMORY.format(type(self).__name__))
 
     def _fit_job(self, job: Job) -> Model:
         schedule = Schedule(self.n_boosters, self.learning_rate)

@@ -1,25 +1,25 @@
 """Judge a fitted model on any rows."""
 
+import copy
 import math
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymars._core.arrays import Flags, Floats
 from pymars._core.cells import kind_of
-from pymars._core.frames import is_frame, to_pandas, to_series
 from pymars._core.public import public
 from pymars._estimators.base import BaseMARS, require_fitted
-from pymars._judging import scores
+from pymars._estimators.source import parts_of
+from pymars._judging import ranking, scores
 from pymars._judging.drift import stability_index
-from pymars._model.model import Model
+from pymars._judging.ranking import Totals
+from pymars._judging.scored import Scored
 from pymars._reading.layout import Section, Summary, figure
-from pymars._table import vectors
-from pymars._table.encoding import Sample
-from pymars._table.inputs import column_at, encode, read_inputs
-from pymars._table.references import position_of
+from pymars._rows.parts import Given, Parts
+from pymars._rows.rows import add_up
 
 _SHOWN_INPUTS = 10
 _LONG_BAND = 7  # days, from which a label leaves out the time
@@ -38,7 +38,7 @@ def evaluate(
     ----------
     model : fitted estimator
     X : array or data frame
-        A frame may have further columns, for `by`.
+        A frame may have further columns, for `by`. A Dask collection stays where it is.
     y : array
     sample_weight : array, optional
     offset : array, optional
@@ -49,7 +49,8 @@ def evaluate(
     Evaluation
         It prints as text and shows as HTML, and has `metrics`, `by`, `lift` and `drift`.
     """
-    return Evaluation(require_fitted(model, "model"), X, y, sample_weight, offset)
+    estimator, given = require_fitted(model, "model"), Given(X, y, sample_weight, offset)
+    return Evaluation(estimator, parts_of(given), is_weighted=sample_weight is not None)
 
 
 @public("pymars")
@@ -67,32 +68,15 @@ class Evaluation:
         Several quantiles have the share of rows below each, such as `below_0.9`.
     """
 
-    def __init__(
-        self, estimator: BaseMARS, X: Any, y: Any, sample_weight: Any, offset: Any
-    ) -> None:
+    def __init__(self, estimator: BaseMARS, parts: Parts, is_weighted: bool) -> None:
         model = self._model = estimator._model
-        self._given, names = read_inputs(X), [column.name for column in model.columns]
-        if model.named and is_frame(X) and set(names) <= set(to_pandas(X)):
-            X = to_pandas(X)[names]
-        self._inputs, linear = read_inputs(X), estimator._linear(X, offset)
-        weights = vectors.read_weights(1.0 if sample_weight is None else sample_weight, len(linear))
-        if not weights.any():
-            raise ValueError("Every sample_weight is zero; give at least one row some weight.")
-        kept, shift = weights > 0, estimator._offset(offset, len(linear))
-        truth, loss = _read_truth(model, y, kept), estimator._loss(len(model.response.classes))
-        if loss.invalid(truth, truth).any():
-            raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
-        self._kept, self._weights, self._is_weighted = (
-            kept,
-            weights[kept],
-            sample_weight is not None,
-        )
-        shift, scaled = None if shift is None else shift[kept], weights[kept] / weights[kept].mean()
-        rows = Sample(np.empty((len(truth), 0)), truth, scaled, None, shift)
-        self.metrics = scores.score(model, loss, rows, linear[kept])
-        self._actual, self._expected = truth, model.response.link.inverse(linear[kept])
-        self._exposures = np.broadcast_to(scores.exposures(model, rows), truth.shape)
-        self._is_exposed = bool((self._exposures != 1).any())
+        self._parts, self._is_weighted = parts.map(Scored.of, copy.copy(estimator)), is_weighted
+        with self._parts.map(attrgetter("sample")).rows(estimator.n_jobs) as rows:
+            self._n_rows = rows.n_rows
+            self._ranked = ranking.rank(rows, model.response.link, len(model.output_names))
+            loss = estimator._loss(len(model.response.classes))
+            self.metrics = scores.score(model, loss, rows, self._ranked)
+        self._is_exposed = any((own.exposure != own.weight).any() for own in self._ranked)
 
     def by(self, column: Any, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, for each level or value of a column, or in bands of it.
@@ -100,41 +84,33 @@ class Evaluation:
         Parameters
         ----------
         column : str, int or array
-            A column of X, whether or not the model reads it, or a value for each row.
+            A column of X, whether or not the model reads it; or, in memory, a value for each row.
         bins : int, default=10
             Bands of about equal weight, for numbers or dates with over twice as many values.
         """
-        cells = self._column(column)[self._kept].reset_index(drop=True)
         _check_bins(bins)
-        if kind_of(cells) in ("number", "date") and cells.nunique() > 2 * bins:
-            known = cells.dropna().sort_values()
-            reached = self._weights[known.index].cumsum()
+        if self._parts.is_distributed and not isinstance(column, str | Integral):
+            raise TypeError("With Dask, column must name a column of X; assign it to X first.")
+        detail = max(self._parts.detail, 2 * bins + 1)
+        seen = pd.concat(self._parts.results(Scored.weights_by, column, detail))
+        codes, marks = pd.factorize(seen.index, sort=True)
+        labels: list[Any] = list(marks)
+        if are_edges := len(marks) > 2 * bins and kind_of(pd.Series(marks)) in ("number", "date"):
+            reached = np.bincount(codes, seen).cumsum()
             places = reached.searchsorted(reached[-1] * np.arange(1, bins) / bins)
-            edges = known.iloc[[0, *places, -1]].drop_duplicates()
-            inner = edges.iloc[1:-1]
-            codes = np.where(
-                cells.isna(), -1, inner.searchsorted(cells.fillna(edges.iloc[0]), "right")
-            )
-            labels: list[Any] = list(pd.IntervalIndex.from_breaks(edges, closed="left"))
+            marks = marks[[0, *places, -1]].unique()
+            labels = list(pd.IntervalIndex.from_breaks(marks, closed="left"))
             labels[-1] = pd.Interval(labels[-1].left, labels[-1].right, closed="both")
-        else:
-            codes, levels = pd.factorize(cells, sort=True)
-            labels = list(levels)
-        if (codes < 0).any():
-            codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "<missing>"]
-        return self._totals([codes] * self._actual.shape[1], pd.Index(labels, name=cells.name))
+        totals = np.sum(self._parts.results(Scored.totals_by, column, marks, are_edges), axis=0)
+        labels += ["<missing>"] * bool(totals[..., -1].any())
+        by_output = [Totals(*own[:, : len(labels)]) for own in totals]
+        return self._frame(by_output, pd.Index(labels, name=seen.index.name))
 
     def lift(self, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, in groups of about equal exposure by rising predicted rate."""
         _check_bins(bins)
-        groups = []
-        for expected, sizes in zip(self._expected.T, self._exposures.T, strict=True):
-            rates = (expected / sizes).astype(np.float32) if self._is_exposed else expected
-            kinds = np.unique(rates, return_inverse=True)[1]  # equal rates stay together
-            shares = np.bincount(kinds, self._weights * sizes)
-            middles = (shares.cumsum() - shares / 2) / shares.sum()
-            groups.append(np.unique((middles * bins).astype(int), return_inverse=True)[1][kinds])
-        return self._totals(groups, pd.RangeIndex(1, bins + 1, name="group"))
+        groups = [ranking.in_groups(own, bins) for own in self._ranked]
+        return self._frame(groups, pd.RangeIndex(1, bins + 1, name="group"))
 
     def drift(self) -> pd.DataFrame:
         """A row for each input, the one that has moved furthest from training first.
@@ -143,15 +119,13 @@ class Evaluation:
         shifted. `outside` is the share of rows with a value that training never had.
         """
         model, rows = self._model, []
-        counts = self._weights if model.training.weight_type == "frequency" else None
-        for j, column in enumerate(model.columns):
-            try:
-                values = encode(column_at(self._inputs, j).to_frame(), [column])[self._kept, 0]
-            except (TypeError, ValueError):  # the model does not read it, or it would have said
+        by_input = add_up(self._parts.results(Scored.drift_counts))
+        for j, (column, counts) in enumerate(zip(model.columns, by_input, strict=True)):
+            if np.isnan(counts).any():
                 rows.append((math.nan, math.nan, False))
                 continue
-            outside = np.average(column.is_unlike(values), weights=counts)
-            rows.append((stability_index(column, values, counts), outside, j in model.used))
+            outside = counts[-1] / counts[:-1].sum()
+            rows.append((stability_index(column, counts[:-1]), outside, j in model.used))
         index = pd.Index([column.name for column in model.columns], name="input")
         frame = pd.DataFrame(rows, index, ["psi", "outside", "used"])
         return frame.sort_values("psi", ascending=False, kind="stable")
@@ -164,13 +138,13 @@ class Evaluation:
 
     def _summary(self) -> Summary:
         sections = [self._scores()]
-        if self._actual.shape[1] == 1:
+        if len(self._ranked) == 1:
             sections.append(totals_section("Lift, by rising prediction", self.lift()))
         title = f"Evaluation of a model of {', '.join(self._model.response.names)}"
         return Summary(title, (*sections, self._drift_section()))
 
     def _scores(self) -> Section:
-        response, rows = self._model.response, [("Rows", f"{len(self._actual):,}")]
+        response, rows = self._model.response, [("Rows", f"{self._n_rows:,}")]
         meaning = _MEANINGS.get(response.loss.partition(" ")[0], "mean deviance")
         labels = _LABELS | {"loss": f"Loss ({meaning})"}
         rows += [
@@ -181,9 +155,9 @@ class Evaluation:
             for name, value in self.metrics.items()
             if not math.isnan(value)
         ]
-        actual, expected = (self._weights @ own for own in (self._actual, self._expected))
-        if len(actual) == 1:
-            rows += [("Actual total", figure(actual[0])), ("Expected total", figure(expected[0]))]
+        if len(self._ranked) == 1:
+            actual, expected = self._ranked[0].actual.sum(), self._ranked[0].expected.sum()
+            rows += [("Actual total", figure(actual)), ("Expected total", figure(expected))]
         weighing = "Weighted" if self._is_weighted else "Unweighted"
         if not self._is_weighted and self._model.training.weight_type != "none":
             weighing += ", although the fit had weights"
@@ -197,35 +171,14 @@ class Evaluation:
         header = ["input", "PSI", "unlike training"]
         return Section("Drift", rows[:_SHOWN_INPUTS], "<>>", header, note)
 
-    def _column(self, column: Any) -> pd.Series:
-        given = self._given
-        if not isinstance(column, str | Integral):
-            cells = pd.Series(to_series(column))
-            if len(cells) != len(given):
-                raise ValueError(
-                    f"column must be a name, or {len(given)} values; got {len(cells)}."
-                )
-            return cells
-        is_named = isinstance(given, pd.DataFrame) and self._model.named
-        names = (
-            [*map(str, pd.DataFrame(given).columns)]
-            if is_named
-            else [c.name for c in self._model.columns]
-        )
-        position = position_of(column, names, "column")
-        return column_at(given, position).rename(names[position])
-
-    def _totals(self, groups: list[Any], labels: pd.Index) -> pd.DataFrame:
-        frames, weights = {}, self._weights
-        for k, (name, codes) in enumerate(zip(self._model.output_names, groups, strict=True)):
-            amounts = {"weight": 1.0} | (
-                {"exposure": self._exposures[:, k]} if self._is_exposed else {}
-            )
-            amounts |= {"actual": self._actual[:, k], "expected": self._expected[:, k]}
-            sums = {own: np.bincount(codes, weights * a, len(labels)) for own, a in amounts.items()}
-            frames[name] = (
-                pd.DataFrame(sums, labels).query("weight > 0").eval("ratio = actual / expected")
-            )
+    def _frame(self, by_output: list[Totals], labels: pd.Index) -> pd.DataFrame:
+        frames = {
+            name: pd.DataFrame(own._asdict(), labels)
+            .drop(columns=[] if self._is_exposed else "exposure")
+            .query("weight > 0")
+            .eval("ratio = actual / expected")
+            for name, own in zip(self._model.output_names, by_output, strict=True)
+        }
         if not self._model.response.is_matrix:
             return next(iter(frames.values()))
         return pd.concat(frames, names=["output"]).swaplevel()
@@ -244,22 +197,6 @@ def label_of(label: Any) -> str:
         is_long = isinstance(label.left, pd.Timestamp) and label.length.days >= _LONG_BAND
         return " to ".join(str(end.date()) if is_long else label_of(end) for end in ends)
     return figure(label) if isinstance(label, float) else str(label).removesuffix(" 00:00:00")
-
-
-def _read_truth(model: Model, y: Any, kept: Flags) -> Floats:
-    """The responses of the rows that are kept, with classes as indicators."""
-    classes, n_outputs = list(model.response.classes), len(model.output_names)
-    if not classes:
-        truth = vectors.read_numbers(y, "y", len(kept)).reshape(len(kept), -1)[kept]
-        if truth.shape[1] != (width := len(model.response.names)):
-            raise ValueError(f"y must have {width} column(s), as in fit; got {truth.shape[1]}.")
-        vectors.require_finite(truth, "y")
-        return truth.repeat(n_outputs // width, axis=1)
-    labels = pd.Series(vectors.read_labels(y, len(kept))[kept], dtype=object)
-    codes = labels.map({label: code for code, label in enumerate(classes)}.get)
-    for label in labels[codes.isna()][:1]:
-        raise ValueError(f"y holds {label!r}, which is not among the classes {classes}.")
-    return np.eye(len(classes))[codes.to_numpy(dtype=int), -n_outputs:]
 
 
 def _check_bins(bins: Any) -> None:

@@ -22,7 +22,8 @@ from sklearn.utils import check_random_state
 from pymars._core.arrays import Floats
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, Job, Origin, require_fitted
+from pymars._estimators.base import BaseMARS, Job, require_fitted
+from pymars._estimators.source import Origin
 from pymars._judging.bands import Bootstrap, Replicate
 from pymars._losses.tweedie import NoEventsError
 from pymars._model.equation import Equation

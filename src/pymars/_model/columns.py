@@ -70,6 +70,11 @@ class Column:
         return self.quantiles[0]
 
     @property
+    def typical(self) -> float:
+        """The median, or the commonest level's code."""
+        return float(np.argmax(self.shares)) if self.is_categorical else self.median
+
+    @property
     def median(self) -> float:
         return self.quantiles[len(self.quantiles) // 2]
 

@@ -78,7 +78,7 @@ class Training:
     steps: tuple[Step, ...]  # the first is the intercept; in boosting, one a round
     stop_reason: str
     timings: dict[str, float]
-    edits: tuple[tuple[str, str], ...] = ()  # what `refit` changed and what that cost, labelled
+    edits: tuple[tuple[str, str], ...] = ()  # labelled notes of a `refit`, or of a sample
 
     @property
     def n_samples(self) -> float:

@@ -15,7 +15,7 @@ from pymars._model.terms import INTERCEPT
 from pymars._optimisers.loss_sums import Prior, RowPredictions
 from pymars._optimisers.objective import EXACT, Fit, Objective
 from pymars._optimisers.polish import polish
-from pymars._rows.rows import LocalRows, Rows
+from pymars._rows.rows import Rows, load_rows
 from pymars._table.encoding import Sample
 
 MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
@@ -64,15 +64,19 @@ def set_up(
     return replace(objective, null=objective.fit(null.terms, null.coefficients))
 
 
-def predictions_at(sample: Sample) -> RowPredictions:
-    """Predictions that were made elsewhere, and are given as the sample's offset."""
-    rows = LocalRows.of(replace(sample, table=np.zeros((len(sample.y), 1))), Threads())
-    return RowPredictions(rows, Compiler(())((INTERCEPT,)), np.zeros((1, sample.y.shape[1])))
+def predictions_at(rows: Rows, n_outputs: int) -> RowPredictions:
+    """Predictions that were made elsewhere, and are given as the rows' offset."""
+    return RowPredictions(rows, Compiler(())((INTERCEPT,)), np.zeros((1, n_outputs)))
 
 
 def constant_at(sample: Sample, loss: Loss) -> Floats:
     """The best constant to add to the sample's offset, for each output."""
-    objective = set_up(predictions_at(sample).rows, Compiler(()), loss, sample.y.shape[1])
+    rows = load_rows(replace(sample, table=np.zeros((len(sample.y), 1))), Threads())
+    return best_constant(rows, loss, sample.y.shape[1])
+
+
+def best_constant(rows: Rows, loss: Loss, n_outputs: int) -> Floats:
+    objective = set_up(rows, Compiler(()), loss, n_outputs)
     return np.asarray(polish(objective, objective.null).coefficients[0])
 
 

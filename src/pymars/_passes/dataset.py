@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from pymars._core.memory import require_memory
-from pymars._core.threads import Threads
 from pymars._model.columns import Column
 from pymars._model.factors import Curve, IsPresent
 from pymars._model.program import Compiler
@@ -18,13 +17,13 @@ from pymars._optimisers.objective import Objective
 from pymars._passes.settings import Settings
 from pymars._rows import sums
 from pymars._rows.distribution import Distribution
-from pymars._rows.rows import LocalRows, Rows
+from pymars._rows.rows import Rows
 from pymars._search.basis import Basis
 from pymars._search.grid import NO_KNOTS, Grid
 from pymars._search.knots import Knots, choose_knots
 from pymars._search.rules import multiplied
 from pymars._search.search import search_bytes
-from pymars._table.encoding import Encoding, Sample
+from pymars._table.encoding import Encoding
 
 _QUANTILES = np.linspace(0, 1, 21)
 _TREND_PIECE = 0.2  # of the range: the least for the first and last pieces of a trend
@@ -71,17 +70,6 @@ class Dataset:
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""
         return min(max_terms, self.rows.n_rows + 1)
-
-
-def load_rows(sample: Sample, threads: Threads) -> LocalRows:
-    """Copy a sample into shards, if there is room."""
-    n_rows, n_inputs = sample.table.shape
-    require_memory(
-        n_rows * (11 * n_inputs + 8 * (6 * sample.y.shape[1] + 4 * threads.count)),
-        "a working copy of the data",
-        "Use fewer rows or columns, or pass a Dask collection.",
-    )
-    return LocalRows.of(sample, threads)
 
 
 def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 
-
 class Progress(AbstractContextManager["Progress"]):
     """A bar on standard error if `verbose`, and at 2 a line for each advance as well."""
 

@@ -5,6 +5,7 @@ import numpy as np
 from pymars._core.arrays import Floats
 from pymars._model.equation import Equation
 from pymars._model.factors import Curve
+from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
 
 
@@ -30,3 +31,14 @@ def gradient(equation: Equation, prepared: Floats) -> Floats:
         slopes[:, factor.variable] += own[:, None] * rest.linear(prepared)
     slopes[np.isnan(prepared)] = 0.0
     return slopes
+
+
+def slopes_of(model: Model, table: Floats, offset: Floats | None) -> Floats:
+    """The gradient of the prediction, or of a classifier's scores, at encoded rows."""
+    prepared = model.prepare(table)
+    slopes = gradient(model, prepared)
+    slopes[table != prepared] = 0.0
+    if model.response.classes:
+        return model.shaped(slopes)
+    linear = model.linear(prepared) + (0.0 if offset is None else offset)
+    return model.shaped(model.response.link.chain(linear, slopes))

@@ -94,7 +94,7 @@ def along(equation: Equation, variable: int, values: Floats) -> Floats:
 
 def table_with(equation: Equation, given: dict[int, Floats]) -> Floats:
     """An encoded table with some inputs given, and the rest at their median or commonest level."""
-    typical = [np.argmax(c.shares) if c.is_categorical else c.median for c in equation.columns]
+    typical = [column.typical for column in equation.columns]
     n_rows = len(next(iter(given.values())))
     table = np.tile(np.array(typical, dtype=np.float64), (n_rows, 1))
     for variable, values in given.items():

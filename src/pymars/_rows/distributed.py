@@ -18,6 +18,7 @@ from pymars._rows.distribution import Distribution
 from pymars._rows.rows import Result, Rows, Sums, add_up, input_distribution
 from pymars._rows.shard import Shard
 from pymars._rows.tasks import Kept, Merge, Sealed
+from pymars._table.vectors import NO_WEIGHT
 
 _TASK_CELLS = 12_000_000  # of the table, at most, that a task gathers from small partitions
 _SKETCH_CELLS = 400_000  # values that a partition may report, over all its inputs
@@ -37,6 +38,14 @@ class DaskRows(Rows):
     directions: Iterator[int] = field(default_factory=lambda: cycle([1, -1]))
 
     batch_bytes = 2**24
+
+    @classmethod
+    def of(cls, kept: Kept, n_threads: int) -> "DaskRows":
+        n_rows, n_samples, n_cells, n_counted = kept.reduce(Sealed(_measure), _add_copies, 1, 1)[0]
+        if not n_rows:
+            raise ValueError(NO_WEIGHT)
+        n_inputs = round(n_cells / n_rows)
+        return cls(kept, int(n_rows), float(n_samples), n_inputs, bool(n_counted), n_threads)
 
     def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
         task = Sealed(_sum, self.n_threads, self.steps, function, args)
@@ -71,6 +80,12 @@ class DaskRows(Rows):
     def _reduce(self, task: Sealed, merge: Merge) -> Any:
         most = _TASK_CELLS * len(self.kept.columns[0]) // (self.n_rows * self.n_inputs)
         return self.kept.reduce(task, merge, max(1, most), next(self.directions))
+
+
+def _measure(partitions: list[list[Shard]]) -> Sums:
+    shards = chain(*partitions)
+    sizes = ((len(s.counts), s.counts.sum(), s.x.size, (s.counts != 1).sum()) for s in shards)
+    return (sum(map(np.array, sizes), np.zeros(4)),)
 
 
 def _sum(

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pymars._core.arrays import Floats
+from pymars._core.memory import require_memory
 from pymars._core.threads import Threads
 from pymars._rows.distribution import Distribution
 from pymars._rows.shard import Shard, cut_shard, shard_slices
@@ -90,11 +91,6 @@ class LocalRows(Rows):
         self.n_threads = threads.count
         self.n_idle_threads = max(0, threads.count - len(shards))
 
-    @classmethod
-    def of(cls, sample: Sample, threads: Threads) -> "LocalRows":
-        slices = shard_slices(len(sample.y), threads.count)
-        return cls(threads.map(lambda rows: cut_shard(sample, rows), slices), sample.size, threads)
-
     def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
         return add_up(self._threads.deal(lambda shards: function(shards, *args), self.shards))
 
@@ -127,3 +123,15 @@ class LocalRows(Rows):
         else:
             serial = LocalRows(self.shards, self.n_samples, self._threads.serial())
             self._threads.map(lambda item: task(serial, item), items)
+
+
+def load_rows(sample: Sample, threads: Threads) -> LocalRows:
+    """Copy a sample into shards, if there is room."""
+    n_rows, n_inputs = sample.table.shape
+    require_memory(
+        n_rows * (11 * n_inputs + 8 * (6 * sample.y.shape[1] + 4 * threads.count)),
+        "a working copy of the data",
+        "Use fewer rows or columns, or pass a Dask collection.",
+    )
+    shards = threads.map(lambda rows: cut_shard(sample, rows), shard_slices(n_rows, threads.count))
+    return LocalRows(shards, sample.size, threads)

@@ -62,7 +62,7 @@ def write(path: FilePath, saved: Saved) -> None:
         _parse(content)  # a file that cannot be loaded is better found out now
     except ValueError as error:
         raise ValueError(f"Cannot save this {saved.estimator}: {error}.") from None
-    write_atomically(path, content)
+    write_atomically(path, [content])
 
 
 def read(path: FilePath) -> Saved:

@@ -3,18 +3,20 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 FilePath = str | os.PathLike[str]
 
 
-def write_atomically(path: FilePath, content: bytes) -> None:
+def write_atomically(path: FilePath, pieces: Iterable[bytes]) -> None:
     """Replace the file in one step, so that a failure or a crash leaves what was there.
 
     As with `open`, links are followed and an existing file keeps its permissions.
     """
     if os.path.exists(path) and not os.path.isfile(path):
-        Path(path).write_bytes(content)  # a pipe or a device must not be replaced by a file
+        with open(path, "wb") as file:  # a pipe or a device must not be replaced by a file
+            file.writelines(pieces)
         return
     target = Path(path).resolve()
     # Not from `tempfile`, whose files only their owner can read.
@@ -23,11 +25,13 @@ def write_atomically(path: FilePath, content: bytes) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
+        if error.filename not in (None, str(draft)):  # it is of what the pieces are made from
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         if draft.exists():

@@ -2,15 +2,23 @@
 
 from dataclasses import replace
 
+from pymars._core.arrays import Floats
 from pymars._model.model import Model
 from pymars._model.program import Compiler
 from pymars._model.terms import Terms
 from pymars._optimisers.monotone import constraints_for
-from pymars._optimisers.objective import Fit
+from pymars._optimisers.objective import Fit, Objective
 from pymars._optimisers.polish import polish
 from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
 from pymars._strategies.assembly import Outcome, assemble
+
+
+def exact_fit(
+    data: Dataset, objective: Objective, settings: Settings, terms: Terms, start: Floats
+) -> Fit:
+    constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+    return polish(objective, objective.fit(terms, start, constraint), constraint)
 
 
 def refit(model: Model, data: Dataset, settings: Settings) -> Model:
@@ -19,12 +27,10 @@ def refit(model: Model, data: Dataset, settings: Settings) -> Model:
     assert path is not None
     data = replace(data, columns=model.columns, compile=Compiler(model.columns))
     objective = data.objective(settings)
-    constraints = constraints_for(settings.monotone, path.pool, model.columns)
 
     def fitted(members: tuple[int, ...]) -> Fit:
         terms: Terms = tuple(path.pool[m] for m in members)
-        rough = objective.fit(terms, objective.null.start_for(terms), constraints(terms))
-        return polish(objective, rough, constraints(terms))
+        return exact_fit(data, objective, settings, terms, objective.null.start_for(terms))
 
     sizes = [fitted(subset.members) for subset in path.subsets]
     selected = [

@@ -14,7 +14,7 @@ from pymars._model.columns import Column
 from pymars._model.model import Model
 from pymars._table.inputs import encode
 from pymars._table.survey import Chunk, ColumnSurvey, Survey
-from pymars._table.vectors import check_offset
+from pymars._table.vectors import NO_WEIGHT, check_offset
 
 MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
 MIN_LEVEL_ROWS = 2
@@ -52,11 +52,7 @@ class Encoding:
 
     def __init__(self, survey: Survey, weight_type: str, class_weight: Any = None) -> None:
         if not survey.n_rows:
-            raise ValueError(
-                "Every sample_weight is zero; give at least one row some weight."
-                if survey.weighted
-                else "X has no rows."
-            )
+            raise ValueError(NO_WEIGHT if survey.weighted else "X has no rows.")
         self.named, self.response_names = survey.named, survey.response_names
         self.y_is_matrix, self.has_offset = survey.y_is_matrix, survey.has_offset
         self.levels: tuple[float, ...] = ()  # of several quantiles, which each get a copy of y

@@ -23,18 +23,18 @@ _LEVELS_SHOWN = 3
 _DENSE_BYTES = 19  # a cell, with the working copy that a fit or a prediction goes on to make
 
 
-def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
+def read_inputs(X: Any) -> Inputs:
     """A pandas frame, or a matrix of floats where X holds only numbers and has no names."""
     if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
         return X
     if is_collection(X):
         raise TypeError(
-            "Only fit, transform and the predict methods take a Dask collection. For this one, "
-            "pass a sample in memory, such as X.head(10_000)."
+            "This needs rows in memory, and cannot take a Dask collection. Pass a sample, such as "
+            "X.sample(frac=0.01).compute()."
         )
     if is_frame(X):
         frame = to_pandas(X)
-        if len(frame) < min_rows or not frame.shape[1]:
+        if 0 in frame.shape:
             raise ValueError(f"X needs at least one row and one column; got shape {frame.shape}.")
         return frame
     if sparse.issparse(X):
@@ -44,9 +44,7 @@ def read_inputs(X: Any, min_rows: int = 1) -> Inputs:
             "Pass categories as they are, without one-hot encoding, or use fewer rows or columns.",
         )
         X = X.toarray()
-    array = check_array(
-        X, dtype=None, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X"
-    )
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype.kind in "fiub":
         return np.asarray(array, dtype=np.float64)
     return pd.DataFrame(np.array(X, dtype=object) if isinstance(X, list | tuple) else array)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from dask.utils import key_split
 
-from pymars._core.frames import is_collection
+from pymars._core.frames import is_collection, require_table
 
 
 def pieces_alike(X: Any, **vectors: Any) -> list[list[Any]]:
     """The pieces of X and then of each vector. Rows are counted only if the cuts may differ."""
+    require_table(X)
     own = _pieces(X)
     result, sizes = [own], None
     for name, values in vectors.items():

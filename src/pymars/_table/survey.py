@@ -38,10 +38,8 @@ class Chunk:
     kept: Flags | None  # which of the user's rows these are, if not all
 
 
-def read_chunk(
-    X: Any, y: Any, sample_weight: Any, offset: Any, classify: bool, min_rows: int = 1
-) -> Chunk:
-    inputs = read_inputs(X, min_rows)
+def read_chunk(X: Any, y: Any, sample_weight: Any, offset: Any, classify: bool) -> Chunk:
+    inputs = read_inputs(X)
     n_rows = len(inputs)
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -125,7 +123,7 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
 def merge_surveys(surveys: Sequence[Survey]) -> Survey:
     """The survey of all the parts together."""
     first, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
-    whole = copy.deepcopy(first)
+    whole = copy.deepcopy(first) if others else first
     for part in others:
         whole.n_rows += part.n_rows
         whole.total_weight += part.total_weight

@@ -11,6 +11,8 @@ from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers, content_of
 from pymars._core.frames import is_collection, is_frame, to_pandas, to_series
 
+NO_WEIGHT = "Every sample_weight is zero; give at least one row some weight."
+
 
 def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
     """The user's names for the responses, or y, or y0, y1, ..."""

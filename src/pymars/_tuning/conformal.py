@@ -18,9 +18,10 @@ from pymars._model.equation import Equation
 from pymars._model.intervals import LEVELS, Intervals, count_shapes
 from pymars._model.model import Model
 from pymars._optimisers.baseline import constant_at
-from pymars._passes.dataset import load_rows, prepare
+from pymars._passes.dataset import prepare
 from pymars._passes.settings import Settings
 from pymars._rows.distribution import Distribution
+from pymars._rows.rows import load_rows
 from pymars._search.knots import Spans
 from pymars._search.rules import Rules
 from pymars._strategies.friedman import fit_friedman

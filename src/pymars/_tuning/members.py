@@ -20,9 +20,10 @@ from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT
 from pymars._optimisers.monotone import clip_partners
 from pymars._optimisers.objective import Objective
-from pymars._passes.dataset import load_rows, prepare
+from pymars._passes.dataset import prepare
 from pymars._passes.forward import grow
 from pymars._passes.settings import Settings
+from pymars._rows.rows import load_rows
 from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.ridge import SHRINKAGES, RidgePaths
 

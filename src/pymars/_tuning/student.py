@@ -19,12 +19,13 @@ from pymars._optimisers.baseline import constant_at
 from pymars._optimisers.monotone import constraints_for
 from pymars._optimisers.objective import Fit, Objective
 from pymars._passes.backward import smaller_fits
-from pymars._passes.dataset import Dataset, load_rows
+from pymars._passes.dataset import Dataset
 from pymars._passes.forward import Grown, grow, starting_fit
 from pymars._passes.knot_moves import KnotMover
 from pymars._passes.reshaping import reshaped
 from pymars._passes.settings import Settings
 from pymars._passes.smoothing import widest_fit
+from pymars._rows.rows import load_rows
 from pymars._search.grid import NO_KNOTS
 from pymars._table.encoding import Sample
 from pymars._tuning.members import Part

@@ -54,9 +54,8 @@ def tune(
         ensemble = Ensemble(sample, folds, encoding, settings, threads, progress)
         results, teachers, searched = ensemble.search(), ensemble.weigh(), time.perf_counter()
         best = int(np.argmin(results["mean_loss"]))
-        sizes = sizes_to(min(settings.max_terms, ensemble.growth), _EVERY_SIZE, _SIZE_RATIO)
         n_fixed = ensemble.objective.n_fixed
-        sizes = sorted({1, n_fixed, *(size for size in sizes if size > n_fixed)})
+        sizes = frontier_sizes(min(settings.max_terms, ensemble.growth), n_fixed)
 
         def students(part: Part) -> list[Fit]:
             fits = [ensemble.objective.null]
@@ -83,6 +82,11 @@ def tune(
     timings = {"folds": searched - started, "refit": time.perf_counter() - searched}
     model = prune(model, None, len(model.terms))  # which describes the choice in `tuning`
     return model.with_timings(timings), frontier.out_of_fold(chosen)
+
+
+def frontier_sizes(largest: int, n_fixed: int) -> list[int]:
+    sizes = sizes_to(largest, _EVERY_SIZE, _SIZE_RATIO)
+    return sorted({1, n_fixed, *(size for size in sizes if size > n_fixed)})
 
 
 class _Frontier:

@@ -15,10 +15,11 @@ from pymars._estimators.options import check_options
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
-from pymars._passes.dataset import load_rows, prepare
+from pymars._passes.dataset import prepare
 from pymars._passes.settings import Settings
 from pymars._reading.layout import Summary
 from pymars._reading.summary import summarise
+from pymars._rows.rows import load_rows
 from pymars._search.knots import Spans
 from pymars._strategies.refit import refit
 from pymars._table.encoding import Encoding

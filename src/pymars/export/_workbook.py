@@ -57,7 +57,7 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
     for title, cells in tables.items():
         _new_sheet(book, title, cells)
     book.save(file)
-    write_atomically(path, file.getvalue())
+    write_atomically(path, [file.getvalue()])
 
 
 def _tables(estimator: Any) -> pd.DataFrame:

@@ -13,7 +13,9 @@ from pymars._cli.tables.cells import TEXT, Cells
 from pymars._cli.tables.notation import CellError, Notation
 from pymars._core.cells import content_of
 from pymars._core.levels import TIMED, levels_of
+from pymars._estimators.source import parts_of
 from pymars._model.columns import Column
+from pymars._rows.parts import Given, OnePart, Parts
 
 _TOP_ROWS = 1000
 
@@ -28,6 +30,7 @@ class Table:
     typed: bool = False  # the format has types, so digits stored as text were meant as text
     categoricals: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)  # as stored
     index: Sequence[str] = ()  # the columns that pandas stored as its index
+    position: int = 0  # among the pieces of a folder
 
     @property
     def names(self) -> list[str]:
@@ -45,6 +48,10 @@ class Table:
     def parts(self) -> Iterator["Table"]:
         """The rows in order, in pieces that fit in memory."""
         yield self
+
+    def in_parts(self) -> Parts:
+        """The same pieces, each a table, for work that can take them in any order."""
+        return OnePart(self)
 
     def inferred(self, name: str, override: str) -> Any:
         """A column as whatever it seems to be. `override` is the option to say otherwise."""
@@ -135,11 +142,13 @@ class Folder(Table):
             frame = partition.compute()
             if len(frame):
                 rows = pd.RangeIndex(first, first + len(frame), name="row")
-                notation = replace(self.notation, cells=frame)
-                yield Table(self.source, frame.set_axis(rows), notation, typed=True)
+                yield _piece(Given(frame.set_axis(rows)), self.source, self.notation)
                 first = rows.stop
         if first == 1:
             raise ValueError(f"{self.source} has no rows.")
+
+    def in_parts(self) -> Parts:
+        return parts_of(Given(self.frame)).map(_piece, self.source, self.notation)
 
     def inferred(self, name: str, override: str) -> Any:
         column = self.frame[self.find(name)]
@@ -163,3 +172,7 @@ class Folder(Table):
 
     def _if_text(self, name: str, read: Callable[[Cells], pd.Series]) -> Any:
         return self.frame[self.find(name)]
+
+
+def _piece(given: Given, source: str, notation: Notation) -> Table:
+    return Table(source, given.X, replace(notation, cells=given.X), True, position=given.position)
