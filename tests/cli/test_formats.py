@@ -299,3 +299,20 @@ def test_a_model_that_does_not_mark_its_durations_gets_them_in_its_own_unit(pred
     waits.to_parquet("waits.parquet")
     pymars.MARS().fit(waits / pd.Timedelta(1, unit), X).save("m.json")
     assert_allclose(predict("m.json waits.parquet", f"read in {unit}"), X, atol=1e-9)
+
+
+def test_a_folder_is_tuned_judged_and_predicted_as_a_file_is(run):
+    rows = LINE.assign(y=LINE["y"] + np.sin(X), shop=np.where(X % 3, "north", "south"))
+    write_folder({"0.parquet": rows[:25], "1.parquet": rows[25:]})
+    rows.to_parquet("all.parquet")
+    run("fit parts --target y --auto --max-terms 4 --max-degree 1 -o m.json")
+    assert run("evaluate m.json parts --by shop") == run("evaluate m.json all.parquet --by shop")
+    run("report m.json parts -o page.html")
+    assert "Actual against expected" in Path("page.html").read_text()
+    run("report m.json parts --bootstrap 20 -o page.html", "needs the rows in memory", status=1)
+
+    run("predict m.json parts --id x --interval 0.8 -o out/")
+    assert len(list(Path("out").glob("*.parquet"))) == 2
+    expected = pd.read_csv(io.StringIO(run("predict m.json all.parquet --id x --interval 0.8")))
+    assert_allclose(pd.read_parquet("out"), expected)
+    run("predict m.json parts -o out/", "empty", status=1)

@@ -13,9 +13,10 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from problems import friedman, mixed_table, term_ids
 
-from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS, bootstrap
+from pymars import MARS, MARSCV, BoostedMARS, MARSClassifier, SparseMARS, bootstrap
 from pymars._rows.shard import cut_shard
 from pymars._table.encoding import Sample
+from pymars._tuning.all_rows import on_all_rows
 
 INPUTS = list("abcde")
 KNOTS = {j: np.linspace(0.05, 0.95, 19) for j in range(5)}
@@ -227,6 +228,19 @@ class TestOnACluster:
         expected = MARS(11, 2, knots=KNOTS).fit(self.X, self.y)
         assert done
         np.testing.assert_allclose(model.predict(self.X), expected.predict(self.X), atol=1e-8)
+        assert tasks_left(client) == 0
+
+    def test_a_tuned_fit_outlives_a_worker(self, client, monkeypatch):
+        def kill_first(*arguments):
+            list(client.cluster.workers.values())[-1].process.process._process.kill()
+            return on_all_rows(*arguments)
+
+        monkeypatch.setattr("pymars._estimators.tuned._SAMPLE_ROWS", 300)
+        expected = MARSCV(6, 1, cv=2).fit(*self.rows)
+        monkeypatch.setattr("pymars._estimators.tuned.on_all_rows", kill_first)
+        model = MARSCV(6, 1, cv=2).fit(*self.rows)
+        np.testing.assert_allclose(model.coefficients_, expected.coefficients_)
+        np.testing.assert_allclose(model.predict(self.X), expected.predict(self.X))
         assert tasks_left(client) == 0
 
     @pytest.mark.parametrize("task_cells", [10**7, 2000], ids=["direct", "scheduled"])
