@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from pymars._kernels import products, scores, sweep, terms, window
 from pymars._kernels.scratch import aligned
-from pymars._kernels.simd import load
+from pymars._kernels.simd import add_to_cell, load
 from pymars._rows import sums
 
 KERNELS = [
@@ -35,7 +35,7 @@ def bare_scatter(histogram, cells, lanes):
     for _ in range(ROUNDS):
         for k in range(len(cells)):
             product = load(lanes, k)
-            sweep.add_to_cell(histogram, cells[k], product, product)
+            add_to_cell(histogram, cells[k], product, product)
 
 
 def recorded_sweeps():

@@ -122,7 +122,8 @@ def test_files_from_earlier_releases_open(file):
                 np.testing.assert_allclose(found[key], listed, rtol=tolerance, err_msg=key)
             else:
                 assert found[key] == listed
-    assert loaded.terms()["term"].iloc[-1] in str(loaded.summary())
+    used, summary = getattr(loaded, "mars_", loaded).terms()["inputs"], str(loaded.summary())
+    assert all(name in summary for inputs in used for name in inputs)
     assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 

@@ -6,25 +6,8 @@ from pymars._kernels.terms import BLOCK, stack_values
 
 
 @kernel(reorder=True, inner=True)
-def add_four_dots(row: Floats, weighted: Floats, out: Floats) -> None:
-    a, b, c, d = weighted[0], weighted[1], weighted[2], weighted[3]
-    dot_a = dot_b = dot_c = dot_d = 0.0
-    for i in range(len(row)):
-        dot_a += row[i] * a[i]
-        dot_b += row[i] * b[i]
-        dot_c += row[i] * c[i]
-        dot_d += row[i] * d[i]
-    out[0] += dot_a
-    out[1] += dot_b
-    out[2] += dot_c
-    out[3] += dot_d
-
-
-@kernel(reorder=True, inner=True)
-def _add_eight_dots(
-    row: Floats, other: Floats, weighted: Floats, out: Floats, more: Floats
-) -> None:
-    """`add_four_dots` for two rows, which share their loads of `weighted`."""
+def add_eight_dots(row: Floats, other: Floats, weighted: Floats, out: Floats, more: Floats) -> None:
+    """Add the inner products of two rows with the four of `weighted`, whose loads they share."""
     a, b, c, d = weighted[0], weighted[1], weighted[2], weighted[3]
     dot_a = dot_b = dot_c = dot_d = dot_e = dot_f = dot_g = dot_h = 0.0
     for i in range(len(row)):
@@ -51,7 +34,7 @@ def add_products(
 ) -> None:
     """`out[m, k] += sum(metric * values[m] * values[first + k])`, for m up to first + k at least.
 
-    `out` has a row for each m that is wanted, and its columns are padded to a multiple of four.
+    `out` has a row for each m that is wanted, padded to an even count, and columns in fours.
     `values` is scratch, with four rows to spare.
     """
     weighted = values[n_values:]
@@ -65,8 +48,6 @@ def add_products(
                 for i in range(high - low):
                     scaled[i] = weights[i] * source[i]
             stop, at = min(group + 4, len(out)), group - first
-            for m in range(0, stop - 1, 2):
+            for m in range(0, stop, 2):
                 row, other = values[m, : high - low], values[m + 1]
-                _add_eight_dots(row, other, weighted, out[m, at:], out[m + 1, at:])
-            if stop % 2:
-                add_four_dots(values[stop - 1, : high - low], weighted, out[stop - 1, at:])
+                add_eight_dots(row, other, weighted, out[m, at:], out[m + 1, at:])

@@ -75,6 +75,20 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def add_to_cell(typing: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the index-th pair of vectors, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        order = ir.Constant(ir.VectorType(ir.IntType(32), 2 * LANES), [*range(2 * LANES)])
+        pair = builder.shuffle_vector(*arguments[2:], order)
+        address = _address(context, builder, array, arguments[0], arguments[1], pair.type)
+        total = builder.fadd(builder.load(address, align=8), pair, flags=_FUSABLE)
+        builder.store(total, address, align=8)
+
+    return types.void(array, types.intp, _vector, _vector), generate
+
+
+@intrinsic
 def sign_mask(typing: Any, value: Any) -> Any:
     """An integer whose every bit is the float's sign bit."""
 
@@ -111,6 +125,8 @@ def _from_numbers(builder: Any, lanes: Any) -> Any:
     return result
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, unit: Any = _VECTOR
+) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])
+    return builder.gep(builder.bitcast(data, unit.as_pointer()), [index])

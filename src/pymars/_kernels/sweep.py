@@ -17,8 +17,8 @@ import numpy as np
 from pymars._core.arrays import Floats, Integers
 from pymars._kernels.cells import Cells
 from pymars._kernels.jit import kernel
-from pymars._kernels.simd import Vector, load, store, vector
-from pymars._kernels.terms import BLOCK, stack_values
+from pymars._kernels.simd import add_to_cell, load, store, vector
+from pymars._kernels.terms import stack_values
 
 
 class Products(NamedTuple):
@@ -34,13 +34,14 @@ class Scratch(NamedTuple):
     rows: Integers
     cells: Integers
     distances: Floats
-    lanes: Floats  # (tiles, BLOCK, 4)
+    scaled: Floats  # metric * multiplier
+    lanes: Floats  # (tiles, rows, 4)
 
 
 @kernel(inner=True)
 def _fill_lanes(multiplier: Floats, weights: Floats, partners: Integers, scratch: Scratch) -> Any:
     """List the rows where the multiplier is not zero, fill the lanes on those, and count them."""
-    values, rows, _, scaled, lanes = scratch
+    values, rows, _, _, scaled, lanes = scratch
     n_rows = np.uint64(0)
     for i in range(len(weights)):
         rows[n_rows], scaled[n_rows] = i, weights[i] * multiplier[i]
@@ -52,12 +53,6 @@ def _fill_lanes(multiplier: Floats, weights: Floats, partners: Integers, scratch
             i = rows[k]
             store(out, k, vector(a[i], b[i], c[i], d[i]) * scaled[k])
     return n_rows
-
-
-@kernel(inner=True)
-def add_to_cell(histogram: Floats, cell: int, first: Vector, second: Vector) -> None:
-    store(histogram, 2 * cell, load(histogram, 2 * cell) + first)
-    store(histogram, 2 * cell + 1, load(histogram, 2 * cell + 1) + second)
 
 
 @kernel(inner=True)
@@ -84,9 +79,9 @@ def add_histograms(
     support: Floats,
 ) -> None:
     """Add to the histograms `out`, and to the `support` of the first `len(support)` multipliers."""
-    values, rows, found, distances, lanes = scratch
-    for low in range(0, len(metric), BLOCK):
-        high = min(low + BLOCK, len(metric))
+    values, rows, found, distances, scaled, lanes = scratch
+    for low in range(0, len(metric), len(rows)):
+        high = min(low + len(rows), len(metric))
         weights, repeats = metric[low:high], counts[low:high]
         stack_values(x, targets, low, high, code, combinations, values)
         for group in range(len(groups.multipliers)):
@@ -112,25 +107,35 @@ def add_histograms(
                     add_to_cell(histogram, next_cell, product, product * next_distance)
             for j in range(n_paired, len(cells.inputs)):
                 column, cell_of = x[cells.inputs[j], low:high], bins[j, low:high]
-                start = cells.starts[j]
-                anchors, histogram = cells.anchors[start:], out[first, start:]
-                # The first tile finds each row's cell and distance, and the others reuse them.
-                for k in range(n_rows):
-                    cell, product = cell_of[rows[k]], load(lanes, k)
-                    distance = column[rows[k]] - anchors[cell]
-                    found[k], distances[k] = cell, distance
-                    add_to_cell(histogram, cell, product, product * distance)
-                for tile in range(first + 1, stop):
+                start, tile = cells.starts[j], first
+                anchors = cells.anchors[start:]
+                # The first loop finds each row's cell and distance, and the others reuse them.
+                if group < len(support):
+                    knots, sums = cells.knots[start:], support[group, start:]
+                    for k in range(n_rows):
+                        i = rows[k]
+                        cell, value = cell_of[i], column[i]
+                        distance, square = value - anchors[cell], scaled[k] * multiplier[i]
+                        found[k], distances[k] = cell, distance
+                        add_support(sums, cell, square, distance, repeats[i], value == knots[cell])
+                else:
+                    histogram, tile = out[first, start:], first + 1
+                    for k in range(n_rows):
+                        cell, product = cell_of[rows[k]], load(lanes, k)
+                        distance = column[rows[k]] - anchors[cell]
+                        found[k], distances[k] = cell, distance
+                        add_to_cell(histogram, cell, product, product * distance)
+                while tile + 1 < stop:
+                    products, histogram = lanes[tile - first], out[tile, start:]
+                    more, next_histogram = lanes[tile + 1 - first], out[tile + 1, start:]
+                    for k in range(n_rows):
+                        cell, distance = found[k], distances[k]
+                        product, other = load(products, k), load(more, k)
+                        add_to_cell(histogram, cell, product, product * distance)
+                        add_to_cell(next_histogram, cell, other, other * distance)
+                    tile += 2
+                if tile < stop:
                     products, histogram = lanes[tile - first], out[tile, start:]
                     for k in range(n_rows):
                         product = load(products, k)
                         add_to_cell(histogram, found[k], product, product * distances[k])
-                if group < len(support):
-                    knots, sums = cells.knots[start:], support[group, start:]
-                    for k in range(n_rows):
-                        i, cell = rows[k], found[k]
-                        square, is_tied = (
-                            weights[i] * multiplier[i] * multiplier[i],
-                            column[i] == knots[cell],
-                        )
-                        add_support(sums, cell, square, distances[k], repeats[i], is_tied)

@@ -7,9 +7,9 @@ times quicker than a scatter, and only the few rows inside are placed one by one
 from pymars._core.arrays import Floats, Integers
 from pymars._kernels.cells import COUNT, FIRST, SECOND, WEIGHT, Cells
 from pymars._kernels.jit import kernel
-from pymars._kernels.products import add_four_dots
-from pymars._kernels.simd import LANES, sign_mask, vector
-from pymars._kernels.sweep import add_support, add_to_cell
+from pymars._kernels.products import add_eight_dots
+from pymars._kernels.simd import LANES, add_to_cell, sign_mask, vector
+from pymars._kernels.sweep import add_support
 from pymars._kernels.terms import BLOCK, stack_values
 
 
@@ -75,9 +75,10 @@ def add_window(
         stack_values(x, targets, low, high, code, combinations, values)
         _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
         _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])
-        for lane in range(len(outer)):
-            row = partners[lane // LANES, lane % LANES]
-            add_four_dots(values[row, : high - low], weighted, outer[lane])
+        for lane in range(0, len(outer), 2):
+            own = partners[lane // LANES, lane % LANES :]
+            row, other = values[own[0], : high - low], values[own[1]]
+            add_eight_dots(row, other, weighted, outer[lane], outer[lane + 1])
         for i in range(high - low):
             value = column[i]
             if (value - lowest) * (highest - value) < 0.0 or parent[i] == 0.0:

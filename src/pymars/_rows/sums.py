@@ -19,6 +19,7 @@ from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
 
 _NONE = np.empty((0, 0))
+_TALL = 64  # values in a stack, from which whole blocks of them would not stay in cache
 
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
@@ -62,10 +63,11 @@ def _products(
     n_wanted: int | None = None,
 ) -> Floats:
     n_values = program.n_terms + len(targets) + len(combinations)
-    out = np.zeros((n_wanted or n_values, -(-(n_values - first) // 4) * 4))
+    n_wanted = n_wanted or n_values
+    out = np.zeros((n_wanted + n_wanted % 2, -(-(n_values - first) // 4) * 4))
     x, values = program.inputs(shard.x), stack_scratch(n_values + 4, BLOCK // 2)
     add_products(x, targets, metric, program.code, combinations, first, n_values, values, out)
-    return out[:, : n_values - first]
+    return out[:n_wanted, : n_values - first]
 
 
 def symmetrised(square: Floats) -> Floats:
@@ -105,12 +107,15 @@ def histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
         assert shard.bins is not None
         rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
         bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
+        n_values = sweep.n_values(shard)
+        block = BLOCK if n_values < _TALL else BLOCK // 2
         room = Scratch(
-            stack_scratch(sweep.n_values(shard), BLOCK),
-            np.empty(BLOCK, np.uint32),
-            np.empty(BLOCK, np.uint32),
-            np.empty(BLOCK),
-            scratch("lanes", len(groups.partners), BLOCK, LANES),
+            stack_scratch(n_values, block),
+            np.empty(block, np.uint32),
+            np.empty(block, np.uint32),
+            np.empty(block),
+            np.empty(block),
+            scratch("lanes", len(groups.partners), block + 2, LANES),
         )
         add_histograms(*rows, bins, cells, program.code, combinations, groups, room, *sums)
     return sums
