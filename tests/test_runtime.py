@@ -148,6 +148,20 @@ def test_a_program_imports_only_what_it_needs(script, unwanted):
     assert not set(unwanted.split()) & set(loaded)
 
 
+def test_classes_go_to_other_processes_by_name_whatever_was_imported():
+    script = """
+import cloudpickle, pickle
+from pymars import MARS
+from pymars._losses.custom import CustomLoss
+from pymars._model.terms import BasisFunction
+from pymars._model.factors import HingeFunction
+for kind in (MARS, CustomLoss, BasisFunction, HingeFunction):
+    print(len(cloudpickle.dumps(kind)) == len(pickle.dumps(kind, cloudpickle.DEFAULT_PROTOCOL)))
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.split() == ["True"] * 4
+
+
 def test_every_public_name_loads():
     assert {getattr(pymars, name).__name__.removeprefix("pymars.") for name in pymars.__all__} == {
         *pymars.__all__

@@ -14,6 +14,7 @@ from pymars._cli.splits import Split
 from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
+from pymars._estimators.scoring import pinball
 from pymars._model.links import IDENTITY
 from pymars._reading.layout import Section, figure
 
@@ -85,9 +86,7 @@ def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
             f"share below {name}": own <= 0
             for name, own in zip(model.output_names, errors.T, strict=True)
         }
-        return truth, {
-            "pinball loss": (errors * (np.array(levels) - (errors < 0))).mean(axis=1)
-        } | shares
+        return truth, {"pinball loss": pinball(errors, np.array(levels)).mean(axis=1)} | shares
     errors = truth - prediction
     measures = {"MSE": errors**2}
     if model.intervals is not None and model.intervals.n_errors >= _FEWEST_ERRORS:
@@ -98,7 +97,7 @@ def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
         loss, linear = loss.with_shape(estimator._model.quality.shape), loss.link(prediction)
         measures["mean deviance"] = loss.derivatives(truth[None], linear[None]).deviance[0]
     elif loss.name == "quantile":
-        measures["pinball loss"] = errors * (estimator.quantile - (errors < 0))
+        measures["pinball loss"] = pinball(errors, estimator.quantile)
         measures["share below"] = errors <= 0
     elif loss.name != "squared_error":
         measures["mean absolute error"] = np.abs(errors)

@@ -9,14 +9,15 @@ import numpy as np
 
 from pymars._losses import LOSSES
 from pymars._losses.base import Loss
-from pymars._losses.custom import CustomLoss, UserLoss
+from pymars._losses.custom import UserLoss
 from pymars._losses.robust import Quantiles
 from pymars._model.columns import Column
-from pymars._model.factors import HingeFunction
 from pymars._model.parsing import TermReader
 from pymars._model.terms import Terms
 from pymars._search.knots import KnotRule
 from pymars._table.references import position_of, positions_of
+from pymars.basis import HingeFunction
+from pymars.losses import CustomLoss
 
 Check = tuple[Callable[[Any], bool], str]  # a test, and what it wants in words
 

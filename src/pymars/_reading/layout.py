@@ -57,6 +57,7 @@ class Summary(Mapping[str, Any]):
     title: str
     sections: tuple[Section, ...]
     figures: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    equation: str = ""  # that section alone, as text
 
     def __getitem__(self, name: str) -> Any:
         return self.figures[name]

@@ -33,7 +33,8 @@ _WEIGHTS = {
 
 def summarise(model: Model, estimator: str) -> Summary:
     """`estimator` is the name of the class that fitted the model."""
-    sections = [Section("", list(_facts(model)), "<<"), _equation(model)]
+    equation = _equation(model)
+    sections = [Section("", list(_facts(model)), "<<"), equation]
     if model.used:
         sections.append(_importances(model))
         sections += [frontier.section(model, model.frontier)] if model.frontier else []
@@ -50,7 +51,7 @@ def summarise(model: Model, estimator: str) -> Summary:
         "feature_importances": model.effects.shares,
     }
     title = f"{estimator} model of {', '.join(model.response.names)}"
-    return Summary(title, tuple(sections), figures)
+    return Summary(title, tuple(sections), figures, equation.text())
 
 
 def link_scale(model: Model, output: int | None = None) -> str:
