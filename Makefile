@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint docs
+.PHONY: demo test test-oldest lint docs examples
 
 demo: .venv/has-package
 	$(BIN)/pymars fit examples/concrete.csv --target compressive_strength --max-degree 2
@@ -25,6 +25,10 @@ lint: .venv/has-extra-lint
 
 docs: .venv/has-extra-docs
 	$(BIN)/mkdocs build --strict
+
+# Rewrites the output and the pictures that the README and the manual show.
+examples: .venv/has-extra-test
+	$(BIN)/pytest tests/test_docs.py --rewrite-docs
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
