@@ -1,0 +1,159 @@
+"""Each option with each other one. A pair does what both promise, or is refused by name."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from export_cases import Case
+from export_runners import run_python
+
+import pymars
+
+N = 150
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "dose": RNG.random(N),
+        "age": np.where(RNG.random(N) < 0.1, np.nan, RNG.random(N)),
+        "angle": RNG.uniform(0, 360, N),
+        "site": RNG.choice(["a", "b", "c"], N),
+    }
+)
+Y = 3 + 4 * np.maximum(X["dose"] - 0.4, 0) + X["age"].fillna(0.5) + (X["site"] == "b")
+Y += 0.7 * np.cos(np.radians(X["angle"])) + RNG.normal(0, 0.1, N)
+EXTRAS = {"sample_weight": 0.5 + RNG.random(N), "offset": RNG.normal(0, 0.01, N)}
+
+
+def scores(model, rows):
+    offset = np.zeros(len(rows)) if model._model.response.needs_offset else None
+    return getattr(model, "decision_function", model.predict)(rows, offset)
+
+
+def terms(model):
+    return model.terms()["term"].tolist()
+
+
+def rises_with_dose(model):
+    by_dose = [scores(model, X.assign(dose=dose)) for dose in np.linspace(-1, 2, 13)]
+    return np.diff(by_dose, axis=0).min() > -1e-9
+
+
+def repeats_with_angle(model):
+    turned = scores(model, X.assign(angle=X["angle"] + 720))
+    return np.allclose(turned, scores(model, X)) and any("angle" in own for own in terms(model))
+
+
+def has_no_corner(model):
+    return not any("max(" in own for own in terms(model))
+
+
+def is_level_beyond(model):
+    return np.allclose(scores(model, X.assign(dose=2.0)), scores(model, X.assign(dose=9.0)))
+
+
+def keeps_dose_apart(model):
+    return all(len(own) == 1 for own in model.terms()["inputs"] if "dose" in own)
+
+
+def has_ordered_outputs(model):
+    return np.diff(scores(model, X.assign(dose=9 * X["dose"] - 4)), axis=1).min() >= 0
+
+
+def has_no_knot_in_age(model):
+    return not any(j == 1 for own in model.basis_functions_ for j, *_ in own.get_knot_info())
+
+
+def has_frontier(model):
+    return len(model.frontier_) > 3
+
+
+def says(words):
+    return lambda model: words in model.summary()
+
+
+class Option(NamedTuple):
+    arguments: dict
+    holds: Callable = lambda model: True
+    choice: str = ""  # options of one choice exclude each other
+
+
+OPTIONS = {
+    "tuned": Option({"cv": 2}, has_frontier, "estimator"),
+    "forward": Option({"cv": "forward"}, has_frontier, "estimator"),
+    "sparse": Option({"regularization": 0.003}, choice="estimator"),
+    "boosted": Option({"n_boosters": 3, "learning_rate": 0.9}, choice="estimator"),
+    "classes": Option({}, says("log-odds"), "loss"),
+    "gamma": Option({"loss": "gamma"}, says("log link"), "loss"),
+    "huber": Option({"loss": "huber"}, says("huber"), "loss"),
+    "quantiles": Option({"loss": "quantile", "quantile": [0.3, 0.7]}, has_ordered_outputs, "loss"),
+    "refine": Option({"refine": True}),
+    "smooth": Option({"smooth": True}, has_no_corner),
+    "monotone": Option({"monotonic_cst": {"dose": 1}}, rises_with_dose),
+    "cycle": Option({"periodic_features": {"angle": 360}}, repeats_with_angle),
+    "kept": Option(
+        {"keep_terms": ["[site in {c}]"]}, lambda model: "[site in {c}]" in terms(model)
+    ),
+    "bic": Option({"criterion": "bic"}, says("BIC")),
+    "clip": Option({"extrapolation": "clip"}, is_level_beyond),
+    "linear": Option({"linear_features": ["age"]}, has_no_knot_in_age),
+    "groups": Option({"max_degree": 2, "interaction_cst": [["dose"]]}, keeps_dose_apart),
+    "extras": Option({}, lambda model: says("Offset")(model) and says("Weights")(model)),
+    "dask": Option({}),
+}
+ESTIMATORS = {"tuned": "{}CV", "forward": "{}CV", "sparse": "Sparse{}", "boosted": "Boosted{}"}
+REFUSED = {
+    **{(own, "refine"): (TypeError, "argument 'refine'") for own in ESTIMATORS},
+    ("tuned", "bic"): (ValueError, "folds choose the size"),
+    ("forward", "bic"): (ValueError, "folds choose the size"),
+    ("sparse", "monotone"): (ValueError, "monotonic_cst cannot be combined with SparseMARS"),
+    ("sparse", "kept"): (ValueError, "keep_terms cannot be combined with SparseMARS"),
+    ("boosted", "dask"): (ValueError, "BoostedMARS needs the rows in memory"),
+    ("smooth", "monotone"): (ValueError, "monotonic_cst cannot be combined with smooth=True"),
+}
+
+
+def fit(pair):
+    name = ESTIMATORS.get(pair[0], "{}").format("MARSClassifier" if "classes" in pair else "MARS")
+    first, second = (OPTIONS[own].arguments for own in pair)
+    estimator = getattr(pymars, name)(**{"max_terms": 10, "max_degree": 1} | first | second)
+    noisy = Y + np.random.default_rng(1).normal(0, 0.3, N)
+    table = X.assign(y=noisy > Y.median() if "classes" in pair else Y, **EXTRAS)
+    if "dask" in pair:
+        table = dd.from_pandas(table, npartitions=2)
+    extras = {name: table[name] for name in EXTRAS if "extras" in pair}
+    with dask.config.set(scheduler="synchronous"):
+        return estimator.fit(table[list(X)], table["y"], **extras)
+
+
+def pairs():
+    for pair in combinations(OPTIONS, 2):
+        first, second = (OPTIONS[own].choice for own in pair)
+        has_no_estimator = pair in (("sparse", "classes"), ("boosted", "classes"))
+        if not has_no_estimator and not (first and first == second):
+            yield pair
+
+
+@pytest.mark.parametrize("pair", list(pairs()), ids="-".join)
+def test_pair(pair, tmp_path):
+    if pair in REFUSED:
+        error, words = REFUSED[pair]
+        with pytest.raises(error, match=words):
+            fit(pair)
+        return
+    model = fit(pair)
+    assert [own for own in pair if not OPTIONS[own].holds(model)] == []
+    found = scores(model, X)
+    assert np.corrcoef(found.reshape(N, -1)[:, 0], Y)[0, 1] > 0.75
+
+    model.save(tmp_path / "model.json")
+    loaded = pymars.load(tmp_path / "model.json")
+    np.testing.assert_array_equal(scores(loaded, X), found)
+    if "extras" not in pair:
+        case = Case(loaded, X.head(20))
+        exported, truth = run_python(case, None), case.expected()
+        np.testing.assert_allclose(exported.astype(float), truth.astype(float), atol=1e-9)
