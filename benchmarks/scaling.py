@@ -25,6 +25,7 @@ import numpy as np, pymars
 x = np.random.default_rng(0).random((1000, 10))
 pymars.MARS(max_degree=2).fit(x, np.sin(3 * x[:, 0] * x[:, 1]) + x[:, 2])
 """
+BARE_IMPORT = "import numba, pandas, scipy.linalg, sklearn.base"
 
 
 def huge(rows=1_000_000):
@@ -96,9 +97,15 @@ def weights(rows=50_000):
 def startup():
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        for label in ("first fit, with imports and compilation", "a later process, with imports"):
-            command = [sys.executable, "-c", FIRST_FIT]
-            yield label, f"{seconds(subprocess.run, command, env=environment, check=True):.1f} s"
+
+        def process(code):
+            command = [sys.executable, "-c", code]
+            return seconds(subprocess.run, command, env=environment, check=True)
+
+        yield "first fit, with imports and compilation", f"{process(FIRST_FIT):.1f} s"
+        bare, later = np.min([[process(BARE_IMPORT), process(FIRST_FIT)] for _ in range(5)], axis=0)
+        yield "importing the dependencies alone", f"{bare:.2f} s"
+        yield "a later process, with imports", f"{later:.2f} s ({later / bare:.2f}x)"
 
 
 PARTS = {
