@@ -104,6 +104,20 @@ def test_gross_outliers_cost_a_robust_loss_little(loss):
     assert MARS(21, 2, loss=loss).fit(X, spoiled).score(*new) > clean - 0.03
 
 
+@pytest.mark.parametrize("level", [0.2, 0.8, 0.95])
+def test_the_constant_is_the_weighted_quantile_though_no_row_lies_in_the_corner(level):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        y, weights = rng.normal(size=500), rng.random(500)
+        model = MARS(1, loss="quantile", quantile=level).fit(y[:, None], y, sample_weight=weights)
+        exact = np.quantile(y, level, weights=weights, method="inverted_cdf")
+        ours, least = (
+            mean_pinball_loss(y, np.full(500, constant), alpha=level, sample_weight=weights)
+            for constant in (model.coefficients_[0], exact)
+        )
+        assert ours <= least * (1 + 3e-6)
+
+
 def test_a_quantile_model_covers_its_share_of_new_rows():
     X, signal, rng = bends(23000)
     y = signal + (0.1 + X[:, 3]) * rng.normal(size=len(X))

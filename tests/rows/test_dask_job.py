@@ -49,7 +49,7 @@ def test_score(case):
 def test_evaluate(case):
     model, here, there = case
     expected, found = (evaluate(model, X, y, sample_weight=w) for X, y, w in (here, there))
-    assert found.metrics == pytest.approx(expected.metrics, abs=1e-4)
+    assert found.metrics == pytest.approx(expected.metrics, abs=1e-6)
     assert_frame_equal(found.drift(), expected.drift())
     assert_frame_equal(found.lift(), expected.lift())
     for name in here[0]:

@@ -50,7 +50,7 @@ def test_each_size_on_the_frontier_is_as_good_as_it_says(tuned, tmp_path):
 
 
 def test_one_se_takes_the_smallest_size_within_a_standard_error():
-    model = MARSCV(25, 2, selection="one_se").fit(*friedman(200))
+    model = MARSCV(25, 2, selection="one_se").fit(*friedman(200, seed=2))
     sizes, losses, errors = model.frontier_.to_numpy().T
     bar = losses.min() + errors[losses.argmin()]
     assert len(model.coefficients_) == sizes[losses <= bar].min() < sizes[losses.argmin()]

@@ -110,6 +110,7 @@ class Quantile(_Robust):
     """Twice the pinball loss, with its corner rounded over `width`."""
 
     level: Any = 0.5
+    is_sharp: bool = field(default=False, kw_only=True)
     name = "quantile"
     option = "quantile"
     n_sharpenings = 6
@@ -129,6 +130,8 @@ class Quantile(_Robust):
         return np.asarray(np.sqrt(special.chndtrix(0.5, 1, special.ndtri(self.by_output) ** 2)))
 
     def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
+        if self.is_sharp:  # the corner may hold no row, and its curvature is then no density
+            return np.ravel(self.spread) * np.ones_like(curvatures)
         # The final fit has its corner back, and with it a gradient of known variance.
         level = self.by_output[:, 0]
         return np.minimum(level * (1 - level), 3 * squares) / curvatures
@@ -138,6 +141,9 @@ class Quantile(_Robust):
 
     def width_for(self, spread: Floats, n_samples: float) -> Floats:
         return spread * min(0.25, 1.5 * n_samples ** (-1 / 3))
+
+    def sharpened(self, factor: float) -> "Quantile":
+        return replace(self, width=self.width / factor, is_sharp=True)
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
         residual, tilt = self._residuals(y, eta), 2 * self.by_output - 1
