@@ -131,7 +131,8 @@ class Quantile(_Robust):
 
     def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
         if self.is_sharp:  # the corner may hold no row, and its curvature is then no density
-            return np.ravel(self.spread) * np.ones_like(curvatures)
+            assert self.spread is not None
+            return self.spread[:, 0]
         # The final fit has its corner back, and with it a gradient of known variance.
         level = self.by_output[:, 0]
         return np.minimum(level * (1 - level), 3 * squares) / curvatures
