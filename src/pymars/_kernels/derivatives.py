@@ -1,11 +1,17 @@
 """The arithmetic around a loss's derivatives, each in one loop over the rows.
 
 Every NumPy call hands the GIL over, and on two threads that costs more than these sums do. The
-exponentials and logarithms stay with NumPy, which vectorises them. Arrays are (n_outputs, n_rows).
+exponentials stay with NumPy, which vectorises them where it can. Arrays are (n_outputs, n_rows).
 """
+
+import math
+
+import numpy as np
 
 from pymars._core.arrays import Floats
 from pymars._kernels.jit import kernel
+
+_LOG_COUNTS = np.log(np.arange(256).clip(1))  # a count of 0 multiplies its own entry away
 
 
 @kernel(reorder=True)
@@ -49,8 +55,10 @@ def logistic(y: Floats, eta: Floats, odds: Floats, logs: Floats, gradient: Float
 
 
 @kernel()
-def poisson(y: Floats, eta: Floats, mean: Floats, logs: Floats, gradient: Floats) -> None:
-    """From `mean = exp(eta)` and `logs = log(y)`, overwrite `logs` with the deviance."""
+def poisson(y: Floats, eta: Floats, mean: Floats, deviance: Floats, gradient: Floats) -> None:
+    """From `mean = exp(eta)`, overwrite the last two. The arrays are flat."""
     for i in range(len(y)):
+        count = int(y[i]) if 0 <= y[i] < len(_LOG_COUNTS) else 0
+        log_y = _LOG_COUNTS[count] if count == y[i] else math.log(y[i])
         gradient[i] = y[i] - mean[i]
-        logs[i] = 2 * (y[i] * (logs[i] - eta[i]) - gradient[i])
+        deviance[i] = 2 * (y[i] * (log_y - eta[i]) - gradient[i])

@@ -49,12 +49,11 @@ class Tweedie(Likelihood):
         return np.asarray(np.minimum(dispersions, harmonic_mean ** (2 - self.power)))
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
-        p, log_y = self.power, np.log(np.maximum(y, 1e-300), order="C")
-        if p == 1:
-            mean, gradient = np.exp(eta, order="C"), np.empty(y.shape)
-            poisson(*map(np.ravel, (y, eta, mean, log_y, gradient)))
-            return Derivatives(log_y, gradient, mean)
-        pull = y * np.exp((1 - p) * eta)
+        if (p := self.power) == 1:
+            mean, deviance, gradient = np.exp(eta, order="C"), np.empty(y.shape), np.empty(y.shape)
+            poisson(*map(np.ravel, (y, eta, mean, deviance, gradient)))
+            return Derivatives(deviance, gradient, mean)
+        pull, log_y = y * np.exp((1 - p) * eta), np.log(np.maximum(y, 1e-300), order="C")
         if p == 2:
             return Derivatives(2 * (pull - 1 + eta - log_y), pull - 1, pull)
         push, own = np.exp((2 - p) * eta), (y > 0) * np.exp((2 - p) * log_y)
