@@ -56,6 +56,16 @@ def test_one_se_takes_the_smallest_size_within_a_standard_error():
     assert len(model.coefficients_) == sizes[losses <= bar].min() < sizes[losses.argmin()]
 
 
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_rounding_errors_do_not_change_the_equation(decimals):
+    X, y = friedman(200, seed=1)
+    X = X.round(decimals)
+    nudged = y * (1 + 1e-14 * np.random.default_rng(0).normal(size=len(y)))
+    one, other = (MARSCV(25, 2).fit(X, own) for own in (y, nudged))
+    np.testing.assert_allclose(one.frontier_, other.frontier_, rtol=1e-6)
+    np.testing.assert_allclose(one.coefficients_, other.coefficients_, rtol=1e-5)
+
+
 def test_max_terms_is_a_bound_that_can_be_reached():
     rng = np.random.default_rng(0)
     x = rng.random((4000, 1))

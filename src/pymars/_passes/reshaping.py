@@ -38,9 +38,10 @@ def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: R
     for _ in members:
         gains = _gains(gram, crosses, members)
         gains[: objective.n_fixed] = 0.0
-        m, candidate = np.unravel_index(gains.argmax(), gains.shape)
-        if not gains[m, candidate] > _HELPS * here.loss + objective.negligible:
+        if not (best := gains.max()) > _HELPS * here.loss + objective.negligible:
             break
+        # Several exchanges often give the same fit, and rounding must not choose among them.
+        m, candidate = np.argwhere(gains >= best * (1 - _HELPS))[0]
         members[m] = int(candidate)
     return tuple(pool[m] for m in _nearest_to_shorter(gram, crosses, members, objective.n_fixed))
 

@@ -15,6 +15,7 @@ _NEIGHBOURS = 10
 _PROBED_ROWS = 150
 _PULLS = 2
 _OVERSHOOT = 0.4  # without it, the new rows would shrink away from the edges of the data
+_TIE = 1e-13
 _FEW_VALUES = 20  # an input with no more keeps to them
 
 
@@ -73,6 +74,8 @@ def _nearest(table: Floats, columns: Sequence[Column], relevance: Floats) -> Int
     distances = cdist(*[ranks * np.sqrt(relevance[amounts])] * 2, "sqeuclidean")
     for j in levels:
         distances += relevance[j] / 4 * (table[:, j] != table[:, j, None])
+    # Neither rounding nor the processor's way of partitioning may choose or order the neighbours.
+    distances += _TIE * relevance.sum() * np.arange(len(table))
     np.fill_diagonal(distances, np.inf)
     count = max(1, min(_NEIGHBOURS, len(table) // 5))
-    return np.argpartition(distances, count - 1, axis=1)[:, :count]
+    return np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count])
