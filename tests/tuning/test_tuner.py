@@ -37,12 +37,15 @@ def test_the_choice_is_the_best_size_on_an_honest_frontier(tuned):
 def test_each_size_on_the_frontier_is_as_good_as_it_says(tuned, tmp_path):
     tuned.save(tmp_path / "model.json")
     loaded, (X, y) = pymars.load(tmp_path / "model.json"), friedman(4000, 8, seed=1)
+    coverages = []
     for size, loss, error in loaded.frontier_.itertuples(index=False):
         model = loaded.prune(n_terms=size)
         low, high = model.predict_interval(X).T
         assert len(model.coefficients_) == model.best_params_["max_terms"] == size
         assert np.mean((y - model.predict(X)) ** 2) < 1.25 * loss + 3 * error
-        assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.98
+        coverages.append(np.mean((low <= y) & (y <= high)))
+    assert 0.88 < np.mean(coverages) < 0.94
+    assert 0.82 < min(coverages) <= max(coverages) < 0.98  # each is off by about 0.025
     with pytest.raises(ValueError, match="n_terms must be"):
         loaded.prune(n_terms=500)
     with pytest.raises(ValueError, match="give n_terms"):
