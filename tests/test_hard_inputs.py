@@ -210,10 +210,11 @@ class TestWeights:
         self.assert_same(self.fit(X, y, np.arange(600) < 300), self.fit(self.X, self.y))
 
     @pytest.mark.parametrize("knots", ["auto", "all", 7])
-    def test_whole_numbers_repeat_rows(self, knots):
+    def test_frequencies_repeat_rows(self, knots):
         counts = np.random.default_rng(0).integers(0, 40, 300)
         repeated = self.fit(self.X.repeat(counts, axis=0), self.y.repeat(counts), knots=knots)
-        self.assert_same(self.fit(self.X, self.y, counts, knots=knots), repeated)
+        counted = self.fit(self.X, self.y, counts, knots=knots, weight_type="frequency")
+        self.assert_same(counted, repeated)
 
     def test_only_the_ratios_of_fractions_matter(self):
         weights = np.random.default_rng(0).random(300)
@@ -221,11 +222,15 @@ class TestWeights:
             self.fit(self.X, self.y, weights * 1000.5), self.fit(self.X, self.y, weights)
         )
 
-    def test_large_whole_numbers_get_a_warning(self):
-        with pytest.warns(UserWarning, match="weight_type"):
-            self.fit(self.X, self.y, np.full(300, 2000))
-        relative = self.fit(self.X, self.y, np.full(300, 2000), weight_type="relative")
-        self.assert_same(relative, self.fit(self.X, self.y))
+    @pytest.mark.parametrize("unit", [1 / 12, 1000, 1 + 1e-9])
+    def test_the_unit_of_whole_numbers_changes_nothing(self, unit):
+        months = np.random.default_rng(0).integers(1, 13, 300)
+        self.assert_same(self.fit(self.X, self.y, months), self.fit(self.X, self.y, unit * months))
+
+    @pytest.mark.parametrize(("weight", "n_samples"), [(5, 1500), (5.5, 1650), (1 / 300, 300)])
+    def test_binomial_trials_are_counts(self, weight, n_samples):
+        model = MARS(3, loss="binomial").fit(self.X, self.X[:, 0], np.full(300, weight))
+        assert model._model.training.n_samples == pytest.approx(n_samples)
 
 
 def test_read_only_memory_maps(tmp_path):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pymars._judging.resampling import bootstrap
     from pymars.basis import BasisFunction, HingeFunction
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "MARS",

@@ -205,19 +205,21 @@ def test_smoothing_gives_a_continuous_derivative_and_refits():
     assert smooth.score(X, y) > rough.score(X, y) - 0.01
 
 
-def test_fitted_terms_cannot_be_changed_but_copies_can():
+def test_terms_and_coefficients_cannot_be_changed():
     X, y, _ = bends()
     model = MARS(3).fit(X, y)
     expected = model.predict(X)
     for fitted in (model, pickle.loads(pickle.dumps(model)), model.prune(n_terms=2)):
         term = fitted.basis_functions_[1]
-        with pytest.raises(AttributeError, match="belongs to a fitted model"):
-            term.hinges[0].knot += 0.2
-        with pytest.raises(AttributeError, match="belongs to a fitted model"):
+        for hinge in (term.hinges[0], copy.copy(term.hinges[0]), Sine(0, 0.5, 1)):
+            with pytest.raises(AttributeError, match="knot is read-only"):
+                hinge.knot += 0.2
+        with pytest.raises(AttributeError, match="degree is read-only"):
             term.degree = 2
-    own = copy.copy(term.hinges[0])
-    own.knot += 0.2
-    assert own.knot == term.hinges[0].knot + 0.2
+        with pytest.raises(ValueError, match="read-only"):
+            fitted.coefficients_[1] = 0
+        with pytest.raises(AttributeError):
+            fitted.coefficients_ = np.zeros(3)
     assert_allclose(model.transform(X) @ model.coefficients_, expected)
 
 

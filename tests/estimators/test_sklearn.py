@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from problems import concrete, friedman
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression
@@ -28,6 +29,8 @@ ESTIMATORS = [
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS)
 def test_estimator_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:  # it compares with repeated rows
+        estimator = clone(estimator).set_params(weight_type="frequency")
     check(estimator)
 
 

@@ -48,7 +48,7 @@ def test_groups_and_counts_set_the_width():
     alone, together = (
         width(bootstrap(constant, *copies, groups=g).mean_interval(X)) for g in (None, groups)
     )
-    counted = bootstrap(MARS(1).fit(X, y, 9), X, y, sample_weight=9)
+    counted = bootstrap(MARS(1, weight_type="frequency").fit(X, y, 9), X, y, sample_weight=9)
     assert_allclose([together / 3, width(counted.mean_interval(X))], alone, rtol=0.3)
 
 

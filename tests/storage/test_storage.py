@@ -127,6 +127,24 @@ def test_files_from_earlier_releases_open(file):
     assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 
+@pytest.mark.parametrize("suffix", ["model.json", "pickle.gz"])
+def test_whole_weights_stay_counts_in_a_model_that_read_them_so(suffix):
+    loaded, (table, cost) = (
+        open_fixture(FOLDER / "format_2" / f"whole_weights.{suffix}"),
+        training_data(),
+    )
+    refitted = loaded.refit(table, cost, sample_weight=1 + 2 * table.member)
+    assert loaded.weight_type == "frequency"
+    assert refitted.gcv_score_ == pytest.approx(loaded.gcv_score_)
+
+
+def test_no_regularization_in_an_old_file_means_auto(path):
+    data = json.loads((FOLDER / "format_2" / "sparse.model.json").read_text())
+    data["options"]["regularization"] = None
+    path.write_text(json.dumps(data))
+    assert pymars.load(path).regularization == "auto"
+
+
 def test_a_tuned_model_of_format_1_says_why_it_has_one_size():
     loaded = open_fixture(FOLDER / "format_1" / "tuned.model.json")
     assert not hasattr(loaded, "frontier_")

@@ -144,7 +144,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--weight-type",
         metavar="TYPE",
         choices=("frequency", "relative"),
-        help="frequency or relative (frequency if all are whole numbers)",
+        help="frequency, for counts of repeated rows, or relative (the default)",
     )
     add("--offset", metavar="COL", help="a known part of the prediction, such as log exposure")
     _add_data(parser, _FORMATS)

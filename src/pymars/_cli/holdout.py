@@ -38,8 +38,6 @@ def held_out_scores(fitted: Any, rows: Any, split: Split) -> Section:
     if training.n_rows < _MIN_ROWS:
         return Section(heading, [], "", note=f"None, since it needs {_MIN_ROWS} rows or more.")
     trial = clone(fitted)
-    if training.weight_type != "none":
-        trial.weight_type = training.weight_type  # which a part of the weights might not suggest
     side, roles = split.side, split.roles
     try:
         with warnings.catch_warnings():

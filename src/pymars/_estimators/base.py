@@ -218,7 +218,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
                 with Threads(thread_count(self.n_jobs)) as threads:
                     model = self._fit_job(self._job(chunk, Origin(y, groups, chunk.kept), threads))
-        self._finish(model, started)
+        training = replace(model.training, has_groups=groups is not None)
+        self._finish(replace(model, training=training), started)
         return self
 
     def _fit_collection(self, given: Given) -> Model:
@@ -285,7 +286,6 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             signs,
             extrapolation=self.extrapolation,
             smooth=self.smooth,
-            standardize=self.standardize,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
             criterion=None if self.criterion == "auto" else cast(Rule, self.criterion),
             kept=options.listed_terms(self.keep_terms, columns, "keep_terms", rules.custom_types),

@@ -125,7 +125,7 @@ class FittedModel(BaseEstimator):
     @property
     def basis_functions_(self) -> list[BasisFunction]:
         """The terms, intercept first, in the user's units."""
-        return self._model.sealed_terms()
+        return list(self._model.terms)
 
     @property
     def cubic_basis_(self) -> list[BasisFunction] | None:
@@ -135,7 +135,9 @@ class FittedModel(BaseEstimator):
     @property
     def coefficients_(self) -> Floats:
         """One for each term, with a last axis for several responses or three or more classes."""
-        return self._model.shaped(self._model.coefficients).copy()
+        coefficients = self._model.shaped(self._model.coefficients).copy()
+        coefficients.flags.writeable = False  # a change would not reach the model; see `refit`
+        return coefficients
 
     @property
     def gcv_score_(self) -> float:

@@ -108,7 +108,7 @@ class MARS(_Pruned, Regressor):
     alpha : float, default=0.05
         The level of Friedman's formulas for the automatic spans.
     standardize : bool, default=True
-        Scale the basis columns when solving for least-squares coefficients. Only rounding changes.
+        Either value gives the same model, since scaling columns could change only rounding.
     smooth : bool, default=False
         Round each hinge into a cubic, for a continuous first derivative, and refit.
     verbose : bool or int, default=False
@@ -134,8 +134,8 @@ class MARS(_Pruned, Regressor):
     categorical_features : list of columns, or a mask, optional
         Columns of codes to read as categories. Text and categorical columns need no mention.
     weight_type : {"auto", "frequency", "relative"}, default="auto"
-        Whether weights count repeated rows, or only their ratios matter. "auto" reads whole
-        numbers as counts.
+        Whether weights count repeated rows, or only their ratios matter. "auto" is "relative",
+        except that the trials of `loss="binomial"` are counts.
     n_jobs : int, optional
         Threads. The default is every available core, or OMP_NUM_THREADS.
     loss : str or CustomLoss, default="squared_error"

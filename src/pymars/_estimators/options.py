@@ -46,7 +46,6 @@ def _any_of(*checks: Check) -> Check:
     return (lambda v: any(test(v) for test, _ in checks), ", or ".join(w for _, w in checks))
 
 
-_NONE: Check = (lambda v: v is None, "None")
 _FLAG: Check = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _FUNCTION: Check = (callable, "a function")
 _AT_LEAST_0 = _number(lambda v: v >= 0, "of at least 0")
@@ -91,7 +90,7 @@ _CHECKS: dict[str, Check] = {
     "loss": _any_of(_one_of(*LOSSES), (lambda v: isinstance(v, CustomLoss), "a CustomLoss")),
     "quantile": _any_of(_SHARE, (_are_levels, "a rising list of them")),
     "power": _number(lambda v: v >= 1, "of at least 1"),
-    "regularization": _any_of(_NONE, _one_of("auto"), _AT_LEAST_0),
+    "regularization": _any_of(_one_of("auto"), _AT_LEAST_0),
     "l1_ratio": _number(lambda v: 0 <= v <= 1, "from 0 to 1"),
     "n_boosters": _whole(1),
     "learning_rate": _number(lambda v: 0 < v <= 1, "above 0 and at most 1"),

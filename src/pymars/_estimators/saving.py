@@ -12,8 +12,8 @@ from pymars._storage import (
     Hook,
     Saved,
     Unsaved,
-    model_from_state,
     model_state,
+    restored,
     write,
 )
 
@@ -54,9 +54,7 @@ class Savable(FittedModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         state |= {option: Unsaved(name) for option, name in state.pop("_unsaved", {}).items()}
-        if "_fitted" in state:
-            state["_fitted"] = model_from_state(state["_fitted"])
-        super().__setstate__(state)
+        super().__setstate__(restored(state))
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

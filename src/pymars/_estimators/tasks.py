@@ -67,8 +67,10 @@ class Regressor(RegressorMixin, BaseMARS):
 
     def _weight_type(self, survey: Survey) -> str:
         family = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
-        if family and family.weighs_trials and self.weight_type == "auto" and survey.whole_weights:
-            return "frequency"  # however many, they are no survey weights
+        # Weights that average under 1 are no trials. At exactly 1 the two readings agree.
+        are_trials = family and family.weighs_trials and survey.total_weight >= survey.n_rows
+        if are_trials and self.weight_type == "auto":
+            return "frequency"
         return self.weight_type
 
     def _loss(self, n_classes: int) -> Loss:

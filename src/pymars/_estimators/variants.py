@@ -43,7 +43,7 @@ class SparseMARS(Summing, Regressor):
     """
 
     _: KW_ONLY
-    regularization: float | str | None = "auto"
+    regularization: float | str = "auto"
     l1_ratio: float = 1.0
 
     @property

@@ -6,8 +6,9 @@ These methods begin with an underscore to stay out of the way of users' subclass
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,6 @@ from pymars._model import expressions as ex
 from pymars._model.columns import Column, content_of_levels
 from pymars._model.notation import Notation
 from pymars._model.scope import Scope
-from pymars._model.sealing import Sealable
 
 Instruction = tuple[int, Sequence[float]]  # see `_kernels/terms.py`
 
@@ -105,7 +105,6 @@ class Curve(Factor):
     def _changed(self, **fields: Any) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), **fields)
-        vars(twin).pop("_sealed", None)
         return twin
 
     def __call__(self, X: Floats) -> Floats:
@@ -141,12 +140,27 @@ class Curve(Factor):
         return float(self(np.broadcast_to(self.gap_fill, (1, self.variable + 1)))[0])
 
 
+def _writable_during(init: Callable[..., None]) -> Callable[..., None]:
+    """Let a subclass's `__init__` adjust what its base class has set."""
+
+    @wraps(init)
+    def writable_init(hinge: Any, *args: Any, **kwargs: Any) -> None:
+        is_outermost = "_is_writable" not in vars(hinge)
+        vars(hinge)["_is_writable"] = True
+        init(hinge, *args, **kwargs)
+        if is_outermost:
+            del vars(hinge)["_is_writable"]
+
+    return writable_init
+
+
 @public("pymars.basis")
-class HingeFunction(Curve, Sealable, kind="hinge"):
+class HingeFunction(Curve, kind="hinge"):
     """`max(0, direction * (X[:, variable] - knot))`.
 
     A subclass that overrides `__call__` is a new kind of factor. List it in an estimator's
-    `hinge_types`, and the search will try it at each knot in both directions.
+    `hinge_types`, and the search will try it at each knot in both directions. The three
+    parameters are read-only once `__init__` returns.
 
     Parameters
     ----------
@@ -158,7 +172,6 @@ class HingeFunction(Curve, Sealable, kind="hinge"):
 
     knot: float
     direction: int
-    _defining = ("variable", "knot", "direction", "gap_fill")
 
     def __init__(self, variable: int, knot: float, direction: int) -> None:
         if not isinstance(variable, (int, np.integer)) or variable < 0:
@@ -166,6 +179,17 @@ class HingeFunction(Curve, Sealable, kind="hinge"):
         if direction not in (1, -1):
             raise ValueError(f"direction must be +1 or -1; got {direction!r}.")
         vars(self).update(variable=int(variable), knot=float(knot), direction=int(direction))
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "__init__" in vars(cls):
+            cls.__init__ = _writable_during(cls.__init__)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_set = name in ("variable", "knot", "direction", "gap_fill") and hasattr(self, name)
+        if is_set and "_is_writable" not in vars(self):
+            raise AttributeError(f"A hinge's {name} is read-only; build a new hinge.")
+        super().__setattr__(name, value)
 
     def __call__(self, X: Floats) -> Floats:
         """The factor's value on each row of a matrix of floats."""

@@ -24,7 +24,6 @@ from pymars._model.records import (
     Training,
     Tuning,
 )
-from pymars._model.terms import BasisFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +112,6 @@ class Model(Equation):
     def frontier(self) -> Table:
         """The held-out loss of each size on the path; empty unless folds chose the size."""
         return self.tuning.frontier if self.tuning else {}
-
-    def sealed_terms(self) -> list[BasisFunction]:
-        """The terms, for handing to a user."""
-        for term in self.terms:
-            term.seal()
-        return list(self.terms)
 
     def shaped(self, result: Floats) -> Floats:
         """Drop the last axis, that of the outputs, unless the user expects one."""

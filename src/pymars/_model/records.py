@@ -79,6 +79,8 @@ class Training:
     stop_reason: str
     timings: dict[str, float]
     edits: tuple[tuple[str, str], ...] = ()  # labelled notes of a `refit`, or of a sample
+    edited_inputs: tuple[int, ...] = ()  # those whose terms a `refit` dropped, added or moved
+    has_groups: bool = False  # whether `fit` was given them
 
     @property
     def n_samples(self) -> float:

@@ -13,11 +13,10 @@ from pymars._core.public import public
 from pymars._model.columns import Column
 from pymars._model.factors import Factor, IsPresent, LevelSet, is_custom
 from pymars._model.notation import Notation
-from pymars._model.sealing import Sealable
 
 
 @public("pymars.basis")
-class BasisFunction(Sealable):
+class BasisFunction:
     """The product of some factors, or the constant 1 when there are none.
 
     Parameters
@@ -38,7 +37,6 @@ class BasisFunction(Sealable):
     _level_sets: tuple[LevelSet, ...]
     _variables: tuple[int, ...]
     _hash: int
-    _defining = ("id", "degree")
 
     def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
         factors = () if hinges is None else tuple(hinges)
@@ -61,12 +59,10 @@ class BasisFunction(Sealable):
             _hash=hash(identity),
         )
 
-    def seal(self) -> None:
-        """Make the term and its factors read-only, as a fitted model does."""
-        super().seal()
-        for factor in self._factors:
-            if isinstance(factor, Sealable):
-                factor.seal()
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("id", "degree"):
+            raise AttributeError(f"A term's {name} is read-only; build a new term.")
+        super().__setattr__(name, value)
 
     @property
     def hinges(self) -> list[Factor]:

@@ -103,16 +103,16 @@ class Quadratic:
         lost = np.sum(self.scales**2 * (self.explained**2 - explained**2))
         return replace(self, factors=factor[None], explained=explained, least=self.least + lost)
 
-    def best_subsets(self, floor: float = 0.0, standardize: bool = True) -> Subsets:
+    def best_subsets(self, floor: float = 0.0) -> Subsets:
         """For a shared factor. Changes of loss below `floor` count as rounding.
 
         No size is worse than the first terms of the pool, or than backward elimination leaves it,
         and no exchange of a kept term for a dropped one improves it.
         """
         if self.n_fixed > 1 and len(self.pool) > 1:
-            return self._after_fixed(floor, standardize)
+            return self._after_fixed(floor)
         size, least = len(self.pool), max(self.least, 0.0)
-        units = column_norms(self.factors[0]) if standardize else np.ones(size)
+        units = column_norms(self.factors[0])
         factor, targets = (
             self.factors[0] / units,
             np.ascontiguousarray(self.scales * self.explained),
@@ -143,11 +143,11 @@ class Quadratic:
         losses = self.least + np.where(losses > floor, losses, 0.0)
         return Subsets(members, solutions / (units[:, None] * self.scales.T), losses.tolist())
 
-    def _after_fixed(self, floor: float, standardize: bool) -> Subsets:
+    def _after_fixed(self, floor: float) -> Subsets:
         """The factor's lower block is the problem with the terms above it projected out."""
         size, factor = len(self.pool), self.factors[0]
         k = min(self.n_fixed, size) - 1
-        rest = replace(self._block(slice(k, None)), n_fixed=1).best_subsets(floor, standardize)
+        rest = replace(self._block(slice(k, None)), n_fixed=1).best_subsets(floor)
         coefficients = np.zeros((size, size, len(self.explained)))
         coefficients[k:, k:] = rest.coefficients
         for n, own in enumerate(coefficients, 1):

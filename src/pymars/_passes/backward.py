@@ -27,7 +27,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
     objective, full = grown.objective, grown.fit
     if objective.quadratic is not None and not settings.monotone:
-        return _least_squares(objective, settings.standardize)
+        return _least_squares(objective)
     constraints = constraints_for(settings.monotone, full.terms, data.columns)
     is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
     if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
@@ -57,14 +57,14 @@ def smaller_fits(
     if objective.loss.is_quadratic:
         objective = objective if objective.quadratic else objective.near(fit, fit.terms)
         if constraints(fit.terms) is FREE:
-            return _least_squares(objective, standardize=True)[smallest - 1 :]
+            return _least_squares(objective)[smallest - 1 :]
     return _Pruner(objective, fit, constraints, ROUGH).fits({}, smallest)
 
 
-def _least_squares(objective: Objective, standardize: bool) -> list[Fit]:
+def _least_squares(objective: Objective) -> list[Fit]:
     assert objective.quadratic is not None
     pool, n_samples = objective.quadratic.pool, objective.rows.n_samples
-    found = objective.quadratic.best_subsets(objective.negligible, standardize)
+    found = objective.quadratic.best_subsets(objective.negligible)
     return [
         Fit(tuple([pool[m] for m in members]), own[members], loss, loss / n_samples)
         for members, own, loss in zip(*found, strict=True)

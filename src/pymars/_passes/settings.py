@@ -30,7 +30,6 @@ class Settings:
     monotone: Mapping[int, int] = field(default_factory=dict)  # input: +1 or -1
     extrapolation: str = "linear"
     smooth: bool = False
-    standardize: bool = True
     refine: bool = False
     coarse: bool = False  # knots stay on the grid, with no second look between them
     split_hook: SplitHook | None = None

@@ -47,7 +47,7 @@ def summarise(model: Model, estimator: str) -> Summary:
         "gcv_score": model.quality.gcv,
         "train_mse": loss / model.training.n_samples,
         "train_r2": 1 - loss / null if null else 1.0,
-        "basis_functions": model.sealed_terms(),
+        "basis_functions": list(model.terms),
         "feature_importances": model.effects.shares,
     }
     title = f"{estimator} model of {', '.join(model.response.names)}"

@@ -32,11 +32,6 @@ class Split:
     flag_only: bool = False
     factor: Factor | None = None  # a power, a peak or some weekdays
 
-    @property
-    def variable(self) -> int:
-        """Another name for `column`."""
-        return self.column
-
 
 def has_movable_knot(split: Split, terms: Terms) -> bool:
     """Whether these terms, added for this split, hold one of its standard hinges."""

@@ -2,7 +2,7 @@
 
 from pymars._storage.document import Estimator, Hook, Saved, read, write
 from pymars._storage.files import FilePath, write_atomically
-from pymars._storage.pickling import model_from_state, model_state
+from pymars._storage.pickling import model_state, restored
 from pymars._storage.values import Unsaved
 
 __all__ = [
@@ -11,9 +11,9 @@ __all__ = [
     "Hook",
     "Saved",
     "Unsaved",
-    "model_from_state",
     "model_state",
     "read",
+    "restored",
     "write",
     "write_atomically",
 ]

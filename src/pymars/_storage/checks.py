@@ -144,8 +144,8 @@ def _training(training: records.Training, columns: Sequence[Column]) -> None:
     require(training.steps, "there are no steps")
     for step in training.steps:
         _factors(step.terms, columns)
-    for inputs in (*listed, *groups):
-        _positions(inputs, len(columns), "constrained inputs")
+    for inputs in (*listed, *groups, training.edited_inputs):
+        _positions(inputs, len(columns), "constrained or edited inputs")
 
 
 def _moments(moments: records.Moments | None, terms: Terms, n_outputs: int) -> None:

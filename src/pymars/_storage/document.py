@@ -11,7 +11,7 @@ from pymars._model.model import Model
 from pymars._storage import values
 from pymars._storage.checks import check, require
 from pymars._storage.files import FilePath, write_atomically
-from pymars._storage.migration import VERSION, migrated
+from pymars._storage.migration import VERSION, migrated, migrated_options
 from pymars._storage.packing import pack, unpack
 
 FORMAT = "pymars"
@@ -130,6 +130,7 @@ def _parse(content: bytes) -> Saved:
         _check_records(document.estimator, model)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it is damaged ({error})") from None
+    options = migrated_options(options, model, document.version)
     return Saved(document.estimator, options, document.hooks, model)
 
 

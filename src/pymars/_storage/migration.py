@@ -4,21 +4,34 @@ from typing import Any
 
 import numpy as np
 
+from pymars._model.model import Model
 from pymars._storage.packing import pack
 from pymars._storage.values import decode, encode
 
-VERSION = 2
+VERSION = 3
 
 Data = dict[str, Any]
 
 
 def migrated(model: Data, version: int) -> Data:
     try:
-        for step in (_from_1,)[version - 1 :]:
+        for step in (_from_1, _from_2)[version - 1 :]:
             model = step(model)
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"it is not of format {version}: {error!r}") from None
     return model
+
+
+def migrated_options(options: Data, model: Model | None, version: int) -> Data:
+    """The options that mean in this release what these meant in that one."""
+    changes = {}
+    if version < 3:
+        was_counted = model is not None and model.training.weight_type == "frequency"
+        if was_counted and options.get("weight_type") == "auto":
+            changes["weight_type"] = "frequency"
+        if options.get("regularization", "auto") is None:
+            changes["regularization"] = "auto"
+    return options | changes
 
 
 def _from_1(model: Data) -> Data:
@@ -72,6 +85,15 @@ def _from_1(model: Data) -> Data:
         }
     for quality in qualities:
         quality.update(converged=True, shape=[])
+    return model
+
+
+def _from_2(model: Data) -> Data:
+    """Format 2 described its edits only in words, so any input may have been edited."""
+    training = model["training"]
+    is_edited = any(label in ("Dropped", "Added", "Moved") for label, _ in training["edits"])
+    training["edited_inputs"] = list(range(len(model["columns"]))) if is_edited else []
+    training["has_groups"] = False
     return model
 
 

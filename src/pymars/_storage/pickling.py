@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymars._model.model import Model
-from pymars._storage.migration import VERSION, migrated, packed_first_pickle
+from pymars._storage.migration import VERSION, migrated, migrated_options, packed_first_pickle
 from pymars._storage.packing import pack, unpack
 
 
@@ -11,7 +11,10 @@ def model_state(model: Model) -> dict[str, Any]:
     return {"version": VERSION, "model": pack(model)}
 
 
-def model_from_state(state: Any) -> Model:
+def restored(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A pickled estimator's options and model, as this release has them."""
+    if (state := attributes.get("_fitted")) is None:
+        return migrated_options(attributes, None, 1)
     if isinstance(state, Model):
         state = {"version": 1, "model": packed_first_pickle(state)}
     if state["version"] > VERSION:
@@ -20,4 +23,4 @@ def model_from_state(state: Any) -> Model:
             f"reads ({VERSION}); upgrade pymars-splines."
         )
     model: Model = unpack(migrated(state["model"], state["version"]), Model, "model")
-    return model
+    return migrated_options(attributes, model, state["version"]) | {"_fitted": model}

@@ -18,7 +18,6 @@ from pymars._table.vectors import NO_WEIGHT, check_offset
 
 MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
 MIN_LEVEL_ROWS = 2
-_SURVEY_WEIGHT = 50  # a mean above this suggests that whole numbers are not counts of rows
 
 
 @dataclass(frozen=True)
@@ -108,16 +107,7 @@ class Encoding:
 def _resolve_weight_type(survey: Survey, asked: str) -> Literal["none", "frequency", "relative"]:
     if not survey.weighted:
         return "none"
-    if asked == "relative" or (asked == "auto" and not survey.whole_weights):
-        return "relative"
-    if asked == "auto" and survey.total_weight > _SURVEY_WEIGHT * survey.n_rows:
-        warnings.warn(
-            f"sample_weight holds whole numbers, so it was read as counts of repeated rows: "
-            f"{survey.n_rows:,} rows stand for {survey.total_weight:,.0f}. For survey weights pass "
-            "weight_type='relative'; for counts, weight_type='frequency' silences this warning.",
-            stacklevel=2,
-        )
-    return "frequency"
+    return "frequency" if asked == "frequency" else "relative"
 
 
 def _resolve_class_weight(class_weight: Any, classes: list[Any], totals: Floats) -> Floats:

@@ -87,7 +87,6 @@ class Survey:
     weighted: bool
     n_rows: int
     total_weight: float
-    whole_weights: bool
 
 
 def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
@@ -116,7 +115,6 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
         weights is not None,
         len(chunk.y),
         float(len(chunk.y) if weights is None else weights.sum()),
-        weights is None or bool((weights == np.round(weights)).all()),
     )
 
 
@@ -127,7 +125,6 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
     for part in others:
         whole.n_rows += part.n_rows
         whole.total_weight += part.total_weight
-        whole.whole_weights &= part.whole_weights
         whole.class_dtype = np.promote_types(whole.class_dtype, part.class_dtype).str
         _add_tally(whole.classes, part.classes)
         for name, column, addition in zip(whole.names, whole.columns, part.columns, strict=True):

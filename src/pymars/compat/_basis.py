@@ -58,7 +58,6 @@ class Basis(list[Term]):
         basis = cls()
         for position, grown in enumerate(path.pool[: len(path.subsets)]):
             function = kept.get(position, grown)
-            function.seal()
             basis.append(Term(function, _name(function, labels), position not in kept))
         return basis
 

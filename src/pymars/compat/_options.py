@@ -100,7 +100,6 @@ def translate(
         "verbose": option("verbose", "verbose", 0),
         "threshold": option("thresh", "threshold", _THRESH),
         "linear_features": sorted(linear) or None,
-        "weight_type": "relative",
         "pruning": "backward" if given["enable_pruning"] else "none",
     }
     allow_linear = given["allow_linear"] is None or given["allow_linear"]
