@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from export_cases import CASES, numbers, with_terms
-from export_runners import load_python, query_duckdb, query_sqlite, table_script
+from export_runners import load_python, package, program, query_duckdb, query_sqlite, table_script
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -25,7 +25,7 @@ EXPORTERS = {name: getattr(export, name) for name in CODE} | {
 @pytest.fixture(params=EXPORTERS)
 def exporter(request):
     if request.param == "to_onnx":
-        pytest.importorskip("onnx")
+        package("onnx")
     return EXPORTERS[request.param]
 
 
@@ -169,7 +169,7 @@ def test_spreadsheet_refuses_a_formula_too_long_for_excel():
     ],
 )
 def test_levels_that_a_format_cannot_hold_are_refused(level, other, refusers, message):
-    pytest.importorskip("onnx")
+    package("onnx")
     model = with_level(level, other)
     for name, exporter in EXPORTERS.items():
         if name in refusers:
@@ -226,3 +226,12 @@ def test_onnx_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install onnx"):
         export.to_onnx(CASES["constant"]().model)
+
+
+@pytest.mark.parametrize("find", [program, package])
+def test_an_absent_program_skips_a_test_unless_programs_are_required(find, monkeypatch):
+    for required, outcome in [("", pytest.skip.Exception), ("1", pytest.fail.Exception)]:
+        monkeypatch.setenv("PYMARS_REQUIRE_PROGRAMS", required)
+        with pytest.raises(BaseException, match="no_such_program is not installed") as caught:
+            find("no_such_program")
+        assert caught.type is outcome

@@ -2,6 +2,7 @@
 
 import ctypes
 import datetime
+import importlib
 import json
 import os
 import shutil
@@ -13,8 +14,10 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.formula.translate import Translator
 
 from pymars import export
 
@@ -35,9 +38,23 @@ def run(*command, **options):
     return done.stdout
 
 
+def absent(name):
+    """Skip the test, or fail it where every export must run, as in CI."""
+    if os.environ.get("PYMARS_REQUIRE_PROGRAMS"):
+        pytest.fail(f"{name} is not installed, and PYMARS_REQUIRE_PROGRAMS is set")
+    pytest.skip(f"{name} is not installed")
+
+
 def program(name, more_folders=()):
     path = os.pathsep.join([*map(str, more_folders), os.environ["PATH"]])
-    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+    return shutil.which(name, path=path) or absent(name)
+
+
+def package(name):
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        return absent(name)
 
 
 def cells(rows):
@@ -184,7 +201,7 @@ def run_c(case, names, folder):
 
 
 def run_onnx(case):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx, runtime = package("onnx"), package("onnxruntime")
     graph = export.to_onnx(case.model, **case.options)
     onnx.checker.check_model(graph, full_check=True)
     options = runtime.SessionOptions()
@@ -202,13 +219,12 @@ def run_onnx(case):
 
 def run_calc(cases, folder):
     """One sheet for each case, all in one workbook, since LibreOffice is slow to start."""
-    soffice, openpyxl = program("soffice"), pytest.importorskip("openpyxl")
-    translate = pytest.importorskip("openpyxl.formula.translate").Translator
+    soffice = program("soffice")
     book = openpyxl.Workbook()
     for title, (case, names) in cases.items():
         sheet, width = book.create_sheet(title[:31]), case.rows.shape[1]
         formulas = [export.to_excel(case.model, output=name, **case.options) for name in names]
-        formulas = [translate(formula, "A2") for formula in formulas]
+        formulas = [Translator(formula, "A2") for formula in formulas]
         for i, row in enumerate(cells(case.rows), 2):
             write_row(sheet, i, row)
             for j, formula in enumerate(formulas, width + 1):
@@ -238,7 +254,7 @@ def write_row(sheet, i, row):
 
 def run_workbooks(cases, folder):
     """Each case's rows go over the examples in its workbook, which LibreOffice recalculates."""
-    soffice, openpyxl = program("soffice"), pytest.importorskip("openpyxl")
+    soffice = program("soffice")
     files = {title: f"{k}.xlsx" for k, title in enumerate(cases)}
     for title, case in cases.items():
         export.to_workbook(case.model, folder / files[title], **case.options)
