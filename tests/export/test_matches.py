@@ -3,13 +3,15 @@
 import re
 import warnings
 from dataclasses import replace
-from datetime import date, time, timedelta
+from datetime import date, time, timedelta, timezone
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pytest
-from export_cases import CASES, cycles_case
+from dateutil import tz
+from export_cases import CASES, Case, cycles_case
 from export_runners import (
     load_python,
     postgresql_server,
@@ -28,6 +30,7 @@ from export_runners import (
 from problems import mixed_table
 
 from pymars import MARS, export
+from pymars._core.cycles import zone_name
 from pymars._model.factors import KINDS
 
 DIALECTS = ["duckdb", "sqlite", "postgresql"]
@@ -119,6 +122,24 @@ def test_a_zone_with_daylight_saving_is_followed_or_refused(dialect, query):
     assert_matches(query(script, export.to_sql(case.model, "data", dialect)), case)
 
 
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+@pytest.mark.parametrize("zone", ["CET", "EET", "MET", "WET", timezone(timedelta(hours=1), "CET")])
+def test_a_zone_named_like_an_abbreviation_keeps_its_summer_time(zone, dialect, query):
+    times = pd.Series(pd.date_range("2024-01-01", periods=600, freq="13h", tz=zone))
+    X = times.to_frame("time")
+    model = MARS(5, periodic_features={"time": "day"}).fit(X, np.cos(times.dt.hour * np.pi / 12))
+    case = Case(model, X[::7])
+    assert np.ptp(model.predict(X)) > 1
+    assert_matches(query(table_script(case.rows), export.to_sql(model, "data", dialect)), case)
+
+
+def test_a_fixed_offset_is_named_by_its_size():
+    for zone in (timezone(timedelta(hours=1), "CET"), tz.tzoffset("Europe/Paris", 3600)):
+        assert zone_name(zone) == "UTC+01:00"
+    assert zone_name(tz.tzutc()) == zone_name(ZoneInfo("UTC")) == "UTC"
+    assert zone_name(ZoneInfo("CET")) == "CET"
+
+
 def test_onnx(case):
     assert_matches(run_onnx(case), case)
 
@@ -206,6 +227,39 @@ def test_dates_and_zoned_times_are_read_in_utc(by_date, kind, text, dialect, que
     assert result.prediction[0] == pytest.approx(20, abs=1e-10)
 
 
+SPELLINGS = ["01:00:00+01", "01:00:00+0100", "01:00+01:00", "05:30:00.000+0530", "00:00:00Z"]
+
+
+def test_sqlite_reads_every_spelling_of_an_offset(by_date):
+    cells = [f"2024-02-10{gap}{clock}" for clock in SPELLINGS for gap in "T "]
+    cells += ["2024-02-09 19:00:00-05", "2024-02-09 20:30:00 -0330"]
+    script = table_script(pd.DataFrame({"day": cells}))
+    result = query_sqlite(script, export.to_sql(by_date, "data", "sqlite"))
+    np.testing.assert_allclose(result.prediction, 20, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("values", "unreadable"),
+    [
+        (pd.date_range("2024-01-01", periods=2), ["10/02/2024", "now", "09:30", 2024, 1.7e9]),
+        (pd.to_timedelta([1, 2], "h"), ["soon", "36:00:00", "09:30:00+01:00", "2024-02-10 09:30"]),
+        ([1.5, 2.5], ["n/a", "1,500", "12 kg"]),
+        ([False, True], ["maybe"]),
+        (pd.Categorical([0, 7]), ["none"]),
+    ],
+    ids=["date", "duration", "number", "boolean", "code"],
+)
+def test_sqlite_gives_null_for_a_cell_that_it_cannot_read(values, unreadable):
+    model = MARS().fit(pd.DataFrame({"c": pd.Series(values).repeat(9)}), [0] * 9 + [1] * 9)
+    rows = ", ".join(["(NULL)", "('')", "('NaN')", *(f"({cell!r})" for cell in unreadable)])
+    script = f"CREATE TABLE data (c); INSERT INTO data VALUES {rows};"
+    result = query_sqlite(script, export.to_sql(model, "data", "sqlite", reasons=1))
+    with warnings.catch_warnings(action="ignore"):
+        (in_gap,) = model.predict(pd.DataFrame({"c": pd.Series(values).reindex([2])}))
+    np.testing.assert_allclose(result.prediction[:3], in_gap, atol=1e-10)
+    assert result[3:].isna().all(axis=None)
+
+
 def test_python_reads_any_kind_of_date(by_date):
     predict = load_python(export.to_python(by_date))["predict"]
     day = pd.Timestamp("2024-02-10")
@@ -284,9 +338,49 @@ def test_python_finds_a_level_whatever_type_carries_it():
         assert [predict([cell]) for cell in cells] == pytest.approx([0, 1, 2], abs=1e-9)
 
 
-def test_python_warns_of_a_time_without_the_training_zone():
-    X = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=60, tz="Asia/Tokyo")})
-    predict = load_python(export.to_python(MARS().fit(X, range(60))))["predict"]
-    assert predict([X.t[7]]) == pytest.approx(7)
-    with pytest.warns(UserWarning, match="no time zone"):
-        predict(["2024-01-08"])
+def hours_model(zone):
+    """It predicts the hours since the start of 2024 in UTC."""
+    times = pd.date_range("2024-01-01", periods=60, freq="6D", tz="UTC").tz_convert(zone)
+    return MARS().fit(pd.DataFrame({"t": times}), 144.0 * np.arange(60))
+
+
+# Winter, summer, and the times that Paris skips and repeats.
+CLOCKS = ["2024-01-02 00:00", "2024-07-01 00:00", "2024-03-31 02:30", "2024-10-27 02:30"]
+LEADS = {"CET": [1, 2, 1, 1], "Europe/Paris": [1, 2, 1, 1], "UTC-03:30": [-3.5] * 4}
+
+
+def hours_at(leads):
+    return (pd.to_datetime(CLOCKS) - pd.Timestamp("2024")) / pd.Timedelta(hours=1) - np.array(leads)
+
+
+@pytest.mark.parametrize("zone", LEADS)
+def test_python_reads_a_time_with_no_zone_in_that_of_training(zone):
+    predict = load_python(export.to_python(hours_model(zone)))["predict"]
+    np.testing.assert_allclose([predict([clock]) for clock in CLOCKS], hours_at(LEADS[zone]))
+    np.testing.assert_allclose([predict([f"{clock}+09"]) for clock in CLOCKS], hours_at(9))
+
+
+@pytest.mark.parametrize("zone", LEADS)
+def test_sql_reads_a_time_with_no_zone_in_that_of_training(zone, dialect, query):
+    def predictions(kind, suffix):
+        script = "" if dialect == "sqlite" else "SET TimeZone = 'America/New_York';"
+        rows = ", ".join(f"('{clock}:00{suffix}')" for clock in CLOCKS)
+        script += f"CREATE TEMPORARY TABLE data (t {kind}); INSERT INTO data VALUES {rows};"
+        return query(script, export.to_sql(hours_model(zone), "data", dialect)).prediction
+
+    np.testing.assert_allclose(predictions("TIMESTAMPTZ", "+09"), hours_at(9))
+    if dialect == "sqlite" and not zone.startswith("UTC"):
+        assert predictions("TIMESTAMP", "").isna().all()
+    else:
+        np.testing.assert_allclose(predictions("TIMESTAMP", ""), hours_at(LEADS[zone]))
+
+
+def test_a_time_with_no_zone_is_not_guessed_if_the_training_zone_has_no_name(dialect, query):
+    model = hours_model(tz.gettz("Europe/Paris"))
+    naive = pd.DataFrame({"t": pd.to_datetime(CLOCKS)})
+    sql = export.to_sql(model, "data", dialect)
+    assert query(table_script(naive), sql).prediction.isna().all()
+    zoned = naive.assign(t=naive.t.dt.tz_localize("UTC"))
+    np.testing.assert_allclose(query(table_script(zoned), sql).prediction, hours_at(0))
+    with pytest.raises(ValueError, match="needs a time zone"):
+        load_python(export.to_python(model))["predict"]([CLOCKS[0]])

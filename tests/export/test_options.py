@@ -1,10 +1,12 @@
 """What the exports look like, and what they refuse."""
 
+import json
 import re
 import sqlite3
 import sys
 from functools import partial
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,7 +93,7 @@ def test_latex_states(name, parts):
 def test_python_imports_only_the_standard_library():
     sources = [export.to_python(build().model, **build().options) for build in CASES.values()]
     imported = re.findall(r"^\s*(?:from|import) (\w+)", "".join(sources), re.MULTILINE)
-    assert set(imported) == {"datetime", "math", "warnings"}
+    assert set(imported) == {"datetime", "math", "zoneinfo"}
 
 
 def test_python_refuses_a_bad_row():
@@ -121,6 +123,20 @@ def test_sqlite_does_not_read_an_absent_column_as_text():
     sql = export.to_sql(with_hinges(["absent"], 0.0), "data", "sqlite")
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         query_sqlite(table_script(numbers(0, 2)[0]), sql)
+
+
+def test_sql_reasons_grow_in_step_with_the_effects():
+    """DuckDB's own parse is measured, since it expands some short queries into large trees."""
+
+    def size(n_effects):
+        X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, n_effects))).add_prefix("c")
+        model = MARS(n_effects + 1, keep_terms=list(X)).fit(X, X.sum(axis=1))
+        sql = export.to_sql(model, "data", reasons=3)
+        (tree,) = duckdb.execute("SELECT json_serialize_sql(CAST(? AS TEXT))", [sql]).fetchone()
+        assert not json.loads(tree)["error"]
+        return len(tree)
+
+    assert size(40) < 4.4 * size(10)
 
 
 def test_sql_refuses_names_that_the_database_confuses():

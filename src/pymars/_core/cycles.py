@@ -4,6 +4,7 @@ import math
 import re
 import zoneinfo
 from dataclasses import dataclass
+from datetime import timezone, tzinfo
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -60,6 +61,15 @@ class Cycle:
             x = x + zone_offsets(x, self.zone)
         x = np.floor(x + WEEK_SHIFT) if self.name == "week" else x * self.rate
         return np.asarray(x - self.length * np.floor(x / self.length))
+
+
+def zone_name(zone: tzinfo) -> str:
+    """What a model calls the zone.
+
+    A fixed offset goes by its size, since its own name may be that of a zone with summer time.
+    """
+    offset = zone.utcoffset(None)
+    return str(zone if offset is None else timezone(offset))
 
 
 def is_known_zone(zone: str) -> bool:

@@ -1,8 +1,11 @@
 """A model as a Python module."""
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
+from pymars._core.cycles import fixed_offset, is_known_zone
 from pymars._core.levels import MILLISECONDS_A_DAY
 from pymars._model.expressions import Expression, Gap, Local, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
@@ -33,10 +36,18 @@ def _days(value, fill):
     moment = datetime.fromisoformat(str(value))
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() / 86400""",
     "_zoned_days": """\
-def _zoned_days(value, fill):
-    if not _missing(value) and datetime.fromisoformat(str(value)).tzinfo is None:
-        warn(f"{value} has no time zone, unlike the training rows, and was read as UTC.")
-    return _days(value, fill)""",
+def _zoned_days(value, fill, zone):
+    if _missing(value):
+        return fill
+    moment = datetime.fromisoformat(str(value))
+    if moment.tzinfo:
+        return moment.timestamp() / 86400
+    if zone is None:
+        raise ValueError(f"{value} needs a time zone, as the training rows had.")
+    if isinstance(zone, str):
+        zone = ZoneInfo(zone)
+    # Where a change of the clocks repeats or skips a time, the later reading counts.
+    return max(moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)) / 86400""",
     "_local": """\
 def _local(days, zone):
     moment = datetime.fromtimestamp(round(days * 86400, 3), ZoneInfo(zone))
@@ -71,11 +82,11 @@ def _code(value):
         return int(value) if value.lstrip("-").isdecimal() else float(value)
     return int(value) if value % 1 == 0 else float(value)""",
 }
-_IMPORTS = {
-    "_days": ["from datetime import datetime, timezone"],
-    "_zoned_days": ["from warnings import warn"],
-    "_local": ["from zoneinfo import ZoneInfo"],
-    "_duration": ["from datetime import datetime, time, timedelta"],
+_IMPORTS = {  # (module, name)
+    "_days": {("datetime", "datetime"), ("datetime", "timezone")},
+    "_zoned_days": {("datetime", "datetime"), ("zoneinfo", "ZoneInfo")},
+    "_local": {("datetime", "datetime"), ("zoneinfo", "ZoneInfo")},
+    "_duration": {("datetime", "datetime"), ("datetime", "time"), ("datetime", "timedelta")},
 }
 
 
@@ -116,6 +127,7 @@ class _Python(Printer):
             "if_above": "({2} if {0} > {1} else {3})",
         }
         self._helpers: set[str] = set()
+        self._imports: set[tuple[str, str]] = set()
 
     def module(self, gradient: bool) -> str:
         formula = self.formula
@@ -128,12 +140,8 @@ class _Python(Printer):
             functions.append(self._gradient())
         functions.append(self._of_row("_scores", [f"return {self._score_names()}"]))
         functions += [source for name, source in _HELPERS.items() if name in self._helpers]
-        imports = [line for name in sorted(self._helpers) for line in _IMPORTS.get(name, ())]
-        if names := sorted(self.called & {"cos", "exp", "floor", "sin"}):
-            imports.append(f"from math import {', '.join(names)}")
-        top = "\n\n".join(
-            "\n".join(block) for block in ([_HEADER], sorted(imports), constants) if block
-        )
+        blocks = ([_HEADER], self._import_lines(), constants)
+        top = "\n\n".join("\n".join(block) for block in blocks if block)
         return "\n\n\n".join([top, *functions]) + "\n"
 
     def read(self, read: Read) -> str:
@@ -165,8 +173,26 @@ class _Python(Printer):
         column = self.columns[j]
         if column.content != "date":
             return self._call("_duration" if column.timed else "_number", j, fill)
-        self._helpers.add("_days")
-        return self._call("_zoned_days" if column.zone else "_days", j, fill)
+        if not column.zone:
+            return self._call("_days", j, fill)
+        return self._call("_zoned_days", j, fill, self._zone(column.zone))
+
+    def _zone(self, zone: str) -> str:
+        if not is_known_zone(zone):
+            return "None"
+        lead = fixed_offset(zone)
+        if lead is None:
+            return repr(zone)
+        self._imports |= {("datetime", "timedelta"), ("datetime", "timezone")}
+        return f"timezone(timedelta(minutes={lead * 1440:g}))"
+
+    def _import_lines(self) -> list[str]:
+        imports = self._imports.union(*(_IMPORTS.get(helper, ()) for helper in self._helpers))
+        imports |= {("math", name) for name in self.called & {"cos", "exp", "floor", "sin"}}
+        return [
+            f"from {module} import {', '.join(name for _, name in pairs)}"
+            for module, pairs in groupby(sorted(imports), key=itemgetter(0))
+        ]
 
     def _call(self, helper: str, j: int, *arguments: str) -> str:
         self._helpers |= {helper, "_missing"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from pymars._core.cycles import fixed_offset, is_known_zone
 from pymars._core.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.expressions import (
     MAX_EXPONENT,
@@ -32,6 +33,15 @@ _FUNCTIONS = {
     "mod": "({0} - {1} * FLOOR({0} / {1}))",
     "sin": "SIN({})",
 }
+# A cast makes 0 of any word, whereas a comparison converts only text that is wholly a number.
+_SQLITE_NUMBER = "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END"
+# JULIANDAY needs +01 and +0100 spelt +01:00. It would also make dates of 2024, 09:30 and 'now'.
+_SQLITE_TIME = (
+    "CASE WHEN {0} GLOB '????-*:*[-+]??' THEN {0} || ':00' "
+    "WHEN {0} GLOB '????-*:*[-+]????' "
+    "THEN SUBSTR({0}, 1, LENGTH({0}) - 2) || ':' || SUBSTR({0}, -2) "
+    "WHEN {0} GLOB '????-*' THEN {0} END"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class _Dialect:
     boolean: str
     date: str
     duration: str  # an interval, a time of day, or a number of days
+    has_zone: str  # whether a date has one
     double: str
     text: str  # compared byte by byte, whatever the column's collation
     identity: Callable[[bytes], bytes]  # what it sees of a name
@@ -51,6 +62,9 @@ class _Dialect:
     min: str = "LEAST({}, {})"
     exp: str = "EXP({})"
     local: str | None = None  # days since 1970 and a zone's name, as days by that zone's clock
+    in_zone: str | None = None  # a date that has no zone and a zone's name, as days since 1970
+    blank: str = "{} IS NULL"  # whether a cell is a gap
+    is_typed: bool = True  # whether a column holds only values of its type
     once: str = " MATERIALIZED"  # keeps it from computing a step again wherever that is used
 
 
@@ -62,28 +76,35 @@ _DIALECTS = {
         duration="CASE WHEN CAST({0} AS TEXT) SIMILAR TO '.*(:|day|mon|year).*' "
         "THEN EPOCH(CAST(CAST({0} AS TEXT) AS INTERVAL)) / 86400 "
         "ELSE NULLIF(CAST(CAST({0} AS TEXT) AS DOUBLE), 'NaN') END",
+        has_zone="TYPEOF({}) = 'TIMESTAMP WITH TIME ZONE'",
         text='CAST({} AS TEXT) COLLATE "C"',
         double="CAST({} AS DOUBLE)",
         identity=bytes.lower,
         local="EPOCH(TO_TIMESTAMP(ROUND({} * 86400, 3)) AT TIME ZONE {}) / 86400",
+        in_zone="EPOCH(CAST({} AS TIMESTAMP) AT TIME ZONE {}) / 86400",
         once="",
     ),
     "sqlite": _Dialect(
-        number="CAST(NULLIF({}, '') AS REAL)",  # a gap imported from CSV is '', which casts to 0
-        # Having no booleans, it keeps whatever word was imported, and any word casts to 0.
+        number=_SQLITE_NUMBER,
+        # Having no booleans, it keeps whatever word was imported.
         boolean="CASE WHEN LOWER(TRIM({0})) IN ('true', 't', 'yes', 'y') THEN 1.0 "
-        "ELSE CAST(NULLIF({0}, '') AS REAL) END",
+        f"WHEN LOWER(TRIM({{0}})) IN ('false', 'f', 'no', 'n') THEN 0.0 ELSE {_SQLITE_NUMBER} END",
         # SQLite counts milliseconds, and rounding to them undoes the Julian day's own rounding.
-        date="ROUND((JULIANDAY({}) - 2440587.5) * 86400000) / 86400000",
-        duration="CASE WHEN {0} LIKE '%:%' THEN CAST(SUBSTR({0}, 1, INSTR({0}, ' ')) AS REAL) "
+        date=f"ROUND((JULIANDAY({_SQLITE_TIME}) - 2440587.5) * 86400000) / 86400000",
+        duration=f"CASE WHEN {{0}} NOT LIKE '%:%' THEN {_SQLITE_NUMBER} "
+        "WHEN {0} NOT GLOB '*:*[-+Zz]*' AND {0} NOT GLOB '????-*' "
+        "THEN CAST(SUBSTR({0}, 1, INSTR({0}, ' ')) AS REAL) "
         "+ ROUND((JULIANDAY(LTRIM(SUBSTR({0}, INSTR({0}, ' ') + 1), 'days, +')) - 2451544.5) "
-        "* 86400000) / 86400000 ELSE CAST(NULLIF({0}, '') AS REAL) END",
+        "* 86400000) / 86400000 END",
+        has_zone="{} GLOB '*:*[-+Zz]*'",
         double="CAST({} AS REAL)",
         text="CAST({} AS TEXT) COLLATE BINARY",
-        code="CAST(NULLIF({}, '') AS NUMERIC)",
+        code="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS NUMERIC) END",
         identity=bytes.lower,
         max="MAX({}, {})",
         min="MIN({}, {})",
+        blank="COALESCE(LOWER(TRIM({})), '') IN ('', 'nan', 'nat')",
+        is_typed=False,
     ),
     "postgresql": _Dialect(
         number="NULLIF(CAST({} AS FLOAT8), 'NaN')",
@@ -92,6 +113,8 @@ _DIALECTS = {
         duration="CASE WHEN CAST({0} AS TEXT) ~ ':|day|mon|year|P' "
         "THEN CAST(EXTRACT(EPOCH FROM CAST(CAST({0} AS TEXT) AS INTERVAL)) AS FLOAT8) / 86400 "
         "ELSE NULLIF(CAST(CAST({0} AS TEXT) AS FLOAT8), 'NaN') END",
+        # The addition turns a domain into its base type.
+        has_zone="PG_TYPEOF({} + INTERVAL '0') = CAST('timestamptz' AS REGTYPE)",
         double="CAST({} AS FLOAT8)",
         text='CAST({} AS TEXT) COLLATE "C"',
         padded='CASE WHEN {0} IS NOT NULL THEN CONCAT({0}) END COLLATE "C"',
@@ -99,6 +122,7 @@ _DIALECTS = {
         exp=f"EXP(GREATEST({{}}, {-MAX_EXPONENT}))",  # underflow is an error there
         local="CAST(EXTRACT(EPOCH FROM TO_TIMESTAMP(ROUND({} * 86400000) / 1000) AT TIME ZONE {}) "
         "AS FLOAT8) / 86400",
+        in_zone="CAST(EXTRACT(EPOCH FROM CAST({} AS TIMESTAMP) AT TIME ZONE {}) AS FLOAT8) / 86400",
     ),
 }
 
@@ -163,10 +187,11 @@ class _Sql(Printer):
         self.functions = _FUNCTIONS | {
             function: getattr(self._dialect, function) for function in ("max", "min", "exp")
         }
+        self._unreadable = self._misreadings()
 
     def query(self, table: list[str], keep: list[str], n_reasons: int) -> str:
         formula = self.formula
-        picks, reasons = self._reasons(n_reasons)
+        ranking, reasons = self._reasons(n_reasons)
         for name in (names := [*keep, *formula.outputs, *reasons]):
             self._require_distinct(name, names)
         aliases = [f"kept_{k}" for k in range(1, len(keep) + 1)]
@@ -183,22 +208,25 @@ class _Sql(Printer):
             "scores": (*formula.scores, *formula.effects.values()),
         }
         definitions = {title: [*map(self._definition, steps)] for title, steps in layers.items()}
-        definitions |= {f"ranked_{k}": [[pick]] for k, pick in enumerate(picks, 1)}
+        if self._unreadable:
+            cases = [*(f"WHEN {test} THEN 0" for test in self._unreadable), "ELSE 1"]
+            definitions["inputs"].append(["CASE", *indented(cases), "END AS readable"])
+        definitions |= {f"ranked_{k}": [[step]] for k, step in enumerate(ranking, 1)}
         lines: list[str] = []
         for title, steps in definitions.items():
             if not steps:
                 continue
             name = unique(title, [table[-1].lower()])
             shared = title == "scores" and formula.model.response.link.couples_outputs
-            shared |= bool(picks) and title.startswith(("scores", "ranked"))
+            shared |= bool(ranking) and title.startswith(("scores", "ranked"))
             hint = self._dialect.once if shared else ""
             lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
             lines += indented(_select([*carried, *steps], source))
             carried, source = [["*"]], name
         results = [
             *(f"{a} AS {self._identifier(name)}" for name, a in zip(keep, aliases, strict=True)),
-            *(self._output(name) for name in formula.outputs),
-            *(f"{value} AS {name}" for name, value in reasons.items()),
+            *(self._result(name, self(value)) for name, value in formula.outputs.items()),
+            *(self._result(name, value, needs_offset=False) for name, value in reasons.items()),
         ]
         return "\n".join([*lines, ")", *_select([[result] for result in results], source), ""])
 
@@ -211,7 +239,7 @@ class _Sql(Printer):
     def local(self, local: Local) -> str:
         if self._dialect.local is None:
             return super().local(local)
-        return f"({self._dialect.local.format(self(local.days), self._literal(local.zone))})"
+        return f"({self._dialect.local.format(self(local.days), self._zone(local.zone))})"
 
     def read(self, read: Read) -> str:
         value = self._cell_as_number(read.column)
@@ -259,8 +287,9 @@ class _Sql(Printer):
         return [*lines, f"AS {step.name}"]
 
     def _reasons(self, count: int) -> tuple[list[str], dict[str, str]]:
-        """For each rank, the definition of its effect's number; and the result's columns."""
-        effects, picks, columns = self.formula.effects, [], {}
+        """The steps that rank the effects, each reading those before; and the result's columns."""
+        effects = self.formula.effects
+        ranking, columns = [], {}
         for rank in range(1, count + 1):
             if rank > len(effects):
                 columns[f"reason_{rank}"] = "CAST(NULL AS TEXT)"
@@ -272,23 +301,35 @@ class _Sql(Printer):
                 sizes = [
                     f"CASE WHEN {k} IN ({taken}) THEN -1 ELSE {a} END" for k, a in enumerate(sizes)
                 ]
+            # DuckDB copies a CASE's operand into every branch, so the largest is a step of its own.
             largest = self(maximum(*(Step(size, Number(0)) for size in sizes)))
-            picks.append(
-                f"{_switch(largest, zip(sizes, range(len(sizes)), strict=True))} AS pick_{rank}"
-            )
+            pick = _switch(f"largest_{rank}", ((size, k) for k, size in enumerate(sizes)))
+            ranking += [f"{largest} AS largest_{rank}", f"{pick} AS pick_{rank}"]
             columns[f"reason_{rank}"] = _switch(
                 f"pick_{rank}", enumerate(map(self._literal, effects))
             )
             columns[f"effect_{rank}"] = _switch(
                 f"pick_{rank}", enumerate(map(self, effects.values()))
             )
-        return picks, columns
+        return ranking, columns
 
-    def _output(self, name: str) -> str:
-        value = self(self.formula.outputs[name])
-        if self.formula.offsets:  # LEAST, GREATEST and ELSE would all hide a NULL
-            known = " AND ".join(f"{step.name} IS NOT NULL" for step in self.formula.offsets)
-            value = f"CASE WHEN {known} THEN {value} END"
+    def _misreadings(self) -> list[str]:
+        """Tests for a cell that is no gap and yet gives no value, so that its row gets NULL."""
+        dialect, tests = self._dialect, []
+        for j in self.formula.model.used:
+            column = self.columns[j]
+            lacks_clock = column.zone and not is_known_zone(column.zone)
+            if lacks_clock or not (dialect.is_typed or holds_text(column)):
+                is_blank = dialect.blank.format(self._cell(j))
+                tests.append(f"{self._cell_as_number(j)} IS NULL AND NOT ({is_blank})")
+        return tests
+
+    def _result(self, name: str, value: str, needs_offset: bool = True) -> str:
+        conditions = ["readable = 1"] if self._unreadable else []
+        if needs_offset:  # LEAST, GREATEST and ELSE would all hide a NULL
+            conditions += [f"{step.name} IS NOT NULL" for step in self.formula.offsets]
+        if conditions:
+            value = f"CASE WHEN {' AND '.join(conditions)} THEN {value} END"
         return f"{value} AS {self._identifier(name)}"
 
     def _indicator(self, condition: str) -> str:
@@ -301,8 +342,29 @@ class _Sql(Printer):
         return f"t.{self._identifier(name)}"
 
     def _cell_as_number(self, j: int) -> str:
-        template: str = getattr(self._dialect, self.columns[j].content)
-        return template.format(self._cell(j))
+        column, cell = self.columns[j], self._cell(j)
+        template: str = getattr(self._dialect, column.content)
+        value = template.format(cell)
+        if not column.zone or column.zone == "UTC":
+            return value
+        has_zone, local = self._dialect.has_zone.format(cell), self._in_zone(cell, column.zone)
+        return f"CASE WHEN {has_zone} THEN {value} ELSE {local} END"
+
+    def _in_zone(self, cell: str, zone: str) -> str:
+        """A date that has no zone, read by the clock of the training zone if that can be done."""
+        dialect = self._dialect
+        if not is_known_zone(zone):
+            return "NULL"
+        lead = fixed_offset(zone)
+        if lead is not None:
+            return f"{dialect.date.format(cell)} - {self(Number(lead))}"
+        return dialect.in_zone.format(cell, self._zone(zone)) if dialect.in_zone else "NULL"
+
+    def _zone(self, zone: str) -> str:
+        # PostgreSQL takes CET for the abbreviation of winter time. As in the variable TZ, a colon
+        # says that this is the name of a zone.
+        is_ambiguous = self._name == "postgresql" and "/" not in zone
+        return self._literal(f":{zone}" if is_ambiguous else zone)
 
     def _identifier(self, name: str) -> str:
         require_no_nul(name, "SQL")
