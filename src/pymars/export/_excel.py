@@ -59,6 +59,8 @@ class Excel(Printer):
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
+        response = formula.model.response
+        require_exact(response.classes, 10**_DIGITS, response.names[0], _TARGET)
         self.functions = {
             "max": "MAX({},{})",
             "min": "MIN({},{})",
@@ -77,7 +79,7 @@ class Excel(Printer):
         if length > _MAX_LENGTH:
             raise ValueError(
                 f"The formula has {length:,} characters, and Excel allows {_MAX_LENGTH:,}. Export "
-                "a model with fewer terms (see prune and max_terms), or use another format."
+                "a model with fewer terms (see prune and max_terms), or use to_workbook."
             )
         return text
 
@@ -96,10 +98,9 @@ class Excel(Printer):
     def read(self, read: Read) -> str:
         column, cell = self.columns[read.column], self._cell(read.column)
         # MAX and MIN skip a cell that holds text or a boolean, unless arithmetic comes first.
-        conversion = _EPOCH if column.kind == "date" else "+0" * column.clipped
-        return (
-            f'IF({cell}="",{"NA()" if read.fill is None else self(read.fill)},{cell}{conversion})'
-        )
+        conversion = _EPOCH if column.kind == "date" else "+0" if column.clipped else ""
+        fill = "NA()" if read.fill is None else self(read.fill)
+        return f'IF({cell}="",{fill},{cell}{conversion})'
 
     def gap(self, gap: Gap) -> str:
         return f'({self._cell(gap.column)}{"<>" if gap.negated else "="}"")'
@@ -107,24 +108,37 @@ class Excel(Printer):
     def member(self, member: Member) -> str:
         column, cell = self.columns[member.column], self._cell(member.column)
         require_exact(member.values, 10**_DIGITS, column.name, _TARGET)
-        tests = [f'({cell}="")'] * member.gap
-        for level in blank_is_gap(member, column, _TARGET):
-            if holds_text(column):  # = ignores case, and the look-up functions expand wildcards
-                tests.append(f"EXACT({cell},{self._literal(level)})")
-            elif column.timed:
-                time = f"ROUND(({cell}{_EPOCH * (column.timed == 'date')})*{MILLISECONDS_A_DAY},0)"
-                tests.append(f'IF({cell}="",0,1*({time}={level}))')
-            else:  # a blank cell equals 0 and FALSE
-                tests.append(f"({cell}={self._literal(level)})" + f'*({cell}<>"")' * (not level))
+        tests = [f'({cell}="")'] if member.gap else []
+        tests += self._matches(member.column, blank_is_gap(member, column, _TARGET))
         return tests[0] if len(tests) == 1 else f"({'+'.join(tests)})"
 
     def winner(self, winner: Winner) -> str:
-        require_exact(winner.labels, 10**_DIGITS, self.formula.model.response.names[0], _TARGET)
         cases = [
             f"IF({self(score)}>={self(rest)},{self._literal(label)},"
             for score, rest, label in winner.contests()
         ]
         return "".join(cases) + self._literal(winner.labels[-1]) + ")" * len(cases)
+
+    def _matches(self, j: int, levels: tuple[Level, ...]) -> list[str]:
+        """Tests that add up to 1 if column `j` holds one of the levels, and otherwise to 0."""
+        column, cell, tests = self.columns[j], self._cell(j), []
+        for level in levels:
+            test = self._equals(j, self._literal(level))
+            if column.timed:
+                test = f'IF({cell}="",0,1*{test})'
+            elif not level:  # a blank cell equals 0 and FALSE
+                test += f'*({cell}<>"")'
+            tests.append(test)
+        return tests
+
+    def _equals(self, j: int, level: str) -> str:
+        column, cell = self.columns[j], self._cell(j)
+        if holds_text(column):  # = ignores case, and the look-up functions expand wildcards
+            return f"EXACT({cell},{level})"
+        if column.timed:
+            days = cell + _EPOCH if column.timed == "date" else cell
+            return f"(ROUND(({days})*{MILLISECONDS_A_DAY},0)={level})"
+        return f"({cell}={level})"
 
     def _literal(self, level: Level) -> str:
         if not isinstance(level, str):
@@ -137,13 +151,16 @@ class Excel(Printer):
         return "&".join(pieces) or '""'
 
     def _cell(self, j: int) -> str:
+        return f"{self._letters(j)}{self.row}"
+
+    def _letters(self, j: int) -> str:
         if j >= _MAX_COLUMNS:
             raise ValueError(
-                f"Column {self.columns[j].name!r} lies beyond a sheet's {_MAX_COLUMNS:,} columns; "
-                "refit on fewer."
+                f"The model needs more than a sheet's {_MAX_COLUMNS:,} columns. Refit on fewer "
+                "inputs, or use another format."
             )
         letters, rest = "", j + 1
         while rest:
             rest, letter = divmod(rest - 1, 26)
             letters = chr(ord("A") + letter) + letters
-        return f"{letters}{self.row}"
+        return letters

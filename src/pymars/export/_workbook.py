@@ -2,27 +2,33 @@
 
 import io
 import os
-from dataclasses import replace
-from itertools import cycle, islice
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymars._core.levels import MILLISECONDS_A_DAY, milliseconds
+from pymars._core.levels import MILLISECONDS_A_DAY, Level, milliseconds
 from pymars._model.columns import Column
-from pymars._model.expressions import ONE, Expression, Member, Product, Step, Sum, Winner
+from pymars._model.expressions import ONE, Expression, Member, Product, Read, Step, Sum, Winner
+from pymars._model.model import Model
 from pymars._model.notation import as_datetime
+from pymars._reading.curves import curve_frame, table_along, usual_values
+from pymars._reading.parts import main_effect
 from pymars._reading.views import legible_views
 from pymars._storage import FilePath, write_atomically
 from pymars.export._excel import Excel
 from pymars.export._formula import Formula, Offset, formula_of
-from pymars.export._rating import is_ratable, to_rating_table, with_text_levels
+from pymars.export._rating import has_rating_table, to_rating_table, with_text_levels
 from pymars.export._sheets import cell_rows, cell_value, text_safe
+from pymars.export._tables import gap_label, narrowed
 
 _ROWS = 21  # of examples
-_LEVELS_A_CELL = 25  # so many long names still fit in one formula
+_INLINE_LENGTH = 250  # of the labels in one formula; more go on the sheet `labels`
+_NAME_LENGTH = 1000  # of a term's name, which spells out every level
+_INLINE_CLASSES = 20  # beyond which a probability reads the scores as a range
 
 
 def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
@@ -30,8 +36,9 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
 
     The sheet `predict` has the model's columns from column A, then its outputs, and then a column
     for each step and term. Overwrite its example rows with your own, and fill the formulas down.
-    They read their coefficients from the sheet `terms`. The sheet `tables` has the rating table
-    or, for a model that has none, the main effects.
+    They read their coefficients from the sheet `terms`, and any long lists of levels or classes
+    from `labels`. The sheet `tables` has the rating table or, for a model that has none or too
+    large a one, the main effects. A column that the equation does not use is left blank.
 
     Parameters
     ----------
@@ -44,12 +51,13 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
         raise ValueError(f"A workbook's name must end in .xlsx; got {os.fspath(path)!r}.")
     from openpyxl import Workbook  # slow to import
 
-    calculator, terms = _Calculator(formula_of(model, offset)), model.terms()
-    tables = {
-        "terms": cell_rows(terms.drop(columns=["degree", "inputs"])),
-        "tables": cell_rows(_tables(model)),
-    }
+    calculator = _Calculator(formula_of(model, offset))
+    terms = model.terms().drop(columns=["degree", "inputs"])
+    terms["term"] = terms["term"].map(_shortened)
     header, rows = calculator.header(terms["term"].tolist()), calculator.rows()
+    tables = {"terms": cell_rows(terms), "tables": cell_rows(_tables(model))}
+    if labels := calculator.labels():
+        tables["labels"] = labels
     book, file = Workbook(write_only=True), io.BytesIO()
     sheet = _new_sheet(book, "predict", [header])
     for values, formulas in rows:
@@ -60,19 +68,29 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
     write_atomically(path, [file.getvalue()])
 
 
+def _shortened(name: str) -> str:
+    return name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}..."
+
+
 def _tables(estimator: Any) -> pd.DataFrame:
-    model = estimator._model
-    if is_ratable(model):
+    model = estimator._purified
+    if has_rating_table(model):
         return with_text_levels(to_rating_table(estimator))
-    effects = {
-        view.column.name: estimator.effect(j, cycle=view.key).astype({"value": object})
-        for j in model.used
-        for view in legible_views(model, j)
-    }
-    if not effects:
-        return pd.DataFrame(columns=["input", "value", "effect"])
-    frame = pd.concat(effects, names=["input"]).reset_index("input")
-    return frame.assign(value=frame["value"].where(frame["value"].notna(), "<missing>"))
+    effects = [frame for j in model.used for frame in _main_effects(model, j)]
+    return pd.concat(effects) if effects else pd.DataFrame(columns=["input", "value", "effect"])
+
+
+def _main_effects(model: Model, variable: int) -> Iterator[pd.DataFrame]:
+    """One input's main effect, or that of each of its cycles."""
+    whole = narrowed(main_effect(model, variable), (variable,))
+    for view in legible_views(whole, 0):
+        effect = view.of(whole)
+        values = usual_values(effect, 0)
+        table = effect.prepare(table_along(effect, 0, values, warn=False))
+        labels = values.astype(object).where(values.notna(), gap_label(view.column))
+        frame = curve_frame(model, labels, effect=effect.linear(table))
+        frame.insert(0, "input", view.column.name)
+        yield frame
 
 
 def _new_sheet(book: Any, title: str, rows: list[Any]) -> Any:
@@ -98,31 +116,34 @@ class _Calculator(Excel):
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
-        self._values: dict[Step, Expression] = {}
-        for step in formula.factors:
-            self._values[step] = self._in_parts(step)
         self._terms = [Step("", Product((ONE, *own.factors))) for own in formula.terms]
-        steps = [*formula.scores, *self._values, *self._terms]
+        self._lists: dict[tuple[str, tuple[Level, ...]], int] = {}  # the columns of `labels`
+        steps = [*formula.scores, *formula.factors, *self._terms]
         self._places = {
             step: k for k, step in enumerate(steps, len(self.columns) + len(formula.outputs))
         }
 
     def header(self, terms: list[str]) -> list[Any]:
-        steps = [step.name for step in (*self.formula.scores, *self._values)]
+        steps = [step.name for step in (*self.formula.scores, *self.formula.factors)]
         names = [*(column.name for column in self.columns), *self.formula.outputs, *steps, *terms]
         return [cell_value(name, name) for name in names]
 
     def rows(self) -> list[tuple[list[Any], list[str]]]:
         """The inputs and the formulas of each example."""
-        examples = [[cell_value(x, own.name) for x in _examples(own)] for own in self.columns]
+        examples = [self._examples(j) for j in range(len(self.columns))]
+        steps = [*self.formula.factors, *self._terms]
         rows = []
         for row, values in enumerate(zip(*examples, strict=True), 2):
             self.row = row
-            outputs = ["=" + self(value) for value in self.formula.outputs.values()]
-            steps = [*self._values.values(), *(term.value for term in self._terms)]
             scores = map(self._score, range(len(self.formula.scores)))
-            rows.append((list(values), [*outputs, *scores, *map(self.cell_formula, steps)]))
+            factors = (self.cell_formula(step.value) for step in steps)
+            rows.append((list(values), [*self._outputs(), *scores, *factors]))
         return rows
+
+    def labels(self) -> list[tuple[Any, ...]]:
+        """The rows of the sheet `labels`, which holds the lists that `rows` has referred to."""
+        columns = [[cell_value(own, name) for own in (name, *items)] for name, items in self._lists]
+        return list(zip_longest(*columns))
 
     def step(self, step: Step) -> str:
         return self._cell(self._places[step])
@@ -131,26 +152,51 @@ class _Calculator(Excel):
         return super().cell_formula(Product((ONE, value)) if isinstance(value, Member) else value)
 
     def winner(self, winner: Winner) -> str:
-        if len(winner.labels) == 2:
-            return super().winner(winner)
-        scores, labels = self._range(self.formula.scores), map(self._literal, winner.labels)
-        return f"CHOOSE(MATCH(MAX({scores}),{scores},0),{','.join(labels)})"
+        labels = winner.labels
+        if len(labels) == 2:
+            position = f"IF({self(winner.scores[0])}>={self(winner.scores[1])},1,2)"
+        else:
+            scores = self._range(self.formula.scores)
+            position = f"MATCH(MAX({scores}),{scores},0)"
+        if self._fit_inline(labels):
+            return f"CHOOSE({position},{','.join(map(self._literal, labels))})"
+        label = f"INDEX({self._listed('prediction', labels)},{position})"
+        return f'{label}&""' if "" in labels else label  # a blank cell would show as 0
 
-    def _in_parts(self, step: Step) -> Expression:
-        member = step.value
-        if not isinstance(member, Member) or len(member.values) <= _LEVELS_A_CELL:
-            return member
-        parts: list[Step] = []
-        for start in range(0, len(member.values), _LEVELS_A_CELL):
-            values, gap = member.values[start : start + _LEVELS_A_CELL], member.gap and not start
-            parts.append(
-                Step(f"{step.name}_{len(parts) + 1}", replace(member, values=values, gap=gap))
-            )
-        self._values |= {part: part.value for part in parts}
-        return Sum(tuple((1, part) for part in parts))
+    def _matches(self, j: int, levels: tuple[Level, ...]) -> list[str]:
+        if self._fit_inline(levels):
+            return super()._matches(j, levels)
+        matches = self._equals(j, self._listed(self.columns[j].name, levels))
+        return [f'IF({self._cell(j)}="",0,SUMPRODUCT(1*{matches}))']
+
+    def _fit_inline(self, labels: Sequence[Level]) -> bool:
+        return len(",".join(map(self._literal, labels))) <= _INLINE_LENGTH
+
+    def _listed(self, heading: str, labels: tuple[Level, ...]) -> str:
+        """The range that holds these on the sheet `labels`."""
+        letters = self._letters(self._lists.setdefault((heading, labels), len(self._lists)))
+        return f"labels!${letters}$2:${letters}${len(labels) + 1}"
+
+    def _outputs(self) -> list[str]:
+        formula = self.formula
+        if len(formula.probabilities) <= _INLINE_CLASSES:
+            return [f"={self(value)}" for value in formula.outputs.values()]
+        scores = self._range(formula.scores)
+        total = f"SUMPRODUCT(EXP({scores}-MAX({scores})))"
+        return [
+            f"={self(formula.predictions['prediction'])}",
+            *(f"=EXP({self(score)}-MAX({scores}))/{total}" for score in formula.scores),
+        ]
+
+    def _examples(self, j: int) -> list[Any]:
+        column = self.columns[j]
+        if j in self.formula.model.used:
+            return [cell_value(value, column.name) for value in _typical_cells(column)]
+        is_offset = any(step.value == Read(j, None) for step in self.formula.offsets)
+        return [0.0 if is_offset else None] * _ROWS
 
     def _score(self, k: int) -> str:
-        letter = self._cell(1 + k).removesuffix(str(self.row))
+        letter = self._letters(1 + k)
         coefficients = f"terms!${letter}$2:${letter}${len(self._terms) + 1}"
         total = self.formula.scores[k].value
         assert isinstance(total, Sum)
@@ -161,14 +207,14 @@ class _Calculator(Excel):
         return f"{self.step(steps[0])}:{self.step(steps[-1])}"
 
 
-def _examples(column: Column) -> list[Any]:
-    """Typical cells: the levels in turn, or the quantiles from the median outwards."""
-    values: list[Any] = [0.0]  # an offset
+def _typical_cells(column: Column) -> list[Any]:
+    """The levels in turn, or the quantiles from the median outwards."""
+    values: list[Any]
     if column.is_categorical:
         values = list(column.levels[:-1]) or [None]
         if column.timed and values != [None]:
             values = [(own or 0) / MILLISECONDS_A_DAY for own in milliseconds(values, column.timed)]
-    elif column.quantiles:
+    else:
         order = np.argsort(np.abs(np.arange(len(column.quantiles)) - len(column.quantiles) // 2))
         values = [(bool if column.kind == "boolean" else float)(column.quantiles[k]) for k in order]
     if column.content == "date":

@@ -1,0 +1,272 @@
+"""Divide one input into the rows of a rating table."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymars._core.arrays import Floats, Integers
+from pymars._model.columns import Column
+from pymars._model.factors import is_custom
+from pymars._model.model import Model
+from pymars._model.notation import as_datetime
+from pymars._model.periodic import Periodic
+from pymars._reading.parts import main_effect
+from pymars._reading.segments import knots_of
+from pymars._table.inputs import encode
+from pymars.export._tables import MISSING, code_labels, narrowed
+
+_MAX_BANDS = 1000  # and the most whole numbers that get a row each
+_MIN_PROBES = 5  # in each band of a curved effect
+_EFFECT_WEIGHT = 3  # how much more an effect's rise and fall draws edges than the rows do
+# A step between quantiles that is this many times its neighbour is taken to hold no rows. The last
+# step of a lognormal sample is about 20 times the one before, and that up to a code is thousands.
+_VOID = 100
+_CALENDAR = (-719_162.0, 2_932_896.99999)  # the years 1 to 9999, in days since 1970
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One input's rows in a table. Values are encoded, with NaN for a gap."""
+
+    labels: list[Any]
+    values: Floats  # at which the model is read
+    lower: Floats  # the least value that each row stands for
+    upper: Floats  # and the greatest
+    corners: tuple[float, ...] = ()  # at which the effect may turn
+    is_curved: bool = False  # between the corners
+
+    def probes(self, budget: int) -> tuple[Floats, Integers]:
+        """Values at which a row may be furthest from the model, and the row of each.
+
+        They are its ends and its corners. A curve is also sampled, at about `budget` points.
+        """
+        wide = np.flatnonzero(self.lower < self.upper)
+        if not len(wide):
+            return self.values, np.arange(len(self.values))
+        count = max(_MIN_PROBES, budget // len(wide)) if self.is_curved else 2
+        spread = np.linspace(self.lower[wide], self.upper[wide], count, axis=1)
+        single = np.flatnonzero(~(self.lower < self.upper))
+        corners = np.array(self.corners)
+        holders, held = np.nonzero(
+            (self.lower[:, None] < corners) & (corners < self.upper[:, None])
+        )
+        return (
+            np.concatenate([spread.ravel(), self.values[single], corners[held]]),
+            np.concatenate([wide.repeat(count), single, holders]),
+        )
+
+
+class Axis:
+    """An input as a rating table lays it out: over its training range, or over one cycle.
+
+    Attributes
+    ----------
+    period : the length of that cycle, or None
+    """
+
+    def __init__(self, model: Model, variable: int) -> None:
+        factors = [f for term in model.terms for f in term.hinges if f.variable == variable]
+        periods = {factor.cycle.period for factor in factors if isinstance(factor, Periodic)}
+        self._effect = narrowed(main_effect(model, variable), (variable,))
+        self._knots = knots_of(model, variable)
+        self._is_curved = any(factor._curved_by or is_custom(factor) for factor in factors)
+        self._column = column = model.columns[variable]
+        self.period = _common_period(periods, column.high - column.low) if periods else None
+        if self.period:
+            self._column = _one_cycle(column, self.period)
+        # Each turn of the shortest cycle needs as many bands as a whole input does.
+        extent = self._column.high - self._column.low if periods else 0.0
+        self._turns = max(1, round(extent / min(periods, default=1.0)))
+
+    def usual_rows(self, count: int) -> Rows:
+        """A row for each value if there are few enough, and otherwise about `count` bands."""
+        return self._every_value() or self._bands(self._round_edges(count, self._turns))
+
+    def banded(self, bands: Any) -> Rows:
+        """About that many bands, or those between these edges."""
+        if isinstance(bands, Integral):
+            return self._bands(self._round_edges(int(bands)))
+        column = self._column
+        edges = encode(pd.Series(bands).to_frame(), [column])[:, 0].tolist()
+        if not edges or not (np.diff(edges) > 0).all():
+            raise ValueError(f"bands for {column.name!r} must be rising edges; got {bands!r}.")
+        if self.period and not 0 <= edges[0] <= edges[-1] <= self.period:
+            raise ValueError(
+                f"bands for {column.name!r} must lie within its cycle, from 0 to {self.period:g}; "
+                f"got {bands!r}."
+            )
+        # Every training value must have a band.
+        first, *_, last = self._round_edges(1)
+        if column.low < edges[0]:
+            edges.insert(0, first)
+        if column.high >= edges[-1] and last > edges[-1]:
+            edges.append(last)
+        return self._bands(np.array(edges))
+
+    def _every_value(self) -> Rows | None:
+        column = self._column
+        if column.is_categorical:
+            labels = code_labels(column)
+            values = np.arange(len(labels), dtype=np.float64)
+        elif _is_whole(column) and column.high - column.low < _MAX_BANDS:
+            values = np.arange(column.low, column.high + 1)
+            labels = [*map(bool if column.kind == "boolean" else int, values)]
+            if column.has_gaps:
+                values = np.append(values, np.nan)
+                labels.append(MISSING)
+        else:
+            return None
+        return Rows(labels, values, values, values)
+
+    def _bands(self, edges: Floats) -> Rows:
+        column = self._column
+        lower, upper = np.clip([edges[:-1], edges[1:]], column.low, column.high)
+        if column.is_whole:
+            lower = np.ceil(lower)
+            upper = np.clip(np.ceil(edges[1:]) - 1, lower, column.high)
+        ends = edges.tolist()
+        if column.kind == "date":
+            ends = [pd.Timestamp(as_datetime(edge)) for edge in np.clip(edges, *_CALENDAR)]
+        labels: list[Any] = [pd.Interval(a, b, closed="left") for a, b in pairwise(ends)]
+        clusters = self._clusters()
+        values = [
+            _reading_point(clusters, *band) for band in zip(lower, upper, edges[1:], strict=True)
+        ]
+        gap = []
+        if column.has_gaps:
+            gap.append(np.nan)
+            labels.append(MISSING)
+        return Rows(
+            labels,
+            np.append(values, gap),
+            np.append(lower, gap),
+            np.append(upper, gap),
+            (*self._knots, *column.limits),
+            self._is_curved,
+        )
+
+    def _clusters(self) -> list[Floats]:
+        """The values at which rows are known to lie, split wherever a void lies between them.
+
+        Those are the quantiles, and the knots, which tell how far rows reach into a void.
+        """
+        quantiles = np.array(self._column.quantiles)
+        known = np.sort(np.append(quantiles, np.setdiff1d(self._knots, quantiles)))
+        known = known[(known >= quantiles[0]) & (known <= quantiles[-1])]
+        cuts = []
+        for low, high in _voids(quantiles):
+            inside = np.flatnonzero((known >= low) & (known <= high))
+            cuts.append(inside[np.diff(known[inside]).argmax() + 1])
+        return np.split(known, cuts)
+
+    def _round_edges(self, count: int, turns: int = 1) -> Floats:
+        """Round edges, which share out both the rows and the rise and fall of the main effect.
+
+        A void gets no band of its own. Each half of it joins the band beside it.
+        """
+        if not 1 <= count <= _MAX_BANDS:
+            raise ValueError(f"bands must be from 1 to {_MAX_BANDS:,}; got {count}.")
+        count = min(count * turns, _MAX_BANDS)
+        column, clusters = self._column, self._clusters()
+        grids, measures = self._measures(clusters, max(500, 10 * count))
+        whole = sum(np.ptp(measure) for measure in measures) or 1.0
+        inner: list[float] = []
+        units = []
+        for cluster, x, measure in zip(clusters, grids, measures, strict=True):
+            n_bands = max(1, round(count * np.ptp(measure) / whole))
+            edges = np.interp(np.linspace(measure[0], measure[-1], n_bands + 1), measure, x)
+            units.append(self._units(edges))
+            rounded = _tidy(np.round(edges / units[-1]) * units[-1])[1:-1]
+            inner += rounded[(rounded > cluster[0]) & (rounded <= cluster[-1])].tolist()
+        if count > 1:
+            inner += [_round_between(a[-1], b[0]) for a, b in pairwise(clusters)]
+        first_unit, last_unit = units[0][0], units[-1][-1]
+        first = math.floor(column.low / first_unit) * first_unit
+        last = self.period or (math.floor(column.high / last_unit) + 1) * last_unit
+        return np.unique([*_tidy(np.array([first, last])), *inner])
+
+    def _measures(self, clusters: list[Floats], size: int) -> tuple[list[Floats], list[Floats]]:
+        """A grid across each cluster, and on it a rising measure that the bands share equally."""
+        quantiles, effect = self._column.quantiles, self._effect
+        grids = [np.union1d(np.linspace(own[0], own[-1], size), own) for own in clusters]
+        ranks = [np.interp(x, quantiles, np.linspace(0, 1, len(quantiles))) for x in grids]
+        effects = [effect.linear(effect.prepare(x[:, None]))[:, 0] for x in grids]
+        travels = [np.append(0, np.abs(np.diff(own)).cumsum()) for own in effects]
+        weight = _EFFECT_WEIGHT / (sum(travel[-1] for travel in travels) or 1.0)
+        return grids, [rank + weight * travel for rank, travel in zip(ranks, travels, strict=True)]
+
+    def _units(self, edges: Floats) -> Floats:
+        """For each edge, the power of ten that it is rounded to."""
+        extent = min(edges[-1] - edges[0], self._column.bulk)
+        if not extent:
+            widths = np.maximum(2.0, 1e-12 * np.abs(edges))  # within a double's digits
+        elif len(edges) > 2:
+            widths = np.maximum(np.gradient(edges), 1e-6 * extent)
+        else:
+            widths = np.full(2, extent / 10)
+        units = 10 ** np.floor(np.log10(widths / 2))
+        return np.maximum(units, 1.0) if self._column.is_whole else units
+
+
+def _is_whole(column: Column) -> bool:
+    if column.is_whole is None:  # format 1 did not record it
+        return column.kind != "date" and all(x % 1 == 0 for x in column.quantiles)
+    return column.is_whole
+
+
+def _common_period(periods: set[float], extent: float) -> float | None:
+    """The least length after which all the cycles repeat, if the training range is longer."""
+    shortest = min(periods)
+    ratios = [Fraction(period / shortest).limit_denominator(_MAX_BANDS) for period in periods]
+    if not all(map(math.isclose, ratios, (period / shortest for period in periods))):
+        return None
+    common = shortest * math.lcm(*(ratio.numerator for ratio in ratios))
+    return common if common < extent else None
+
+
+def _one_cycle(column: Column, period: float) -> Column:
+    """The column as a position in its cycle, over which the rows are taken to be even."""
+    is_whole = _is_whole(column) and period % 1 == 0
+    positions = np.linspace(0, period - 1 if is_whole else period, len(column.quantiles))
+    return replace(column, quantiles=tuple(positions.tolist()), is_whole=is_whole)
+
+
+def _voids(quantiles: Floats) -> list[tuple[float, float]]:
+    """Neighbouring quantiles that lie far apart, as a code such as 999999 does from the rest."""
+    distinct = np.unique(quantiles)
+    steps = np.diff(distinct)
+    if len(steps) < 2:
+        return []
+    padded = np.pad(steps, 1, constant_values=np.inf)
+    neighbours = np.minimum(padded[:-2], padded[2:])
+    is_void = steps > _VOID * np.maximum(neighbours, np.quantile(steps, 0.5, method="lower"))
+    return list(zip(distinct[:-1][is_void], distinct[1:][is_void], strict=True))
+
+
+def _reading_point(clusters: list[Floats], lower: float, upper: float, end: float) -> float:
+    """A value that most of a band's rows have, or else the middle of the part that holds most."""
+    inside = [own[(own >= lower) & (own <= upper) & (own < end)] for own in clusters]
+    overlapping = [k for k, own in enumerate(clusters) if own[0] <= upper and own[-1] >= lower]
+    if not overlapping:
+        return (lower + upper) / 2
+    k = max(overlapping, key=lambda k: len(inside[k]))
+    values, counts = np.unique(inside[k], return_counts=True)
+    if counts.max(initial=0) > max(1, len(inside[k]) / 2):
+        return float(values[counts.argmax()])
+    return float(max(lower, clusters[k][0]) + min(upper, clusters[k][-1])) / 2
+
+
+def _round_between(low: float, high: float) -> float:
+    unit = 10.0 ** math.floor(math.log10((high - low) / 2))
+    return float(f"{round((low + high) / 2 / unit) * unit:.15g}")
+
+
+def _tidy(values: Floats) -> Floats:
+    """Without the noise that a multiple of 0.1 has in its last digits."""
+    return np.array([float(f"{value:.15g}") for value in values])
