@@ -73,7 +73,7 @@ def has_frontier(model):
 
 
 def says(words):
-    return lambda model: words in model.summary()
+    return lambda model: words in str(model.summary())
 
 
 class Option(NamedTuple):

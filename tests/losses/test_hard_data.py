@@ -88,7 +88,7 @@ def test_aic_keeps_a_modest_effect_that_bic_drops():
     y = y * np.exp(0.15 * X[:, 0])  # every cell has the same draws, so this is the whole gain
     models = {c: MARS(loss="gamma", criterion=c).fit(X, y) for c in ("auto", "bic", "gcv", "aic")}
     assert [used_inputs(model) for model in models.values()] == [set(), set(), {0}, {0}]
-    assert "AIC" in models["aic"].summary()
+    assert "AIC" in str(models["aic"].summary())
 
 
 @pytest.mark.parametrize(("criterion", "charge"), [("aic", 2), ("bic", np.log(600))])
@@ -109,7 +109,7 @@ def test_a_rare_gap_scores_as_a_typical_value(degree):
     model = MARSClassifier(max_degree=degree).fit(X, y)
     with_gap, typical = model.decision_function([[np.nan, 0.7], [np.nanmedian(X[:, 0]), 0.7]])
     assert with_gap == pytest.approx(typical, abs=0.01)
-    assert "A missing value counts as the median" in model.summary()
+    assert "A missing value counts as the median" in str(model.summary())
 
 
 @pytest.mark.parametrize("loss", ["poisson", "tweedie"])
@@ -148,4 +148,4 @@ def test_a_fit_that_did_not_converge_says_so(monkeypatch):
     X, signal, rng = bends()
     with pytest.warns(ConvergenceWarning):
         model = MARS(5, loss="poisson", pruning="none").fit(X, rng.poisson(np.exp(4 * signal)))
-    assert "did not converge" in model.summary()
+    assert "did not converge" in str(model.summary())

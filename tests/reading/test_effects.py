@@ -144,7 +144,7 @@ def test_bad_arguments_are_named():
 def test_a_model_of_format_1_falls_back_and_says_so():
     model, rows = pymars.load(FOLDER / "format_1" / "monotone.model.json"), PROBE.iloc[:2]
     assert model.terms()["degree"].max() == 2
-    assert "sums of terms" in model.summary()
+    assert "sums of terms" in str(model.summary())
     with pytest.warns(UserWarning, match="sums of terms"):
         pd.testing.assert_frame_equal(model.explain(rows), model.explain(rows, by="terms"))
     with pytest.warns(UserWarning, match="rest on that column's quantiles"):

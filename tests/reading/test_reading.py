@@ -146,9 +146,9 @@ def test_tables_and_summary_agree_with_the_attributes(name):
     assert_allclose(importances["rss"][X.columns], model.feature_importances_)
     assert model.anova()["n_terms"].sum() == len(terms) - 1
     assert model.interaction_strengths().empty == (terms["degree"].max() < 2)
-    assert all(term in summary for term in terms["term"][1:] if " in {" not in term)
-    assert model.stop_reason_ in summary
-    assert f"{model.gcv_score_:.6g}" in summary
+    assert all(term in str(summary) for term in terms["term"][1:] if " in {" not in term)
+    assert model.stop_reason_ in str(summary)
+    assert f"{model.gcv_score_:.6g}" in str(summary)
     assert str(summary) == repr(summary)
     assert "<b>" not in summary._repr_html_()
 
@@ -159,7 +159,7 @@ def test_printed_equation_predicts():
     model = MARS(max_degree=2).fit(X, pd.Series(y, name="height"))
     equation = str(model.summary()).split("height =")[1].split("\n\n")[0]
     assert_allclose(eval(f"({equation})", {"max": np.maximum, **X}), model.predict(X), atol=1e-3)
-    assert f"{model.score(X, y):.4f} on the training rows" in model.summary()
+    assert f"{model.score(X, y):.4f} on the training rows" in str(model.summary())
 
 
 def test_summary_states_how_the_model_was_fitted():
@@ -168,10 +168,10 @@ def test_summary_states_how_the_model_was_fitted():
         assert re.search(words, str(MARS(max_terms=3).fit(X, y, np.full(300, weights)).summary()))
     counts = case("poisson").y
     model = MARS(loss="poisson", max_terms=5).fit(X, counts)
-    assert f"{d2_tweedie_score(counts, model.predict(X), power=1):.4f} on" in model.summary()
+    assert f"{d2_tweedie_score(counts, model.predict(X), power=1):.4f} on" in str(model.summary())
     loss = CustomLoss(lambda y, p: (y - p) ** 2, lambda y, p: 2 * (p - y))
     model = MARS(loss=loss, max_terms=3).fit(X, y)
-    assert f"{np.mean((y - model.predict(X)) ** 2):.6g} (the best constant" in model.summary()
+    assert f"{np.mean((y - model.predict(X)) ** 2):.6g} (the best constant" in str(model.summary())
     for name, words in {
         "poisson": "log(y) =",
         "binary": "log-odds of yes =",
@@ -179,21 +179,21 @@ def test_summary_states_how_the_model_was_fitted():
         "sparse": "regularization=",
         "boosted": "6 boosting rounds",
     }.items():
-        assert words in case(name).model.summary()
+        assert words in str(case(name).model.summary())
 
 
 def test_summary_of_a_long_model_with_infinite_gcv_stays_short():
     rng = np.random.default_rng(0)
     X, y = rng.random((150, 30)), rng.random(150)
-    summary = MARS(max_terms=70, pruning="none", threshold=0, penalty=9).fit(X, y).summary()
+    summary = str(MARS(max_terms=70, pruning="none", threshold=0, penalty=9).fit(X, y).summary())
     assert "infinite" in summary
     assert "terms() lists them all" in summary
-    assert len(str(summary).splitlines()) < 90
-    assert not re.search(r"\b(nan|inf)\b", str(summary))
+    assert len(summary.splitlines()) < 90
+    assert not re.search(r"\b(nan|inf)\b", summary)
 
 
 def test_constant_response_and_unfitted_estimator():
-    assert "0 used of 1" in MARS().fit(np.arange(9.0)[:, None], np.full(9, 2.5)).summary()
+    assert "0 used of 1" in str(MARS().fit(np.arange(9.0)[:, None], np.full(9, 2.5)).summary())
     with pytest.raises(NotFittedError):
         MARS().summary()
 
@@ -208,16 +208,18 @@ def test_the_summary_is_also_a_mapping():
     assert summary["train_r2"] == pytest.approx(model.score(X, y))
     assert_allclose(dict(summary)["feature_importances"], model.feature_importances_)
     assert "train_r2" in summary
+    assert "terms" in str(summary)
+    assert "terms" not in summary
     assert model.cubic_basis_ == model.basis_functions_
     assert MARS(3).fit(X, y).cubic_basis_ is None
 
 
 def test_the_summary_advises_more_terms_only_where_they_were_helping():
     X, y = table()
-    assert "raise max_terms" in MARS(4).fit(X, y).summary()
+    assert "raise max_terms" in str(MARS(4).fit(X, y).summary())
     noise = np.random.default_rng(5).normal(size=len(y))
-    assert "raise max_terms" not in MARS().fit(X, noise).summary()
-    tuned = MARSCV(40, 1, cv=2).fit(X, y).summary()
+    assert "raise max_terms" not in str(MARS().fit(X, noise).summary())
+    tuned = str(MARSCV(40, 1, cv=2).fit(X, y).summary())
     assert "raise max_terms" not in tuned
     assert "GR2" not in tuned
 

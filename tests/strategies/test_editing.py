@@ -55,9 +55,9 @@ def test_an_edited_model_is_the_glm_on_its_terms(loss, tmp_path):
     assert edited.terms()["term"].tolist()[-2:] == added
     edited.save(tmp_path / "model.json")
     loaded = pymars.load(tmp_path / "model.json")
-    assert all(word in loaded.summary() for word in ("Dropped", "Added", "Cost of the edits"))
+    assert all(word in str(loaded.summary()) for word in ("Dropped", "Added", "Cost of the edits"))
     assert len(loaded.prune(n_terms=3).coefficients_) == 3
-    assert "Dropped" not in model.summary()
+    assert "Dropped" not in str(model.summary())
 
 
 def test_knots_move_and_round(fitted):
@@ -65,7 +65,7 @@ def test_knots_move_and_round(fitted):
     (knot,) = knots_on(model, 0)
     moved = model.refit(X, y, knots={"age": {round(knot, 1): 25}})
     assert knots_on(moved, 0) == [25]
-    assert "to 25" in moved.summary()
+    assert "to 25" in str(moved.summary())
     assert moved.score(X, y) < model.score(X, y)
     noisy = y + np.random.default_rng(1).normal(size=len(y))
     (sharp,), (rough,) = (knots_on(model.refit(X, own, knots="round"), 0) for own in (y, noisy))
@@ -78,7 +78,7 @@ def test_knots_move_and_round(fitted):
 def test_every_model_recalibrates_and_rounds(name):
     model, X, y, offset = case(name)
     again = model.refit(X, y, offset=offset)
-    assert "Recalibrated" in again.summary()
+    assert "Recalibrated" in str(again.summary())
     if name not in ("sparse", "boosted"):
         assert_allclose(again.coefficients_, model.coefficients_, rtol=2e-3, atol=1e-3)
     rounded = again.refit(X, y, knots="round", offset=offset)

@@ -51,7 +51,7 @@ class Section:
 class Summary(Mapping[str, Any]):
     """An account of a model. It prints as text, and shows as HTML in a notebook.
 
-    It also maps a few names to the main figures. `in` finds those names, and any of its text.
+    It also maps a few names to the main figures.
     """
 
     title: str
@@ -70,9 +70,6 @@ class Summary(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return "\n\n".join([self.title, *(section.text() for section in self.sections)])
-
-    def __contains__(self, text: object) -> bool:
-        return text in self.figures or (isinstance(text, str) and text in str(self))
 
     def _repr_html_(self) -> str:
         sections = "\n".join(section.html() for section in self.sections)
