@@ -1,4 +1,4 @@
-"""The solver and the knot rule that the estimators use."""
+"""A least-squares solver and the span rule for knots, for building a basis by hand."""
 
 from pymars._core.solver import solve_least_squares
 from pymars._search.knots import get_candidate_knots

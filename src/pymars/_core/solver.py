@@ -1,4 +1,4 @@
-"""The one least-squares solver."""
+"""Least squares on a design matrix, and the Cholesky routines that fits use on Gram matrices."""
 
 import numpy as np
 from numpy.typing import ArrayLike
