@@ -164,8 +164,9 @@ def test_printed_equation_predicts():
 
 def test_summary_states_how_the_model_was_fitted():
     X, y = table()
-    for weights, words in [(2, "frequency.*is 600"), (0.5, "relative.*is 300")]:
-        assert re.search(words, str(MARS(max_terms=3).fit(X, y, np.full(300, weights)).summary()))
+    for weight_type, size in [("frequency", 600), ("relative", 300)]:
+        model = MARS(max_terms=3, weight_type=weight_type).fit(X, y, np.full(300, 2))
+        assert re.search(f"{weight_type}.*is {size}", str(model.summary()))
     counts = case("poisson").y
     model = MARS(loss="poisson", max_terms=5).fit(X, counts)
     assert f"{d2_tweedie_score(counts, model.predict(X), power=1):.4f} on" in str(model.summary())
