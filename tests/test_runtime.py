@@ -4,10 +4,14 @@ import multiprocessing
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask.array as da
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pymars
-from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
+from pymars import MARS, BoostedMARS, MARSClassifier, MARSClassifierCV, SparseMARS
 from pymars._core import memory
 
 
@@ -78,6 +82,52 @@ def test_a_fit_too_large_for_memory_is_refused_with_a_remedy(monkeypatch):
         model.fit(X, y)
     assert not hasattr(model, "coefficients_")
     assert model.set_params(max_terms=10, knots="auto").fit(X, y).score(X, y) > 0.7
+
+
+def megabytes_to_refuse(action, words):
+    """The peak of a second attempt, since the first also imports modules."""
+    with pytest.raises(ValueError, match=words):
+        action()
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=words):
+            action()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("place", [np.asarray, da.from_array], ids=["memory", "dask"])
+@pytest.mark.parametrize("estimator", [MARSClassifier, MARSClassifierCV])
+def test_too_many_classes_are_refused_before_they_become_indicators(estimator, place):
+    X, y = place(friedman(20_000)[0]), place(np.arange(20_000) // 2)
+    words = "10,000 classes, and the limit is 250"
+    assert megabytes_to_refuse(lambda: estimator().fit(X, y), words) < 20
+
+
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [
+        ("-" * 20_000, "is not a column"),
+        ("max(0, x0" + " - 1" * 20_000 + ")", "needs a number"),
+        ('"' + '\\"' * 40_000, "is not a column"),
+        ("peak(x0;" + "+/-" * 30_000, "write it as"),
+        ('"x0"5', "is not a column"),
+    ],
+    ids=["hyphens", "differences", "unclosed quote", "unclosed peak", "digit after a quote"],
+)
+def test_a_senseless_term_is_refused_briefly_and_with_little_memory(term, words):
+    X, y = friedman(50)
+    brief = rf"^keep_terms has (?=.{{,1000}}$).*{words}"
+    assert megabytes_to_refuse(lambda: MARS(keep_terms=[term]).fit(X, y), brief) < 20
+
+
+@pytest.mark.parametrize("difference", ["a-b-c - -1e-3", "-1e-3 - a-b-c", "a-b-c+1e-3"])
+def test_a_name_and_a_knot_may_both_hold_signs(difference):
+    X = pd.DataFrame({"a-b-c": np.linspace(-1, 1, 50)})
+    model = MARS(2, keep_terms=[f"max(0, {difference})"]).fit(X, X["a-b-c"] ** 2)
+    direction = 1 if difference.startswith("a") else -1
+    assert model.basis_functions_[1].get_knot_info() == [(0, -1e-3, direction)]
 
 
 @pytest.mark.parametrize("verbose", [0, 1, 2])

@@ -25,8 +25,10 @@ from pymars._model.periodic import Peak, Periodic, Weekdays
 from pymars._model.powers import Power
 from pymars._model.terms import BasisFunction
 
-_QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
-_MARK = "\0"  # with a number, it stands for quoted text while the rest is taken apart
+# An unclosed quote matches too, or the rest would be read again from each escaped quote in it.
+_QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*(?P<closed>")?')
+_SIGN = re.compile("[-+]")
+_MARK = "\0"  # around a number, it stands for quoted text while the rest is taken apart
 _MAX_LENGTH = 100_000
 _FORMS = "max(0, x - 5), max(0, 5 - x), x, [x in {a, b}] or [x is missing], joined by *"
 
@@ -40,6 +42,7 @@ class TermReader:
         self._columns, self._parameter = columns, parameter
         self._positions = {column.name: j for j, column in enumerate(columns)}
         self._custom = {Notation(columns, custom=custom).class_name(kind): kind for kind in custom}
+        self._most_signs = max((len(_SIGN.findall(name)) for name in self._positions), default=0)
         self._text, self._quoted = "", list[str]()
 
     def __call__(self, text: object) -> BasisFunction:
@@ -97,7 +100,7 @@ class TermReader:
         if found := re.fullmatch(r"\(\((.+)\) ?/([^/]+)\) ?\^ ?(\d\d?)", text):
             j, origin, direction = self._difference(found[1])
             return Power(j, origin, direction * self._number(found[2]), int(found[3]))
-        if found := re.fullmatch(r"peak\(([^;]+);([^;]+)\+/-([^;]+)\)", text):
+        if found := re.fullmatch(r"peak\(([^;]+);([^;/]+)\+/-([^;/]+)\)", text):
             (j, cycle), width = self._cycle(found[1]), self._number(found[3])
             is_half = math.isclose(width, cycle.length / 2)  # printing may have rounded it up
             return Peak(j, cycle, self._number(found[2]), cycle.length / 2 if is_half else width)
@@ -150,8 +153,10 @@ class TermReader:
         """The input, the knot and the direction. Names and dates may hold hyphens of their own."""
         if self._plain(text) in self._positions:
             return self._number_column(text), 0.0, 1
-        cuts = [(text[: m.start()], m[0], text[m.end() :]) for m in re.finditer("[-+]", text)]
-        for left, sign, right in cuts:
+        cuts, reach = [found.start() for found in _SIGN.finditer(text)], self._most_signs + 1
+        # The name comes first or last, so the cut is no more signs from an end than a name holds.
+        for cut in sorted({*cuts[:reach], *cuts[-reach:]}):
+            left, sign, right = text[:cut], text[cut], text[cut + 1 :]
             if self._is_name(left):
                 j = self._number_column(left)
                 return j, self.value(j, right) * (1 if sign == "-" else -1), 1
@@ -204,19 +209,26 @@ class TermReader:
             raise self._error(f"that input is a category, so write [{name} in {{{level}}}]")
 
     def _hide(self, found: re.Match[str]) -> str:
+        if not found["closed"]:
+            return found[0]
         try:
             self._quoted.append(json.loads(found[0]))
         except ValueError:
             raise self._error("its quoted text is damaged") from None
-        return f"{_MARK}{len(self._quoted) - 1}"
+        return f"{_MARK}{len(self._quoted) - 1}{_MARK}"
 
     def _plain(self, text: str) -> str:
-        found = re.fullmatch(rf"{_MARK}(\d+)", text := text.strip())
+        found = re.fullmatch(rf"{_MARK}(\d+){_MARK}", text := text.strip())
         return self._quoted[int(found[1])] if found else text
 
     def _error(self, problem: str, given: str = "", known: Sequence[str] = ()) -> ValueError:
         source = f"{self._parameter} has {self._text!r}" if self._text else self._parameter
-        return ValueError(f"{source}: {problem}.{suggestion(given, known)}")
+        return ValueError(f"{_brief(source)}: {_brief(problem)}.{suggestion(given, known)}")
+
+
+def _brief(text: str) -> str:
+    """Both ends of a text that is too long for a message."""
+    return text if len(text) <= 400 else f"{text[:200]} ... {text[-200:]}"
 
 
 def suggestion(given: str, known: Sequence[str]) -> str:

@@ -16,9 +16,8 @@ from pymars._optimisers.loss_sums import Prior, RowPredictions
 from pymars._optimisers.objective import EXACT, Fit, Objective
 from pymars._optimisers.polish import polish
 from pymars._rows.rows import Rows, load_rows
-from pymars._table.encoding import Sample
+from pymars._table.encoding import Sample, require_few_outputs
 
-MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
 _PRIOR = 0.1  # in rows: enough to keep coefficients finite where classes separate
 
 
@@ -32,11 +31,8 @@ def set_up(
 ) -> Objective:
     """Without a `rule` the loss chooses, and without weights the outputs are put on one scale."""
     couples = loss.link.couples_outputs
-    if n_outputs > MAX_OUTPUTS and not loss.is_quadratic:
-        raise ValueError(
-            f"y has {n_outputs:,} {'classes' if couples else 'responses'}, and the limit is "
-            f"{MAX_OUTPUTS}. {'Merge the rare ones' if couples else 'Fit them in groups'}."
-        )
+    if not loss.is_quadratic:
+        require_few_outputs(n_outputs, "responses", "Fit them in groups")
     zero = Fit((INTERCEPT,), np.zeros((1, n_outputs)), math.inf, math.inf)
     criterion = Criterion(
         rows.n_samples, rows.n_samples, rule or loss.rule, n_outputs - 1 if couples else 1

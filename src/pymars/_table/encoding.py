@@ -18,6 +18,7 @@ from pymars._table.vectors import NO_WEIGHT, check_offset
 
 MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
 MIN_LEVEL_ROWS = 2
+MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Encoding:
         self.classes = np.array(sorted(survey.classes), dtype=survey.class_dtype)
         if len(self.classes) == 1:
             raise ValueError(f"y has only one class, {self.classes[0]}; a classifier needs two.")
+        require_few_outputs(len(self.classes), "classes", "Merge the rare ones")
         self._class_weights, total = None, survey.total_weight
         if class_weight is not None:
             totals = np.array([survey.classes[label][1] for label in sorted(survey.classes)])
@@ -102,6 +104,11 @@ class Encoding:
             chunk.weights if self.weight_type == "frequency" else None,
             chunk.offset,
         )
+
+
+def require_few_outputs(count: int, kind: str, remedy: str) -> None:
+    if count > MAX_OUTPUTS:
+        raise ValueError(f"y has {count:,} {kind}, and the limit is {MAX_OUTPUTS}. {remedy}.")
 
 
 def _resolve_weight_type(survey: Survey, asked: str) -> Literal["none", "frequency", "relative"]:
