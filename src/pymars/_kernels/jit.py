@@ -2,10 +2,16 @@
 
 A kernel writes only into arrays that it is given. Numba then counts no references, which makes
 slices free and nearly halves the time to compile.
+
+Numba has no public way to ask for that, or to change its cache. So `pyproject.toml` bounds its
+version, and `tests/test_dependencies.py` checks what each private name is used for.
 """
 
 import copy
+import functools
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +19,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,12 +33,54 @@ _SOURCES = hashlib.sha256(
 ).hexdigest()[:12]
 
 
+class _CheckedFiles:
+    """Numba's files for one kernel, with proof that an entry is whole and is the one asked for.
+
+    Numba would run damaged machine code. It also writes its index first, so on a full disk the
+    index can come to point at an older file.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self._files = files
+
+    def save(self, key: Any, compiled: Any) -> None:
+        content = dumps((numba.__version__, key, compiled))
+        self._files.save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        if (entry := self._files.load(key)) is None:
+            return None
+        checksum, content = entry
+        if zlib.crc32(content) != checksum:
+            return None
+        version, saved_key, compiled = pickle.loads(content)
+        return compiled if version == numba.__version__ and saved_key == key else None
+
+    def flush(self) -> None:
+        self._files.flush()
+
+
 class _Cache(FunctionCache):
+    """A cache that only ever saves time: whatever goes wrong with it, the kernel is compiled."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first set up its compiler, which takes longer than loading every kernel."""
+        # Numba would first set up its compiler, which takes longer than loading every kernel.
         context = copy.copy(target_context)
         context.refresh = lambda: None
-        return super().load_overload(sig, context)
+        try:
+            return super().load_overload(sig, context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()  # a new index, so that the kernel can be saved again
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # the disk is full, perhaps with a damaged index still on it
+            super().save_overload(sig, data)
 
 
 def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function], Function]:
@@ -46,6 +95,8 @@ def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function]
     }
 
     def compile(function: Function) -> Function:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return _interpreted(function)
         function.__qualname__ += f"_{_SOURCES}"
         compiled: Any = numba.njit(**options)(function)
         with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
@@ -53,3 +104,18 @@ def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function]
         return cast(Function, compiled)
 
     return compile
+
+
+def _interpreted(function: Function) -> Function:
+    """Prediction runs as plain Python. The vector instructions of the search cannot."""
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except NotImplementedError as error:
+            raise RuntimeError(
+                "PyMARS cannot fit without Numba's compiler. Unset NUMBA_DISABLE_JIT."
+            ) from error
+
+    return cast(Function, run)

@@ -1,4 +1,8 @@
-"""How work is handed to Dask: in few tasks, each next to its data."""
+"""How work is handed to Dask: in few tasks, each next to its data.
+
+Dask does not promise the layout of a persisted graph, which this reads. So `pyproject.toml` bounds
+its version, and `tests/test_dependencies.py` checks that the futures are still found.
+"""
 
 import asyncio
 import uuid

@@ -11,6 +11,11 @@ from dask.utils import key_split
 
 from pymars._core.frames import is_collection, require_table
 
+# Dask has no public way to ask how a frame was made, so `pyproject.toml` bounds its version, and
+# `tests/test_dependencies.py` fails if it renames these tasks.
+SHUFFLE_STORE_TASK = "zpartd"
+RESIZING_TASK = "repartitionsize"
+
 
 def pieces_alike(X: Any, **vectors: Any) -> list[list[Any]]:
     """The pieces of X and then of each vector. Rows are counted only if the cuts may differ."""
@@ -43,9 +48,14 @@ def is_cut_alike(X: Any, values: Any) -> bool:
     return bool(X.known_divisions) or not set(X.dask).isdisjoint(values.dask)
 
 
+def keys_named(name: str, piece: Any) -> set[Any]:
+    """The tasks of one kind in the graph behind a piece."""
+    return {key for key in piece.__dask_graph__() if key_split(key) == name}
+
+
 def _require_one_order(piece: Any, other: Any, name: str) -> None:
     """Dask's shuffle on disk orders rows by chance, and each array made from it runs it again."""
-    stores = [{key for key in p.dask if key_split(key) == "zpartd"} for p in (piece, other)]
+    stores = [keys_named(SHUFFLE_STORE_TASK, piece), keys_named(SHUFFLE_STORE_TASK, other)]
     if all(stores) and stores[0] != stores[1]:
         raise ValueError(
             f"X and {name} come from separate runs of a shuffle, so their rows may not match. Pass "
@@ -63,14 +73,21 @@ def _pieces(collection: Any) -> list[Any]:
         return list(np.ravel(whole_rows.to_delayed()))
     # Optimised apart, X and y would merge their files differently, and each shuffle on its own.
     pieces = list(collection.to_delayed(optimize_graph=False))
-    # Dask sizes such partitions on the optimised frame, and the plain one can then lack rows.
-    resized = any(key_split(key) == "repartitionsize" for key in pieces[0].dask)
-    if resized and sum(_sizes(collection, pieces)) != len(collection):
+    if keys_named(RESIZING_TASK, pieces[0]) and _lacks_rows(collection, pieces):
         raise ValueError(
             "Dask loses rows of this frame after repartition(partition_size=...). Call persist() "
             "on it first, or use repartition(npartitions=...)."
         )
     return pieces
+
+
+def _lacks_rows(frame: Any, pieces: list[Any]) -> bool:
+    """Dask sizes partitions on the optimised frame, whose sources may be more or fewer."""
+    n_rows = len(frame)
+    try:
+        return sum(_sizes(frame, pieces)) != n_rows
+    except TypeError:  # a piece reads a partition that does not exist, and gets its key instead
+        return True
 
 
 def _sizes(collection: Any, pieces: list[Any]) -> list[int]:
