@@ -58,6 +58,7 @@ def _as_workbook(frames: Iterable[pd.DataFrame], title: str) -> Iterator[bytes]:
 
     try:
         rows = cell_rows(pd.concat(frames))
+        _refuse_spaces(rows)
     except ValueError as error:
         raise ValueError(f"{str(error).removesuffix('.')}; write .csv or .parquet.") from None
     book, file = Workbook(write_only=True), io.BytesIO()
@@ -66,3 +67,10 @@ def _as_workbook(frames: Iterable[pd.DataFrame], title: str) -> Iterator[bytes]:
         sheet.append(text_safe(sheet, values))
     book.save(file)
     yield file.getvalue()
+
+
+def _refuse_spaces(rows: list[tuple[Any, ...]]) -> None:
+    """openpyxl writes a cell of nothing but spaces so that a spreadsheet finds it empty."""
+    for name, *cells in zip(*rows, strict=True):
+        if any(isinstance(cell, str) and cell.isspace() for cell in cells):
+            raise ValueError(f"A workbook cannot hold a cell of spaces from column {name!r}")

@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Iterable
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import pandas as pd
 
 SHEET_ROWS, _CELL_CHARACTERS, _CELL_DIGITS = 2**20, 2**15 - 1, 15  # Excel's limits
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # which XML forbids
+_FIRST_DAY = date(1900, 3, 1)  # spreadsheets disagree about earlier days, or have none
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # XML forbids or alters
+_INSIDE_ESCAPE = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)")  # a spreadsheet reads _x0020_ as a space
 
 
 def cell_rows(frame: pd.DataFrame) -> list[tuple[Any, ...]]:
@@ -18,7 +20,8 @@ def cell_rows(frame: pd.DataFrame) -> list[tuple[Any, ...]]:
     if len(frame) >= SHEET_ROWS:
         raise ValueError(f"A sheet cannot hold {len(frame):,} rows.")
     columns = [
-        [cell_value(own, name) for own in [name, *cells.tolist()]] for name, cells in frame.items()
+        [cell_value(_exact_time(value), name) for value in [name, *cells.tolist()]]
+        for name, cells in frame.items()
     ]
     return list(zip(*columns, strict=True))
 
@@ -26,11 +29,20 @@ def cell_rows(frame: pd.DataFrame) -> list[tuple[Any, ...]]:
 def text_safe(sheet: Any, values: Iterable[Any]) -> list[Any]:
     """Cells for a sheet that is being written."""
     from openpyxl.cell import WriteOnlyCell  # slow to import
+    from openpyxl.cell.rich_text import CellRichText
 
-    cells = [WriteOnlyCell(sheet, value) for value in values]
-    for cell in cells:
-        if isinstance(cell.value, str):
+    cells = []
+    for value in values:
+        cell = WriteOnlyCell(sheet, value)
+        if isinstance(value, str):
+            # Not every reader undoes an escaped underscore, but all of them join runs of text.
+            if len(runs := _INSIDE_ESCAPE.split(value)) > 1:
+                cell.value = CellRichText(runs)
             cell.data_type = "s"  # or `=A1` would be a formula, and `#N/A` an error
+        elif isinstance(value, float):
+            cell.value = repr(float(value))  # openpyxl would round it to 16 digits
+            cell.data_type = "n"
+        cells.append(cell)
     return cells
 
 
@@ -47,9 +59,24 @@ def cell_value(value: Any, column: object) -> Any:
     if fits:
         return value
     text = str(value)
-    if len(text) > _CELL_CHARACTERS or _CONTROL.search(text):
+    if len(text) > _CELL_CHARACTERS or _UNWRITABLE.search(text):
         raise ValueError(
             f"A cell of a workbook cannot hold {text[:20]!r} from column {column!r}, which is too "
-            "long or has a control character."
+            "long or has a control character, such as a carriage return."
         )
     return text or None
+
+
+def _exact_time(value: Any) -> Any:
+    """Text for a time before the calendar's start, a negative length, or part of a millisecond."""
+    if pd.isna(value) is True:
+        return value
+    if isinstance(value, timedelta):
+        fits = value >= timedelta(0) and not value % timedelta(milliseconds=1)
+    elif isinstance(value, datetime | time):
+        fits = value.microsecond % 1000 == 0 and not getattr(value, "nanosecond", 0)
+    else:
+        fits = True
+    if isinstance(value, date) and value.toordinal() < _FIRST_DAY.toordinal():
+        fits = False
+    return value if fits else str(value)
