@@ -1,6 +1,9 @@
 """Files as people save and type them read as the clean file does, or name the trouble."""
 
+import io
 import re
+import zipfile
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -204,17 +207,39 @@ def test_the_end_of_a_long_column_settles_its_top(column):
         column(*range(3000), "x")
 
 
-CELLS = st.sampled_from(["", "1", "a b", " c", "é", '"d,e"', '"f""g"', ' "h"', '"i\nj"', '5"', '"'])
+REGULAR_CELLS = st.sampled_from(["", "1", "a b", "é", '"d,e"', '"f""g"'])
+REGULAR_ROWS = st.lists(REGULAR_CELLS, min_size=2, max_size=2)
+CELLS = REGULAR_CELLS | st.sampled_from([" c", ' "h"', '"i\nj"', '5"', '"'])
 ROWS = st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, max_size=3)
+LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r"])
+
+
+def split_both_ways(lines):
+    """The rows by `csv`, and by Arrow or None if Arrow declines."""
+    data = ('"x\ny",z\n' + "".join(",".join(cells) + end for cells, end in lines)).encode()
+    by_csv = text_files._split(text_files._lines(data), ",", "")
+    body = text_files._regular_body(data, ",", next(by_csv))
+    if body is None:
+        return by_csv, None
+    return by_csv, {number: [*row] for number, row in body.iterrows() if any(row)}
+
+
+@given(st.lists(st.tuples(REGULAR_ROWS, LINE_ENDS), min_size=1, max_size=3))
+def test_arrow_splits_a_regular_file_as_csv_does(lines):
+    by_csv, by_arrow = split_both_ways(lines)
+    assert by_arrow == dict(by_csv)
 
 
 @settings(max_examples=300)
-@given(st.lists(st.tuples(ROWS, st.sampled_from(["\n", "\r\n", "\r"])), max_size=3))
-def test_arrow_splits_a_file_as_csv_does_or_not_at_all(rows):
-    data = ('"x\ny",z\n' + "".join(",".join(cells) + end for cells, end in rows)).encode()
-    by_csv = text_files._split(text_files._lines(data), ",", "")
-    body = text_files._regular_body(data, ",", next(by_csv))
-    assert body is None or dict(by_csv) == {n: [*row] for n, row in body.iterrows() if any(row)}
+@given(st.lists(st.tuples(ROWS, LINE_ENDS), max_size=3))
+def test_arrow_declines_any_file_that_it_would_split_otherwise(lines):
+    by_csv, by_arrow = split_both_ways(lines)
+    assert by_arrow is None or by_arrow == dict(by_csv)
+
+
+def test_a_clean_file_is_left_to_arrow(read, monkeypatch):
+    monkeypatch.delattr(text_files.layout, "as_body")
+    assert contents(read(CLEAN)) == EXPECTED
 
 
 @pytest.mark.parametrize("pattern", ["2024-01-31T{}", "31 Jan 2024 {}"])
@@ -222,8 +247,8 @@ def test_a_time_keeps_its_zone_or_its_lack_of_one(column, pattern):
     naive, zoned = pattern.format("09:00"), pattern.format("11:00+02:00")
     assert column(naive) == [pd.Timestamp("2024-01-31 09:00")]
     assert column(zoned) == [pd.Timestamp("2024-01-31 09:00Z")]
-    with pytest.warns(UserWarning, match="only some times have a zone.*line 3"):
-        assert column(zoned, naive) == [pd.Timestamp("2024-01-31 09:00Z")] * 2
+    with pytest.raises(ValueError, match=r"line 3: .* has no time zone"):
+        column(zoned, naive)
 
 
 @pytest.mark.parametrize(
@@ -261,10 +286,141 @@ def test_a_doubtful_duration_is_not_guessed_silently(column):
         column("09:30:00", "09:45:00", "09:75:00")
 
 
-def test_a_total_among_the_data_is_kept_aloud(read):
-    with pytest.warns(UserWarning, match="2 lines labelled as a total, from line 3, as data"):
-        table = read("shop,price\na,1\nSubtotal,1\nb,2\nTotal,3\nc,4\n")
-    assert len(table.frame) == 5
+def stores(n_rows=12):
+    rng = np.random.default_rng(0)
+    names = [f"store {number}" for number in range(n_rows)]
+    amounts = {"staff": rng.integers(1, 9, n_rows), "price": rng.uniform(500, 3000, n_rows)}
+    return pd.DataFrame({"store": names, **amounts, "rating": rng.uniform(1, 5, n_rows)})
+
+
+def total(rows, label):
+    """As in a report, where a rating is averaged."""
+    return (
+        rows.agg({"staff": "sum", "price": "sum", "rating": "mean"})
+        .to_frame()
+        .T.assign(store=label)
+    )
+
+
+STORES = stores()
+NORTH, SOUTH = STORES[:5], STORES[5:]
+REPORTS = {
+    "line 7": [NORTH, total(NORTH, "Total"), SOUTH],
+    "line 14": [STORES, total(STORES, "All stores")],
+    "line 14.": [STORES, total(STORES, "")],
+    "line 2": [total(STORES, "Total"), STORES],
+    "lines 7, 15": [NORTH, total(NORTH, "Total"), SOUTH, total(SOUTH, "Total")],
+    "lines 3, 15": [STORES[:1], total(STORES[:1], "Subtotal"), STORES[1:], total(STORES, "Sum")],
+    "lines 7, 15, 16": [
+        *(NORTH, total(NORTH, "Nord"), SOUTH, total(SOUTH, "Süd")),
+        total(STORES, "Deutschland"),
+    ],
+    "line 14, and 1 line below": [
+        *(STORES, total(STORES, "Chain")),
+        pd.DataFrame({"store": ["Source: accounts"]}),
+    ],
+}
+STYLES = {
+    "plain": {"float_format": "%.2f"},
+    "decimal commas": {"float_format": "%.2f", "sep": ";", "decimal": ","},
+    "money": {"float_format": "${:,.2f}".format},
+    "label last": {"float_format": "%.2f", "columns": [*STORES][::-1]},
+}
+
+
+@pytest.mark.parametrize("style", STYLES.values(), ids=STYLES)
+@pytest.mark.parametrize(("place", "parts"), REPORTS.items(), ids=list(REPORTS))
+def test_a_row_that_sums_others_is_skipped(read, place, parts, style):
+    with pytest.warns(UserWarning, match=f"Skipped the totals on {place}"):
+        table = read(pd.concat(parts)[[*STORES]].to_csv(index=False, **style))
+    assert values(table.frame["store"]) == list(STORES["store"])
+
+
+def test_a_last_row_that_sums_only_one_column_is_skipped(read):
+    last = STORES[:1].assign(store="Chain", price=STORES["price"].sum())
+    with pytest.warns(UserWarning, match="Skipped the totals on line 14"):
+        assert len(read(pd.concat([STORES, last]).to_csv(index=False)).frame) == 12
+
+
+def test_a_long_table_loses_its_total_too(read):
+    rows = stores(30_000)
+    with pytest.warns(UserWarning, match="Skipped the totals on line 30002"):
+        table = read(pd.concat([rows, total(rows, "Chain")]).to_csv(index=False))
+    assert len(table.frame) == 30_000
+
+
+def test_a_total_that_sums_nothing_is_kept_aloud(read):
+    with pytest.warns(UserWarning, match="1 line labelled as a total, from line 4, as data"):
+        table = read("brand,price\nShell,1.71\nEsso,1.69\nTotal,1.75\nBP,1.8\n")
+    assert len(table.frame) == 4
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 20])
+def test_numbers_that_add_up_by_chance_are_data(read, n_columns):
+    rng = np.random.default_rng(0)
+    shape = 30, n_columns
+    for _ in range(10):
+        for cells in (rng.poisson(0.7, shape), rng.integers(-2, 3, shape), rng.pareto(1, shape)):
+            assert len(read(pd.DataFrame(cells).add_prefix("x").to_csv(index=False)).frame) == 30
+
+
+def test_a_level_named_total_is_data(read):
+    rows = "".join(f"{year},Total,{year / 20}\n" for year in range(2000, 2010))
+    assert len(read(f"year,sex,price\n{rows}").frame) == 10
+
+
+def test_one_small_count_that_adds_up_is_data(read):
+    assert len(read("price\n1\n2\n1\n3\n2\n1\n10\n4\n").frame) == 8
+
+
+def test_numbers_that_double_are_data(read):
+    assert len(read("price\n1\n" + "".join(f"{2**k}\n" for k in range(20))).frame) == 21
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zip", ".GZ"])
+def test_a_compressed_file_reads_as_the_plain_one(tmp_path, suffix):
+    path = tmp_path / f"a.csv{suffix}"
+    pd.read_csv(io.StringIO(CLEAN)).to_csv(path, index=False)
+    assert contents(open_table(path, ["price"], Hints())) == EXPECTED
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="cannot be decompressed"):
+        open_table(path, ["price"], Hints())
+
+
+def test_an_archive_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("data/", "data/a.csv", "__MACOSX/data/._a.csv"):
+            archive.writestr(name, CLEAN)
+    assert contents(open_table(tmp_path / "a.zip", [], Hints())) == EXPECTED
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(ValueError, match="holds 2 files"):
+        open_table(tmp_path / "a.zip", [], Hints())
+
+
+@pytest.mark.parametrize("cell", ["a" * 200_000, "a\nb" * 700_000], ids=["one line", "many"])
+def test_a_cell_can_be_of_any_length(read, cell):
+    assert contents(read(CLEAN.replace("north", f'"{cell}"')))["region"] == [cell, "south", cell]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"aa": 25, "Aa": 50, "AA": 25},
+        {"aa": 1, "Aa": 18, "AA": 81, "unknown": 5},
+        {"Aa": 3, "AA": 97},
+        {"mW": 30, "MW": 60, "kW": 10},
+    ],
+)
+def test_letter_case_that_carries_meaning_is_kept(column, counts):
+    cells = list(Counter(counts).elements())
+    assert column(*cells) == cells
+
+
+def test_rare_spellings_join_the_usual_one(column):
+    with pytest.warns(UserWarning, match="read 'North', 'NORTH' as 'north'"):
+        found = column(*["north"] * 96, *["North"] * 3, "NORTH", "south")
+    assert found == ["north"] * 100 + ["south"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16"])
@@ -297,7 +453,9 @@ def test_another_encoding_is_named_not_guessed(read):
         (("north", "south"), " North", "north"),
         (("AA", "Aa"), "aa", "aa"),
         (("EU", "NA"), "NA", "NA"),
-        (("EU", "US"), "NA", None),
+        (("EU", "US"), "NA", "NA"),
+        (("EU", "US"), " ", None),
+        ((1, 2), "NA", None),
         (("north ", "south"), "north ", "north "),
         ((2**53, 5), str(2**53 + 1), str(2**53 + 1)),
     ],
@@ -313,12 +471,20 @@ def test_a_parquet_name_is_not_a_pattern(tmp_path):
     assert contents(open_table(tmp_path / "a[1].parquet", [], Hints())) == EXPECTED
 
 
-def test_leading_zeros_are_codes_only_where_stored_as_text(tmp_path, column):
-    with pytest.warns(UserWarning, match="leading zeros"):
-        assert column("01", "12") == [1, 12]
-    pd.DataFrame({"code": ["01", "12"]}).to_parquet(tmp_path / "a.parquet")
+@pytest.mark.parametrize(
+    "cells",
+    [("00712", "10001"), ("01", "1", "12"), ("02134", "02134-1234", "10001", "K1A 0B1")],
+)
+def test_codes_with_leading_zeros_are_categories(tmp_path, column, cells):
+    assert column(*cells) == list(cells)
+    pd.DataFrame({"code": cells}).to_parquet(tmp_path / "a.parquet")
     table = open_table(tmp_path / "a.parquet", [], Hints())
-    assert values(table.inferred("code", "--categorical")) == ["01", "12"]
+    assert values(table.inferred("code", "--categorical")) == list(cells)
+
+
+def test_a_padded_amount_is_a_number(column):
+    assert column("007", "012.5", "-03") == [7, 12.5, -3]
+    assert column("05", *range(200)) == [5, *range(200)]
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])

@@ -11,8 +11,6 @@ from pymars._cli.tables.table import Table
 from pymars._model.columns import Column
 from pymars._model.model import Model
 
-_MOST_DAYS = pd.Timedelta.max.days
-
 
 def needed_names(model: Model) -> list[str]:
     """The inputs that the equation or its intervals read. A table may lack the others."""
@@ -57,12 +55,8 @@ def _read_input(table: Table, column: Column) -> pd.Series:
                 stacklevel=2,
             )
     elif column.content == "number" and cells.dtype.kind == "m":
-        # Release 0.1 did not mark durations, and its command read Parquet's as a count of ticks.
-        in_ticks = table.typed and column.high > _MOST_DAYS
-        unit = cells.dt.unit if in_ticks else "days"
-        warnings.warn(
-            f"The model takes numbers for {column.name!r}, so its durations were read in {unit}.",
-            stacklevel=2,
+        raise ValueError(
+            f"{table.source} has durations in {column.name!r}, but the model takes numbers there. "
+            "Give numbers in the unit of its training rows, or fit it again."
         )
-        return cells / pd.Timedelta(1, unit)
     return cells

@@ -58,8 +58,8 @@ def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.D
         X = matching.read_inputs(part, estimator._model)
         offset = matching.read_offset(part, arguments.offset)
         outputs = _outputs(estimator, X, offset, arguments.interval)
-        for name in set(ids).intersection(outputs):
-            raise ValueError(f"--id {name} would clash with the output's own column {name!r}.")
+        if clashes := [name for name in ids if name in outputs]:
+            raise ValueError(f"--id {clashes[0]} would clash with the output's own column.")
         far_rows.count(X)
         yield pd.DataFrame({name: part.frame[name] for name in ids} | outputs)
     if not arguments.clip:

@@ -1,15 +1,19 @@
 """Turn a table and the options of `pymars fit` into something to fit."""
 
+import re
 import warnings
 from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timezone
 from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from pymars._cli import parts
+from pymars._cli.row_numbers import numbers_the_rows
+from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
 from pymars._core.cells import Content, content_of
@@ -58,16 +62,18 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         for name in names:
             if owners.setdefault(name, option) != option:
                 raise ValueError(f"{name!r} cannot be in both --{owners[name]} and --{option}.")
-    dropped = named["drop"] + _unwanted_index(table, owners, arguments.keep_index)
-    others = {*named["target"], *named["weights"], *named["offset"], *dropped}
-    inputs = [name for name in table.names if name not in others]
-    if not inputs:
-        raise ValueError(f"{table.source} has no columns left to predict from.")
     periodic: dict[str, list[str | float]] = {}
     for name, periods in arguments.periodic:
         periodic.setdefault(table.find(name), []).extend(periods)
-    for name in periodic.keys() - set(inputs):
-        raise ValueError(f"--periodic names {name!r}, which is not an input.")
+    others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
+    candidates = [name for name in table.names if name not in others]
+    asked_for = {*owners, *periodic, *_named_in(arguments.keep_terms or [], candidates)}
+    row_labels = _unwanted_row_labels(table, candidates, asked_for, arguments.keep_index)
+    inputs = [name for name in candidates if name not in row_labels]
+    if not inputs:
+        raise ValueError(f"{table.source} has no columns left to predict from.")
+    if strays := [name for name in periodic if name not in inputs]:
+        raise ValueError(f"--periodic names {strays[0]!r}, which is not an input.")
     holdout = None if arguments.holdout_by is None else table.find(arguments.holdout_by)
     if holdout in named["target"]:
         raise ValueError(f"{holdout!r} cannot be in both --target and --holdout-by.")
@@ -76,7 +82,7 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         next(iter(named["weights"]), None),
         next(iter(named["offset"]), None),
         inputs,
-        dropped,
+        named["drop"] + row_labels,
         named["categorical"],
         dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1),
         periodic,
@@ -84,16 +90,26 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     )
 
 
-def _unwanted_index(table: Table, named: Collection[str], keep: bool) -> list[str]:
+def _named_in(terms: list[str], names: list[str]) -> list[str]:
+    text = " ".join(terms)
+    return [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+
+
+def _unwanted_row_labels(
+    table: Table, candidates: list[str], asked_for: Collection[str], keep: bool
+) -> list[str]:
     """Row labels would give the answer away in a table that was sorted by its target."""
-    if keep and not table.index:
-        raise ValueError(f"--keep-index needs a named pandas index, and {table.source} has none.")
-    unwanted = [] if keep else [name for name in table.index if name not in named]
-    if unwanted:
-        warnings.warn(
-            f"Left out {listed(unwanted)}, which pandas stored as the index; see --keep-index.",
-            stacklevel=3,
+    columns = [name for name in candidates if name not in table.index]
+    reasons = dict.fromkeys(table.index, "pandas stored as the index")
+    reasons |= dict.fromkeys(numbers_the_rows(table, columns), "numbers the rows")
+    if keep and not reasons:
+        raise ValueError(
+            f"--keep-index needs a named pandas index or a column that numbers the rows, and "
+            f"{table.source} has neither."
         )
+    unwanted = [] if keep else [name for name in reasons if name not in asked_for]
+    for name in unwanted:
+        warnings.warn(f"Left out {name!r}, which {reasons[name]}; see --keep-index.", stacklevel=3)
     return unwanted
 
 
@@ -102,6 +118,8 @@ def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Prob
     name = roles.target
     if task is None:
         target = table.inferred(name, "--task classification")
+        if target.dtype == TEXT:
+            target = table.labels(name)
     else:
         target = table.amounts(name) if task == "regression" else table.labels(name)
     content, values = _survey(target, table.source)
@@ -131,20 +149,36 @@ def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:
     for name, own in zones.items():
         if own and zone is not None:
             rows[name] = rows[name].dt.tz_convert(zone)
-        elif str(own) == "UTC":
+        elif str(own) == "UTC" or isinstance(own, timezone):
             warnings.warn(
-                f"The cycles of {name!r} follow UTC. For a local clock, add --zone, as in "
+                f"The cycles of {name!r} follow {own}. For a local clock, add --zone, as in "
                 "--zone Europe/Paris.",
                 stacklevel=3,
             )
 
 
 def _read_input(table: Table, name: str, roles: Roles) -> Any:
-    if name in table.categoricals and name not in roles.monotone:
+    is_quantity = name in roles.monotone or name in roles.periodic
+    if name in table.categoricals and not is_quantity:
         return table.frame[name].astype(table.categoricals[name])
     if name in roles.categorical:
         return table.levels_as_written(name)
-    return table.inferred(name, "--categorical")
+    column = table.inferred(name, "--categorical")
+    if column.dtype == TEXT:
+        # Codes such as `007` are numbers where an option needs numbers. Otherwise the type tells
+        # the estimator that they are meant as categories.
+        return table.amounts(name) if is_quantity else column.astype("category")
+    if isinstance(column, pd.Series) and isinstance(column.dtype, pd.DatetimeTZDtype):
+        return _at_written_offset(column, table.frame[name])
+    return column
+
+
+def _at_written_offset(times: pd.Series, cells: pd.Series) -> pd.Series:
+    """Times from text take the offset of the earliest, as the best sign of the local clock."""
+    if cells.dtype != TEXT:
+        return times
+    offset = re.search(r"[-+]\d\d(:?\d\d)?$", cells.iloc[times.argmin()].strip())
+    return times.dt.tz_convert(pd.Timestamp(f"2000-01-01 00:00{offset[0]}").tz) if offset else times
 
 
 class _Glance(NamedTuple):
@@ -189,6 +223,6 @@ def _choose_task(
     if classify and len(values) > _MAX_CLASSES:
         raise ValueError(
             f"The target {name!r} has over {_MAX_CLASSES} different labels, too many to classify: "
-            f"{listed(sorted(map(str, values))[:3])} and so on."
+            f"{listed(sorted(map(str, values))[:3])} and so on. For amounts, add --task regression."
         )
     return classify, reason

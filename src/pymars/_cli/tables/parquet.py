@@ -1,13 +1,13 @@
 """Read a Parquet file, or a folder of them, piece by piece and in one way."""
 
+import re
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 from uuid import UUID
 
@@ -17,26 +17,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pymars._cli.tables.cells import TEXT
+from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.table import Folder, Table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 
 _PIECE_CELLS = 2**25  # about 256 MB
-
-
-class Stored(NamedTuple):
-    rows: Any  # a pandas or Dask frame, in which a categorical is its plain values
-    categoricals: dict[str, pd.CategoricalDtype]
-    row_labels: list[str]  # the columns that pandas stored as its index
+_HIDDEN = re.compile(r"\.|_[^=]*$")  # Spark's rule for names
+_MAGIC = b"PAR1\x15"  # the format's mark, and the first byte of a page or of the footer
 
 
 class _File:
     """What a file's footer says, and the `key=value` names of the folders above it."""
 
-    def __init__(self, path: Path, keys: dict[str, Any]) -> None:
+    def __init__(self, path: Path, keys: dict[str, str | None]) -> None:
         with _opened(path) as file:
             schema, footer = file.schema_arrow, file.metadata
-        for name in (name for name, count in Counter(schema.names).items() if count > 1):
-            raise ValueError(f"{path} has several columns named {name!r}; rename all but one.")
+        if twice := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise ValueError(f"{path} has several columns named {twice[0]!r}; rename all but one.")
         notes = schema.pandas_metadata or {}
         labels = notes.get("index_columns", [])
         self.path = path
@@ -50,9 +48,13 @@ class _File:
         self.names = [name for name in names if not name.startswith("__index_level_")]
         # Parquet keeps only categoricals of text as such, but pandas leaves a note of the others.
         self.is_ordered = {f.name: f.type.ordered for f in schema if pa.types.is_dictionary(f.type)}
-        for own in notes.get("columns", []):
-            if own["pandas_type"] == "categorical":
-                self.is_ordered[own.get("field_name") or own["name"]] = own["metadata"]["ordered"]
+        self.periods = {}
+        for note in notes.get("columns", []):
+            name = note.get("field_name") or note["name"]
+            if note["pandas_type"] == "categorical":
+                self.is_ordered[name] = note["metadata"]["ordered"]
+            elif note["numpy_type"].startswith("period[") and name in schema.names:
+                self.periods[name] = pd.PeriodDtype(note["numpy_type"])
 
     def pieces(self) -> list[range]:
         """Runs of row groups that fit in memory."""
@@ -68,23 +70,30 @@ class _File:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         for name, labels in self.ranges.items():
             columns[name] = pa.array(labels["start"] + labels["step"] * rows)
+        for name, dtype in self.periods.items():
+            columns[name] = pa.array(dtype.__from_arrow__(columns[name]).to_timestamp())
         columns |= {key: pa.repeat(value, len(rows)) for key, value in self.keys.items()}
         frame = pd.DataFrame({n: _series(columns[n], logical.get(n)) for n in names}, copy=False)
         return frame.set_axis(pd.Index(rows + 1, name="row")).dropna(how="all")
 
 
-def read_file(path: Path) -> Stored:
+def is_parquet(path: Path) -> bool:
+    """By name or by contents, since Hive and Athena write files with no suffix."""
+    if not path.is_file():  # to look into a pipe would use it up
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in SUFFIXES or file.read(len(_MAGIC)) == _MAGIC
+
+
+def read_file(path: Path, stated: Stated) -> Table:
     file = _File(path, {})
-    return _stored(file.read(range(len(file.sizes)), file.names), [file])
+    rows = file.read(range(len(file.sizes)), file.names)
+    return Table(str(path), rows, Notation(rows, stated), *_pandas_notes(file.names, [file]))
 
 
-def read_folder(folder: Path) -> Stored:
-    paths = [
-        path.relative_to(folder)
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES and path.is_file()
-    ]
-    paths = [path for path in paths if not any(map(_is_hidden, path.parts))]
+def read_folder(folder: Path, stated: Stated) -> Folder:
+    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*"))]
+    paths = [p for p in paths if not any(map(_HIDDEN.match, p.parts)) and is_parquet(folder / p)]
     if not paths:
         raise ValueError(f"{folder} is a folder with no Parquet files in it.")
     try:
@@ -93,42 +102,32 @@ def read_folder(folder: Path) -> Stored:
     except ImportError:
         raise ValueError("A folder needs Dask: pip install 'dask[complete]'.") from None
     paths.sort(key=lambda path: natural_sort_key(str(path)))
-    files = [_File(folder.resolve() / p, keys) for p, keys in zip(paths, _keys(paths), strict=True)]
+    files = [_File(folder.resolve() / path, _keys(path)) for path in paths]
     names = [name for name in files[0].names if all(name in file.names for file in files)]
     for file in files:
-        for name in sorted({*file.names} - {*names, *file.index}):
-            raise ValueError(f"{file.path} has a column {name!r}, which other files there lack.")
+        if extra := sorted({*file.names} - {*names, *file.index}):
+            raise ValueError(f"{file.path} has a column {extra[0]!r}, which other files lack.")
     pieces = [(file, groups) for file in files for groups in file.pieces()]
     empty = files[0].read(range(0), names)
     rows = dd.from_map(_File.read, *zip(*pieces, strict=True), names=names, meta=empty)
-    return _stored(rows, files)
+    return Folder(str(folder), rows, Notation(empty, stated), *_pandas_notes(names, files))
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)  # Spark's rule
+def _keys(path: Path) -> dict[str, str | None]:
+    """The text that folders such as `year=2024` give to a file's rows."""
+    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    return {key: None if text == "__HIVE_DEFAULT_PARTITION__" else text for key, text in pairs}
 
 
-def _keys(paths: Sequence[Path]) -> list[dict[str, Any]]:
-    """The values that folders such as `year=2024` give to each file's rows."""
-    pairs = ([unquote(own).split("=", 1) for own in p.parent.parts if "=" in own] for p in paths)
-    keys: list[dict[str, Any]] = [dict(own) for own in pairs]
-    for name in {*chain(*keys)}:
-        named = [own for own in keys if name in own]
-        values = {own[name] for own in named} - {"__HIVE_DEFAULT_PARTITION__"}
-        read = int if all(value.removeprefix("-").isdecimal() for value in values) else str
-        for own in named:
-            own[name] = read(own[name]) if own[name] in values else None
-    return keys
-
-
-def _stored(rows: Any, files: Sequence[_File]) -> Stored:
+def _pandas_notes(names: list[str], files: Sequence[_File]) -> tuple[dict[str, Any], list[str]]:
+    """The type of each categorical, and the columns that were an index."""
     is_ordered = dict.fromkeys(files[0].keys, False) | files[0].is_ordered
     categoricals = {
         name: pd.CategoricalDtype(_order(name, files) if ordered else None, ordered)
         for name, ordered in is_ordered.items()
-        if name in rows.columns
+        if name in names
     }
-    return Stored(rows, categoricals, [n for n in rows.columns if any(n in f.index for f in files)])
+    return categoricals, [name for name in names if any(name in file.index for file in files)]
 
 
 def _order(name: str, files: Sequence[_File]) -> pd.Series:
@@ -147,7 +146,7 @@ def _order(name: str, files: Sequence[_File]) -> pd.Series:
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     with path.open("rb") as source:  # so that no name can be taken for a URL
         try:
-            yield pq.ParquetFile(source)
+            yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us")  # or 9999 overflows
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
 
@@ -157,21 +156,16 @@ def _interval(cell: bytes) -> timedelta:
     return timedelta(30 * months + days, milliseconds=milliseconds)
 
 
-# Parquet's types that Arrow leaves as bytes.
-_DECODERS: dict[str | None, Callable[[bytes], Any]] = {
-    "Interval": _interval,
-    "UUID": lambda cell: str(UUID(bytes=cell)),
-}
-
-
 def _series(column: Any, logical_type: str | None) -> pd.Series:
     """A column in a type that keeps its values: NumPy's would turn integers with gaps to floats."""
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if decode := _DECODERS.get(logical_type):
-        column = pa.array([cell and decode(cell) for cell in column.to_pylist()])
+    if logical_type == "Interval":  # Arrow leaves this type and the next as bytes
+        column = pa.array([cell and _interval(cell) for cell in column.to_pylist()])
+    if logical_type == "UUID":
+        column = pa.array([cell and str(UUID(bytes=cell)) for cell in column.to_pylist()])
     if column.type in (pa.null(), pa.string(), pa.large_string(), pa.string_view()):
         return pd.Series(column.cast(pa.large_string()), dtype=TEXT)
     if pa.types.is_decimal(column.type) and (scale := column.type.scale) == column.type.precision:

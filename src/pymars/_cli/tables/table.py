@@ -1,9 +1,8 @@
 """A table from a file, whose columns can be read for a fit or for a fitted model."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from statistics import mode
 from typing import Any
 
 import pandas as pd
@@ -17,8 +16,6 @@ from pymars._estimators.source import parts_of
 from pymars._model.columns import Column
 from pymars._rows.parts import Given, OnePart, Parts
 
-_TOP_ROWS = 1000
-
 
 @dataclass(frozen=True)
 class Table:
@@ -27,7 +24,6 @@ class Table:
     source: str  # how messages refer to the file
     frame: pd.DataFrame  # the index holds line or row numbers, and its name says which
     notation: Notation
-    typed: bool = False  # the format has types, so digits stored as text were meant as text
     categoricals: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)  # as stored
     index: Sequence[str] = ()  # the columns that pandas stored as its index
     position: int = 0  # among the pieces of a folder
@@ -55,20 +51,7 @@ class Table:
 
     def inferred(self, name: str, override: str) -> Any:
         """A column as whatever it seems to be. `override` is the option to say otherwise."""
-
-        def read(cells: Cells) -> pd.Series:
-            column = cells.inferred(override)
-            if column.dtype == float and cells.has_leading_zeros():
-                if self.typed:
-                    return cells.levels()
-                warnings.warn(
-                    f"Read {name!r} as numbers despite its leading zeros. If they are codes, use "
-                    f"{override}.",
-                    stacklevel=2,
-                )
-            return column
-
-        return self._if_text(name, read)
+        return self._if_text(name, lambda cells: cells.inferred(override))
 
     def amounts(self, name: str) -> Any:
         return self._if_text(name, Cells.amounts)
@@ -77,8 +60,7 @@ class Table:
         return self._if_text(name, Cells.levels_as_written)
 
     def labels(self, name: str) -> Any:
-        """Classes."""
-        return self._if_text(name, lambda cells: cells.levels().infer_objects())
+        return self._if_text(name, Cells.classes)
 
     def like(self, column: Column) -> pd.Series:
         """A model's input, read as it was in training whatever these few rows look like."""
@@ -90,7 +72,7 @@ class Table:
                 codes, levels = levels_of(cells)
                 texts = pd.array([None if level is None else str(level) for level in levels], TEXT)
                 cells = pd.Series(texts[codes], cells.index)
-            return self._read(column.name, cells, lambda cells: cells.known_levels(column))
+            return Cells(cells, self.notation).known_levels(column)
         if column.content == "duration" and column.is_categorical:
             return self._if_text(column.name, Cells.durations)
         readers = {"boolean": Cells.booleans, "date": Cells.dates}
@@ -108,8 +90,7 @@ class Table:
     def complete(self, name: str, role: str) -> Any:
         """A column of numbers that can have no gaps, such as the weights."""
         column = self.amounts(name)
-        gaps = column.index[column.isna()]
-        if len(gaps):
+        if len(gaps := column.index[column.isna()]):
             raise ValueError(
                 f"{self.source}, {gaps.name} {gaps[0]} has no {role} in {name!r}; fill that cell."
             )
@@ -118,23 +99,20 @@ class Table:
     def where(self, kept: Any) -> "Table":
         return replace(self, frame=self.frame[kept])
 
-    def _if_text(self, name: str, read: Callable[[Cells], pd.Series]) -> Any:
+    def _if_text(self, name: str, read: Callable[[Cells], Any]) -> Any:
         column = self.frame[self.find(name)]
-        return self._read(name, column, read) if column.dtype == TEXT else column
-
-    def _read(self, name: str, texts: pd.Series, read: Callable[[Cells], pd.Series]) -> pd.Series:
-        cells = Cells(texts, self.notation)
+        if column.dtype != TEXT:
+            return column
+        cells = Cells(column, self.notation)
         try:
             return read(cells)
         except CellError as error:
-            raise ValueError(
-                f"{self.source}, {cells.locate(error.text)}: {error.text!r} in column {name!r} "
-                f"{error}."
-            ) from None
+            place = f"{self.source}, {cells.locate(error.text)}"
+            raise ValueError(f"{place}: {error.text!r} in column {name!r} {error}.") from None
 
 
 class Folder(Table):
-    """Rows in a lazy Dask frame. No one place sees a whole column, so its stored type stands."""
+    """Rows in a lazy Dask frame. No one place sees a whole column, so no spellings are merged."""
 
     def parts(self) -> Iterator[Table]:
         first = 1
@@ -151,14 +129,17 @@ class Folder(Table):
         return parts_of(Given(self.frame)).map(_piece, self.source, self.notation)
 
     def inferred(self, name: str, override: str) -> Any:
-        column = self.frame[self.find(name)]
-        if column.dtype == TEXT and Cells(self._top[name], self.notation).resemble_values():
-            warnings.warn(
-                f"Read {name!r} as categories, since the folder stores it as text. Store it as "
-                f"numbers or times, or confirm with {override}.",
-                stacklevel=2,
-            )
-        return column
+        is_text = self.frame[name].dtype == TEXT
+        kinds = self.in_parts().results(Table._if_text, name, Cells.kind) if is_text else []
+        kind = "codes" if "codes" in kinds else mode([*filter(None, kinds), "words"])
+        if kind in ("codes", "words"):
+            return self.frame[name]
+        return self._if_text(name, lambda cells: cells.inferred(override, kind))
+
+    def levels_as_written(self, name: str) -> Any:
+        return self.frame[name]
+
+    labels = levels_as_written
 
     def respelled(self, name: str, levels: Any) -> dict[str, str]:
         return {}
@@ -166,13 +147,15 @@ class Folder(Table):
     def complete(self, name: str, role: str) -> Any:
         return self.amounts(name)  # the estimator reports gaps as it meets them
 
-    @cached_property
-    def _top(self) -> pd.DataFrame:
-        return self.frame.partitions[0].map_partitions(pd.DataFrame.head, _TOP_ROWS).compute()
+    def _if_text(self, name: str, read: Callable[[Cells], Any]) -> Any:
+        def convert(part: pd.DataFrame) -> pd.Series:
+            return _piece(Given(part), self.source, self.notation)._if_text(name, read)
 
-    def _if_text(self, name: str, read: Callable[[Cells], pd.Series]) -> Any:
-        return self.frame[self.find(name)]
+        if self.frame[name].dtype != TEXT:
+            return self.frame[name]
+        meta = convert(self.frame.partitions[0].compute())[:0]
+        return self.frame.map_partitions(convert, meta=meta)
 
 
 def _piece(given: Given, source: str, notation: Notation) -> Table:
-    return Table(source, given.X, replace(notation, cells=given.X), True, position=given.position)
+    return Table(source, given.X, replace(notation, cells=given.X), position=given.position)

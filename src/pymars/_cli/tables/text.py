@@ -1,7 +1,11 @@
 """Split a CSV file, or one like it, into cells."""
 
 import csv
+import io
+import lzma
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,16 +18,19 @@ from pyarrow import csv as arrow_csv
 from pymars._cli.tables import layout
 from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.layout import Row
+from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.table import Table
 
 _SEPARATORS = ",\t|;"
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|.+")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
-def read_text(
-    path: Path, wanted: Collection[str], encoding: str | None
-) -> tuple[pd.DataFrame, str]:
-    """The table's cells, indexed by line, and the separator."""
+def read_text(path: Path, wanted: Collection[str], encoding: str | None, stated: Stated) -> Table:
     data = path.read_bytes()
+    try:
+        data = _decompressed(data, path.suffix.lower())
+    except (OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} cannot be decompressed: {error}") from None
     try:
         if encoding or not data.isascii():  # two needless copies would cost as much as the parsing
             data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
@@ -38,15 +45,29 @@ def read_text(
     body = _regular_body(data, separator, header)
     if body is None:
         body = layout.as_body(below, "line")
-    return layout.as_table(header, body, str(path)), separator
+    notation = Notation(body, stated, semicolons=separator == ";")
+    return Table(str(path), layout.as_table(header, body, notation, str(path)), notation)
+
+
+def _decompressed(data: bytes, suffix: str) -> bytes:
+    if suffix == ".zip":
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
+        if len(names) != 1:
+            raise zipfile.BadZipFile(f"it holds {len(names)} files; unzip it and name one.")
+        return archive.read(names[0])
+    if suffix in _CODECS:
+        return bytes(pa.input_stream(pa.py_buffer(data), _CODECS[suffix]).read())
+    return lzma.decompress(data) if suffix == ".xz" else data
 
 
 def _lines(data: bytes) -> Iterator[str]:
-    return (line[0].decode() for line in _LINE.finditer(data))
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
 
 
 def _split(lines: Iterable[str], separator: str, source: str, strict: bool = True) -> Iterator[Row]:
     """The rows that hold anything."""
+    csv.field_size_limit(2**31 - 1)  # the most that every platform allows
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     number = 1
     try:
@@ -65,10 +86,10 @@ def _fit_of(separator: str, data: bytes, wanted: Collection[str]) -> tuple[float
     """
     top = islice(_lines(data), layout.HEADER_WITHIN)
     rows = list(_split(top, separator, "The file", strict=False))
-    header = layout.find_header(rows, wanted)
-    width, *below = [len(row.cells) for row in rows[header.position :]] or [0]
+    start, n_wanted = layout.find_header(rows, wanted)
+    width, *below = [len(row.cells) for row in rows[start:]] or [0]
     regular = below.count(width) >= len(below) / 2
-    return header.n_wanted, regular, width > 1, -header.position, width
+    return n_wanted, regular, width > 1, -start, width
 
 
 def _regular_body(data: bytes, separator: str, header: Row) -> pd.DataFrame | None:

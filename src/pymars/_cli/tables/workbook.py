@@ -5,58 +5,67 @@ import zipfile
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
-import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from pymars._cli.tables import layout
 from pymars._cli.tables.layout import Row
 from pymars._cli.tables.names import counted, listed, loose
+from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.table import Table
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-class Sheet(NamedTuple):
-    source: str  # how messages refer to it
-    cells: pd.DataFrame
-    fractions: frozenset[str]  # the texts of cells that were stored as numbers with a point
-
-
-def read_sheet(path: Path, wanted: Collection[str], name: str | None) -> Sheet:
+def read_sheet(path: Path, wanted: Collection[str], name: str | None, stated: Stated) -> Table:
+    source = str(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             if name is not None and name not in names:
                 raise ValueError(f"{path} has no sheet {name!r}. It has {listed(names)}.")
-            grids = {
-                own: book.get_sheet_by_name(own).to_python(skip_empty_area=False)
-                for own in (names if name is None else [name])
-            }
+            name = name or _choose_sheet(book, wanted)
+            if len(names) > 1:
+                source = f"{path}, sheet {name!r}"
+            grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except CalamineError as error:
-        raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
-    sheets = {own: _rows(grid) for own, grid in grids.items()}
-    ranks = {own: _fit_of(rows, wanted) for own, rows in sheets.items()}
-    name, *rivals = [own for own, rank in ranks.items() if rank == max(ranks.values())]
-    if rivals and sheets[name]:
-        warnings.warn(f"Read sheet {name!r}, not {listed(rivals)}; --sheet chooses.", stacklevel=2)
-    source = f"{path}, sheet {name!r}" if len(names) > 1 else str(path)
+        raise ValueError(f"{source} cannot be read as a workbook: {error}") from None
     if formulas := _uncalculated(path, name):
         warnings.warn(
             f"{source} has {counted(len(formulas), 'formula')} with no stored value, from cell "
             f"{formulas[0]}. Open the workbook in a spreadsheet and save it, to calculate them.",
             stacklevel=2,
         )
-    header, below = layout.take_header(iter(sheets[name]), wanted, source, "row")
-    stored = (repr(cell) for row in grids[name] for cell in row if isinstance(cell, float))
-    cells = layout.as_table(header, layout.as_body(below, "row"), source)
-    return Sheet(source, cells, frozenset(stored))
+    header, below = layout.take_header(iter(_rows(grid)), wanted, source, "row")
+    body = layout.as_body(below, "row")
+    stored = frozenset(repr(cell) for row in grid for cell in row if isinstance(cell, float))
+    notation = Notation(body, stated, stored=stored)
+    return Table(source, layout.as_table(header, body, notation, source), notation)
+
+
+def _choose_sheet(book: CalamineWorkbook, wanted: Collection[str]) -> str:
+    """The first of the visible sheets that best fit the wanted names."""
+    names = [own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible]
+    if len(names) < 2:
+        return (names or book.sheet_names)[0]
+    ranks = {}
+    for name in names:
+        try:
+            top = book.get_sheet_by_name(name).to_python(nrows=layout.HEADER_WITHIN)
+            ranks[name] = _fit_of(_rows(top), wanted)
+        except CalamineError:  # it may be the one if no other has every name
+            ranks[name] = (len(wanted) - 0.5, 0)
+    name, *rivals = [name for name in names if ranks[name] == max(ranks.values())]
+    if rivals:
+        warnings.warn(f"Read sheet {name!r}, not {listed(rivals)}; --sheet chooses.", stacklevel=3)
+    return name
 
 
 def _rows(grid: Sequence[Sequence[Any]]) -> list[Row]:
-    rows = (Row(number, [*map(_cell_text, cells)]) for number, cells in enumerate(grid, start=1))
-    return [row for row in rows if any(map(str.strip, row.cells))]
+    filled = ((n, cells) for n, cells in enumerate(grid, start=1) if cells.count("") < len(cells))
+    return [Row(number, [*map(_cell_text, cells)]) for number, cells in filled]
 
 
 def _cell_text(value: Any) -> str:
@@ -67,10 +76,10 @@ def _fit_of(rows: Sequence[Row], wanted: Collection[str]) -> tuple[float, ...]:
     """How many of the wanted names a sheet has, and then how nearly it has the rest."""
     if not rows:
         return 0, -1
-    header = layout.find_header(rows, wanted)
-    names = [*map(loose, rows[header.position].cells)]
+    start, n_wanted = layout.find_header(rows, wanted)
+    names = [*map(loose, rows[start].cells)]
     nearest = (max(SequenceMatcher(None, loose(w), n).ratio() for n in names) for w in wanted)
-    return header.n_wanted, sum(nearest) if header.n_wanted < len(wanted) else 0
+    return n_wanted, sum(nearest) if n_wanted < len(wanted) else 0
 
 
 def _uncalculated(path: Path, sheet: str) -> list[str]:
