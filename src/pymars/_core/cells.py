@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pymars._core.arrays import Floats
+from pymars._core.arrays import Flags, Floats
+from pymars._core.cycles import zone_name
 
 Timed = Literal["date", "duration"]
 Content = Literal["number", "boolean", "text"] | Timed
@@ -42,7 +43,7 @@ _KINDS: dict[Content | None, Kind] = {
     "duration": "number",
     "text": "category",
 }
-_ENDS_IN_ZONE = r"[T ][\d:.,]+\s?(?:Z|[-+][\d:]+)$"
+_ENDS_IN_ZONE = r"[T ][\d:.,]+\s?(?:Z|[-+][\d:]+)\s*$"
 
 
 def content_of(series: pd.Series) -> Content | None:
@@ -67,10 +68,17 @@ def zone_of(series: pd.Series) -> str | None:
     if not len(present):
         return None
     if content_of(present) == "text":
-        return "UTC" if present.astype("string").str.contains(_ENDS_IN_ZONE).any() else NO_ZONE
+        return "UTC" if has_zone(present).any() else NO_ZONE
     cells = present if present.dtype == object else present.iloc[:1]
     zones = (getattr(cell, "tzinfo", None) for cell in cells)
-    return next((str(zone) for zone in zones if zone is not None), NO_ZONE)
+    return next((zone_name(zone) for zone in zones if zone is not None), NO_ZONE)
+
+
+def has_zone(series: pd.Series) -> Flags:
+    """For each date, or ISO text, whether it states a time zone or an offset."""
+    if series.dtype.kind == "M":
+        return np.full(len(series), bool(zone_of(series)))
+    return np.asarray(series.astype("string").str.contains(_ENDS_IN_ZONE, na=False), dtype=bool)
 
 
 def as_numbers(series: pd.Series) -> Floats:
@@ -88,6 +96,10 @@ def as_numbers(series: pd.Series) -> Floats:
                 series = series.astype(object).map(_since_midnight, na_action="ignore")
             series = pd.to_timedelta(series) / _DAY
     return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def holds_periods(series: pd.Series) -> bool:
+    return _inferred(series) == "period"
 
 
 def from_text(texts: pd.Series, content: Content) -> pd.Series:

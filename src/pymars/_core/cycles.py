@@ -94,6 +94,15 @@ def zone_offsets(days: Floats, zone: str) -> Floats:
     return np.asarray(leads[np.maximum(starts.searchsorted(days + 1e-8) - 1, 0)])
 
 
+def from_clock(days: Floats, zone: str) -> Floats:
+    """The moments at which the zone's clock shows these times. Both are in days.
+
+    A time that a change of the clocks repeats or skips has two readings, and the later one counts.
+    """
+    by_next_day = days - zone_offsets(days + 1, zone)
+    return days - zone_offsets(by_next_day, zone)
+
+
 @lru_cache(maxsize=1024)
 def _changes(zone: str, block: int) -> Floats:
     """When each lead starts, and the lead. A fit asks far too often to ask pandas for each row."""

@@ -1,12 +1,11 @@
 """Decide, from a survey of the whole, how every part of the training data becomes numbers."""
 
-import warnings
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from pymars._core.arrays import Floats, Integers
 from pymars._core.levels import Level
@@ -19,6 +18,19 @@ from pymars._table.vectors import NO_WEIGHT, check_offset
 MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
 MIN_LEVEL_ROWS = 2
 MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
+
+_FEW_LEVELS = 10  # level sets can fit any effect of so few values, so as text they lose nothing
+_STRAY_LEVELS = 3  # words such as "n/a" among the values; or a tenth of the levels, if that is more
+_CODE = re.compile(r"0\d+")
+# For each kind of value: how text writes it, and the function that reads it.
+_WRITTEN = {
+    "numbers": (
+        re.compile(r"[-+]?[$£€]?(\d+([, ]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)? ?[%€]?"),
+        "pd.to_numeric",
+    ),
+    "dates": (re.compile(r"\d{4}-[01]\d(-[0-3]\d([T ]\d.*)?)?"), "pd.to_datetime"),
+    "durations": (re.compile(r"(-?\d+ days? \+?)?\d+:\d\d:\d\d(\.\d+)?"), "pd.to_timedelta"),
+}
 
 
 @dataclass(frozen=True)
@@ -146,18 +158,28 @@ def _describe(name: str, survey: ColumnSurvey, frequency: bool) -> Column:
         levels = list(survey.order)
     else:
         if not survey.marked:
-            _warn_of_stray_text(name, list(counts))
+            _refuse_values_as_text(name, counts)
         common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         levels = sorted(level for level in common if counts[level] >= MIN_LEVEL_ROWS)
     return replace(column, levels=(*levels, None), has_gaps=has_gaps)
 
 
-def _warn_of_stray_text(name: str, levels: list[str]) -> None:
-    stray = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").isna().to_numpy()
-    if 0 < stray.sum() <= 0.1 * len(levels):
-        warnings.warn(
-            f"Column {name!r} is text, so it was read as categories, but it holds numbers apart "
-            f"from cells such as {levels[int(stray.argmax())]!r}. Convert it to numbers, or list "
-            "it in categorical_features.",
-            stacklevel=2,
-        )
+def _refuse_values_as_text(name: str, counts: Mapping[Level, float]) -> None:
+    """As categories, numbers and dates would lose their order, and most would be too rare to use.
+
+    They are not converted unasked, since postcodes and other codes look just like them.
+    """
+    texts = [str(level).strip() for level in counts]
+    is_few = len(texts) <= min(_FEW_LEVELS, sum(counts.values()) / MIN_LEVEL_ROWS)
+    if is_few or any(map(_CODE.fullmatch, texts)):
+        return
+    for kind, (pattern, function) in _WRITTEN.items():
+        values = [text for text in texts if pattern.fullmatch(text)]
+        n_stray = len(texts) - len(values)
+        if n_stray < len(values) and n_stray <= max(_STRAY_LEVELS, len(texts) / 10):
+            stray = next((text for text in texts if not pattern.fullmatch(text)), None)
+            besides = "" if stray is None else f", apart from cells such as {stray!r}"
+            raise ValueError(
+                f"Column {name!r} holds {kind} as text, such as {values[0]!r}{besides}. Convert it "
+                f"with {function}, or list it in categorical_features if these are codes."
+            )

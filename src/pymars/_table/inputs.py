@@ -11,9 +11,19 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from pymars._core.arrays import Floats, Integers
-from pymars._core.cells import NO_ZONE, Kind, as_numbers, content_of, from_text, kind_of, zone_of
+from pymars._core.cells import (
+    NO_ZONE,
+    Kind,
+    as_numbers,
+    content_of,
+    from_text,
+    has_zone,
+    holds_periods,
+    kind_of,
+)
+from pymars._core.cycles import from_clock, is_known_zone
 from pymars._core.frames import is_collection, is_frame, to_pandas
-from pymars._core.levels import levels_of, match
+from pymars._core.levels import MILLISECONDS_A_DAY, levels_of, match
 from pymars._core.memory import require_memory
 from pymars._model.columns import Column
 
@@ -109,25 +119,11 @@ def warn_of_surprises(
     """Say where new rows, encoded as `table`, can only be read by a guess."""
     for position in used:
         column = columns[position]
-        if column.zone is not None:
-            _compare_zones(zone_of(column_at(inputs, position)), column)
         if column.is_categorical:
             codes, gap = table[:, position], len(column.levels) - 1
             unknown = codes > gap if column.has_gaps else codes >= gap
             if unknown.any():
                 _warn_of_levels(column_at(inputs, position)[unknown], column)
-
-
-def _compare_zones(zone: str | None, column: Column) -> None:
-    if zone is not None and (zone == NO_ZONE) != (column.zone == NO_ZONE):
-        then, now = (
-            f"the time zone {own}" if own else "no time zone" for own in (column.zone, zone)
-        )
-        warnings.warn(
-            f"Column {column.name!r} had {then} in training, but has {now} here. Times with no "
-            "zone were read as UTC, so they may be some hours off; give both the same form.",
-            stacklevel=3,
-        )
 
 
 def _warn_of_levels(unknown: pd.Series, column: Column) -> None:
@@ -143,6 +139,10 @@ def _warn_of_levels(unknown: pd.Series, column: Column) -> None:
 
 
 def _codes(series: pd.Series, column: Column) -> Integers:
+    # Text is left as it is, since that is how the levels of times are written: in UTC.
+    if column.zone is not None and content_of(series) == "date":
+        milliseconds = np.round(_days(series, column) * MILLISECONDS_A_DAY)
+        series = pd.Series(pd.to_datetime(milliseconds, unit="ms"))
     codes = match(series, column.levels, column.content, column.spellings)
     if column.content in ("number", "boolean"):
         written = {f"{level}{end}".lower() for level in column.levels[:-1] for end in ("", ".0")}
@@ -156,23 +156,53 @@ def _codes(series: pd.Series, column: Column) -> Integers:
 
 
 def _amounts(series: pd.Series, column: Column) -> Floats:
-    if series.dtype.kind in "fiub" and column.kind != "date":
-        return as_numbers(series)
-    content = content_of(series)
-    if column.kind == "date" and content != "date":
-        gaps = series.isna() | series.isin(["", "NaT"])
-        series = from_text(series, "date")
-        if (series.isna() & ~gaps).any():
-            raise ValueError(
-                f"Column {column.name!r} held dates in training; pass dates, or text such as "
-                "2024-03-31."
-            )
-    elif column.kind != "date" and content == "date" and series.notna().any():
+    if column.kind == "date":
+        return _days(series, column)
+    if series.dtype.kind not in "fiub" and content_of(series) == "date" and series.notna().any():
         raise ValueError(f"Column {column.name!r} holds dates, but held numbers in training.")
     return _numbers(series, column.name)
 
 
+def _days(series: pd.Series, column: Column) -> Floats:
+    """Days since 1970 UTC. A time with no zone is read by the clock of the training zone."""
+    name, zone = column.name, column.zone
+    _refuse_periods(series, name)
+    is_text = content_of(series) != "date"
+    days = _numbers(from_text(series, "date") if is_text else series, name)
+    is_present = ~np.isnan(days)
+    if is_text and not (is_present | series.isna() | series.isin(["", "NaT"])).all():
+        raise ValueError(
+            f"Column {name!r} held dates in training; pass dates, or text such as 2024-03-31."
+        )
+    if zone is None or zone == "UTC":  # None is for a model that did not record it
+        return days
+    is_zoned = has_zone(series)
+    if zone == NO_ZONE:
+        if (is_present & is_zoned).any():
+            raise ValueError(
+                f"Column {name!r} has a time zone, but had none in training, so the clock that "
+                "the model follows is unknown. Give the times by that clock and with no zone, as "
+                ".dt.tz_localize(None) does."
+            )
+        return days
+    is_local = is_present & ~is_zoned
+    if not is_local.any():
+        return days
+    if not is_known_zone(zone):
+        raise ValueError(f"Column {name!r} needs a time zone, as it had in training: {zone}.")
+    return np.where(is_local, from_clock(days, zone), days)
+
+
+def _refuse_periods(series: pd.Series, name: str) -> None:
+    if holds_periods(series):
+        raise TypeError(
+            f"Column {name!r} holds periods. Convert them to dates with .dt.to_timestamp(), or "
+            "list the column in categorical_features when fitting."
+        )
+
+
 def _numbers(series: pd.Series, name: str) -> Floats:
+    _refuse_periods(series, name)
     if series.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r}.")
     try:
