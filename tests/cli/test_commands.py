@@ -359,3 +359,17 @@ def test_several_quantiles(data, run):
 
 def test_help_offers_every_loss(run):
     assert ", ".join(LOSSES) in " ".join(run("fit --help").split())
+
+
+def test_a_reports_bootstrap_needs_the_fits_weights_and_groups(data, run, capsys):
+    data = data.assign(w=1 + data["x"], site=np.arange(300) // 10)
+    data.to_csv("data.csv", index=False)
+    tuned = pymars.MARSCV(3, 1, cv=2).fit(data[["x"]], data["y"], data["w"], groups=data["site"])
+    tuned.save("m.json")
+    command = "report m.json data.csv --bootstrap 2 -o page.html"
+    for option, column in (("--weights", "w"), ("--groups", "site")):
+        assert main(shlex.split(command)) == 1
+        assert option in capsys.readouterr().err
+        command += f" {option} {column}"
+    run(command)
+    assert "resamples that bend" in Path("page.html").read_text(encoding="utf-8")

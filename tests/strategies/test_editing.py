@@ -201,3 +201,32 @@ def test_rounding_leaves_a_knot_that_was_added():
     y = np.abs(x[:, 0] - 27.3) + np.random.default_rng(0).normal(0, 3, 300)
     edited = MARS(3).fit(x, y).refit(x, y, add=["max(0, x0 - 73)"], knots="round")
     assert "max(0, x0 - 73)" in edited.terms()["term"].tolist()
+
+
+ODD = ["max(0, age - 61.37)", "[area in {D}]"]
+
+
+@pytest.mark.parametrize(
+    "estimator", [MARS(9), MARS(9, loss="huber"), MARSCV(9, 1, cv=2), BoostedMARS(1, 1.0)], ids=repr
+)
+def test_kept_terms_outlast_rounding_and_pruning(estimator):
+    X, signal, rng = policies(600)
+    y = signal + 0.3 * rng.normal(size=600)
+    edited = estimator.set_params(keep_terms=ODD).fit(X, y).refit(X, y, knots="round")
+    assert edited.keep_terms == ODD
+    assert edited.terms()["term"].tolist()[1:3] == ODD
+    assert edited.prune(penalty=1000).terms()["term"].tolist()[1:] == ODD
+
+
+def test_a_kept_term_can_be_dropped_or_moved_by_name(fitted):
+    _, X, y = fitted
+    model = MARS(9, keep_terms=ODD).fit(X, y)
+    for edit, kept in (
+        ({"drop": [ODD[0]]}, ODD[1:]),
+        ({"knots": {"age": {61.37: 65}}}, ["max(0, age - 65)", ODD[1]]),
+    ):
+        edited = model.refit(X, y, **edit)
+        assert edited.keep_terms == kept
+        assert edited.prune(n_terms=1 + len(kept)).terms()["term"].tolist()[1:] == kept
+    assert model.refit(X, y, drop=ODD).keep_terms is None
+    assert model.keep_terms == ODD

@@ -198,6 +198,7 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
         const=200,
         help="add bands and knot intervals, from N more fits (200); give the training rows",
     )
+    parser.add_argument("--groups", metavar="COL", help="for --bootstrap: rows that stay together")
     _add_offset_and_output(parser)
     _add_scheduler(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")

@@ -46,18 +46,34 @@ def report(arguments: Namespace) -> None:
     resamples, resampled = arguments.bootstrap, None
     if resamples is not None and arguments.data.is_dir():
         raise ValueError("--bootstrap needs the rows in memory: give one file, not a folder.")
+    if resamples is None and arguments.groups is not None:
+        raise ValueError("--groups needs --bootstrap.")
     judge = "--bootstrap" if resamples is not None else arguments.weights and "--weights"
     with parts.cluster(arguments):
         estimator, table = _open(arguments)
         rows = _read(table, estimator._model, arguments, judge, [])
         if resamples is not None:
             assert isinstance(rows, OnePart)
-            X, y, weights, offset, *_ = rows.part
-            resampled = pymars.bootstrap(
-                estimator, X, y, resamples, sample_weight=weights, offset=offset
-            )
+            resampled = _bootstrap(estimator, rows.part, resamples)
         page = render(estimator, rows, resampled)
     streams.write([page.encode()], arguments.output)
+
+
+def _bootstrap(estimator: Any, given: Given, n_resamples: int) -> pymars.Bootstrap:
+    training = estimator._model.training
+    if given.sample_weight is None and training.weight_type != "none":
+        raise ValueError("This model was fitted with weights; name their column with --weights.")
+    if given.groups is None and training.has_groups:
+        raise ValueError("This model was tuned by a column's groups; name it with --groups.")
+    return pymars.bootstrap(
+        estimator,
+        given.X,
+        given.y,
+        n_resamples,
+        sample_weight=given.sample_weight,
+        offset=given.offset,
+        groups=given.groups,
+    )
 
 
 def _open(arguments: Namespace) -> tuple[Any, Table]:
@@ -108,4 +124,6 @@ def _as_given(
         X[name] = table.frame[name] if as_stored else table.inferred(name, "")
     weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
     offset = matching.read_offset(table, arguments.offset)
-    return Given(X, y, weights, offset, position=table.position)
+    groups = vars(arguments).get("groups")
+    groups = None if groups is None else table.inferred(groups, "")
+    return Given(X, y, weights, offset, groups, table.position)

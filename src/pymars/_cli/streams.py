@@ -13,7 +13,7 @@ from pymars._cli.tables.files import Hints, open_table
 from pymars._cli.tables.table import Table
 from pymars._storage import write_atomically
 
-_ONE_COLUMN = ("weights", "offset")
+_ONE_COLUMN = ("weights", "offset", "groups")
 _COLUMNS = ("id", "by", "drop", "categorical", "increasing", "decreasing")
 
 

@@ -20,7 +20,7 @@ from pymars._core.frames import is_collection
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
 from pymars._estimators.cycles import apart_from_cycles, with_cycles
-from pymars._estimators.edits import read_edits
+from pymars._estimators.edits import kept_terms, read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
 from pymars._estimators.source import Origin, Source, parts_of
@@ -28,7 +28,7 @@ from pymars._losses.base import Loss
 from pymars._model.effects import condition_number
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
-from pymars._model.terms import BasisFunction
+from pymars._model.terms import BasisFunction, Names
 from pymars._passes.dataset import Dataset, prepare
 from pymars._passes.settings import Settings
 from pymars._rows.parts import Given
@@ -135,13 +135,14 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         Parameters
         ----------
         X, y, sample_weight, offset
-            As for `fit`, with the same columns.
+            As for `fit`, with the same columns. Weights and an offset are required if it had them.
         drop : list, optional
             Terms as `terms()` prints them, or columns, which lose all their terms.
         add : list of str, optional
             Terms, such as `"max(0, age - 25)"` or `"[region in {east}] * age"`.
         knots : dict or "round", optional
-            `{column: {old: new}}`, or the roundest values that cost next to nothing.
+            `{column: {old: new}}`, or the roundest values that cost next to nothing. Rounding
+            leaves the knots of `keep_terms` and of `add` where they are.
         """
         started, model, edited = time.perf_counter(), self._model, self._plain_copy()
         # What only a search needs may have been saved by name alone.
@@ -151,10 +152,12 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 setattr(recipe, name, default)
         options.check_options(vars(recipe))
         custom = [own for own in recipe.hinge_types or () if own is not HingeFunction]
-        edits = read_edits(model, drop, add, knots, custom)
+        edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
         self._check_inputs(X, offset)
+        self._require_weights(sample_weight)
         source = Source(parts_of(Given(X, y, sample_weight, offset)), is_classifier(self))
         survey = source.survey(self.categorical_features)
+        survey.settle_kinds()
         encoding = edited._encoding(survey)
         encoding.follow(model)
         if len(survey.response_names) != len(model.response.names):
@@ -164,6 +167,10 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         with single_threaded_blas(), source.rows(encoding, self.n_jobs) as rows:
             data = prepare(rows, encoding, unsearched)
             edited._finish(edit(model, data, settings, edits), started)
+        kept = kept_terms(edited._model)
+        if kept != edits.kept or not kept:
+            names = Names(model.columns, edited._model.terms)
+            edited.keep_terms = [names.term(term) for term in kept] or None
         return edited
 
     def transform(self, X: Any) -> Floats:

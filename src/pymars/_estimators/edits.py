@@ -1,6 +1,7 @@
 """Resolve the arguments of `refit` against a model's own terms and knots."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,16 +12,18 @@ from pymars._estimators.options import as_list, listed_terms
 from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
 from pymars._model.parsing import TermReader, suggestion
-from pymars._model.terms import BasisFunction, Names, unguarded
-from pymars._reading.curves import table_along
+from pymars._model.terms import BasisFunction, Names, Terms, unguarded
 from pymars._reading.segments import knots_of
 from pymars._strategies.editing import Edits, Moves
+from pymars._table.inputs import encode
 from pymars._table.references import position_of
 
 _SAME_KNOT = 0.01  # of the middle 90% of the values, between a knot and the user's name for it
 
 
-def read_edits(model: Model, drop: Any, add: Any, knots: Any, custom: Sequence[type]) -> Edits:
+def read_edits(
+    model: Model, drop: Any, add: Any, knots: Any, keep_terms: Any, custom: Sequence[type]
+) -> Edits:
     if not (
         knots is None or isinstance(knots, Mapping) or (isinstance(knots, str) and knots == "round")
     ):
@@ -28,9 +31,18 @@ def read_edits(model: Model, drop: Any, add: Any, knots: Any, custom: Sequence[t
     dropped = frozenset(t for own in as_list(drop, "drop") for t in _meant(model, own, custom))
     added = listed_terms(add, model.columns, "add", custom)
     moves = _moves(model, knots) if isinstance(knots, Mapping) else {}
-    return Edits(
-        dropped, tuple(_like_its_own(model, term) for term in added), moves, knots == "round"
-    )
+    added = tuple(_like_its_own(model, term) for term in added)
+    if model.path:
+        n_fixed = model.path.n_fixed
+    else:
+        n_fixed = 1 + len(listed_terms(keep_terms, model.columns, "keep_terms", custom))
+    return Edits(dropped, added, moves, knots == "round", model.terms[1:n_fixed])
+
+
+def kept_terms(model: Model) -> Terms:
+    """Those that pruning must leave in a model that has a path."""
+    assert model.path is not None
+    return model.terms[1 : model.path.n_fixed]
 
 
 def _meant(model: Model, text: Any, custom: Sequence[type]) -> list[BasisFunction]:
@@ -91,7 +103,8 @@ def _moves(model: Model, knots: Mapping[Any, Any]) -> Moves:
         if not len(own):
             raise ValueError(f"knots names {column.name!r}, on which the model has no knot.")
         for pair in pairs.items():
-            old, new = table_along(model, j, pd.Series(pair), warn=False)[:, j].tolist()
+            # Terms print their times in UTC, with no zone.
+            old, new = encode(pd.DataFrame(pair), [replace(column, zone=None)])[:, 0].tolist()
             nearest = float(own[np.abs(own - old).argmin()])
             if not abs(nearest - old) <= _SAME_KNOT * column.bulk or (j, nearest) in moves:
                 raise ValueError(

@@ -75,6 +75,13 @@ class FittedModel(BaseEstimator):
         vectors.check_offset(matrix, model.coefficients.shape[1], multinomial)
         return matrix
 
+    def _require_weights(self, sample_weight: Any) -> None:
+        """Fitting a weighted model again without its weights would answer another question."""
+        if sample_weight is None and self._model.training.weight_type != "none":
+            raise ValueError(
+                "This model was fitted with weights; pass sample_weight (all 1 for none)."
+            )
+
     def _linear(self, X: Any, offset: Any) -> Floats:
         """The prediction on the link scale, (n, n_outputs)."""
         return self._predict_by(lambda _, linear: linear, X, offset)

@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -23,14 +24,19 @@ from pymars._core.arrays import Floats
 from pymars._core.threads import Threads, single_threaded_blas, thread_count
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, Job, require_fitted
+from pymars._estimators.edits import kept_terms
 from pymars._estimators.source import Origin
 from pymars._judging.bands import Bootstrap, Replicate
 from pymars._losses.tweedie import NoEventsError
 from pymars._model.equation import Equation
+from pymars._model.model import Model
 from pymars._passes.progress import Progress
-from pymars._table.survey import read_chunk
+from pymars._passes.settings import Settings
+from pymars._rows.parts import Given
+from pymars._table.survey import read_chunk, take_survey
 
 _FEWEST_UNITS = 10
+_BATCH = 8  # resamples for each worker between reports of progress
 _PROCESS_WORTHY = 10.0  # seconds of work, which pay for starting other processes
 _THREAD_WORTHY = 50_000  # cells of the table; on fewer, threads would only queue for the GIL
 
@@ -48,18 +54,19 @@ def bootstrap(
 ) -> Bootstrap:
     """The uncertainty of a model's effects, knots and means, with the search as part of it.
 
-    The search that the model's options describe is repeated on random halves of the rows. It runs
-    on the model's `n_jobs`, and shows progress on a terminal or if the model is `verbose`.
+    The search that the model's options describe is repeated on random halves of the rows. An input
+    whose terms a `refit` dropped, added or moved keeps exactly its edited terms in each of them.
+    It runs on the model's `n_jobs`, and shows progress on a terminal or if the model is `verbose`.
 
     Parameters
     ----------
     model : fitted estimator
     X, y, sample_weight, offset
-        As they were given to `fit`.
+        As they were given to `fit`. Weights and an offset are required if it had them.
     n_resamples : int, default=200
     random_state : int, RandomState or None, default=0
     groups : array of shape (n_samples,), optional
-        Rows with the same label stay together.
+        Rows with the same label stay together. Required if `fit` had them.
 
     Returns
     -------
@@ -71,11 +78,10 @@ def bootstrap(
         raise ValueError(f"n_resamples must be a whole number of at least 2; got {n_resamples!r}.")
     options.check_options(vars(estimator))
     estimator._offset(offset, len(estimator._encode(X, warn=False)))
-    if sample_weight is None and estimator._model.training.weight_type != "none":
-        warnings.warn("The model was fitted with sample_weight; pass it here too.", stacklevel=2)
-    chunk = read_chunk(X, y, sample_weight, offset, is_classifier(estimator))
-    job = estimator._job(chunk, Origin(y, groups, chunk.kept), Threads())
-    job = job._replace(settings=replace(job.settings, verbose=0, is_partial=True))
+    estimator._require_weights(sample_weight)
+    if groups is None and estimator._model.training.has_groups:
+        raise ValueError("This model was fitted with groups; pass groups, as fit had them.")
+    job = _job(estimator, Given(X, y, sample_weight, offset, groups))
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []
     with Progress(int(estimator.verbose) or sys.stderr.isatty(), n_resamples, "fit") as progress:
@@ -94,6 +100,35 @@ def bootstrap(
             f"{message} and were left out, so the intervals are too narrow.", stacklevel=2
         )
     return Bootstrap(copy.copy(estimator), replicates)
+
+
+def _job(estimator: BaseMARS, given: Given) -> Job:
+    """The fit to repeat, with the columns read as the model reads them."""
+    model, classify = estimator._model, is_classifier(estimator)
+    chunk = read_chunk(given.X, given.y, given.sample_weight, given.offset, classify)
+    survey = take_survey(chunk, [column.is_categorical for column in model.columns], classify)
+    for found, column in zip(survey.columns, model.columns, strict=True):
+        if found.kind == "category" and not column.is_categorical:  # numbers or dates, as text
+            found.kind, found.timed = column.kind, column.timed
+        found.zone = column.zone
+    encoding = estimator._encoding(survey)
+    settings = replace(estimator._settings(encoding), verbose=0, is_partial=True)
+    origin = Origin(given.y, given.groups, chunk.kept)
+    return Job(encoding.apply(chunk), encoding, _as_edited(settings, model), Threads(), origin)
+
+
+def _as_edited(settings: Settings, model: Model) -> Settings:
+    """Settings that give each edited input just the terms that it has in the model."""
+    edited = frozenset(model.training.edited_inputs)
+    if not edited:
+        return settings
+    given = [term for term in model.terms if edited.intersection(term.variables)]
+    return replace(
+        settings,
+        rules=replace(settings.rules, frozen=edited),
+        kept=tuple(dict.fromkeys([*kept_terms(model), *given])),
+        max_terms=max(settings.max_terms, len(model.terms)),
+    )
 
 
 def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats]:
@@ -132,9 +167,12 @@ def _replicates(
     is_large = job.sample.table.size >= _THREAD_WORTHY
     if not is_large and seconds < _PROCESS_WORTHY:
         n_jobs = 1
-    parallel = Parallel(n_jobs, prefer="threads" if is_large else None, return_as="generator")
     shipped = job._replace(threads=None)  # type: ignore[arg-type]
-    yield from parallel(delayed(_replicate)(estimator, shipped, half) for half in halves)
+    # In batches, since not every back end of joblib can yield its results as they come.
+    batch_size = _BATCH * n_jobs if n_jobs > 1 else 1
+    with Parallel(n_jobs, prefer="threads" if is_large else None) as parallel:
+        while batch := list(islice(halves, batch_size)):
+            yield from parallel(delayed(_replicate)(estimator, shipped, half) for half in batch)
 
 
 def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | None:

@@ -24,7 +24,8 @@ _HELPS = 1e-4  # of the loss
 
 def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: Rules) -> Terms:
     """The fit's terms after every such exchange that helps, by one pass over the rows."""
-    relatives = (own for term in fit.terms for own in _relatives(term, columns))
+    free = [term for term in fit.terms if rules.frozen.isdisjoint(term.variables)]
+    relatives = (other for term in free for other in _relatives(term, columns))
     pool = tuple(dict.fromkeys([*fit.terms, *filter(rules.accepts_term, relatives)]))
     if len(pool) == len(fit.terms):
         return fit.terms

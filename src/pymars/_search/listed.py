@@ -103,7 +103,7 @@ class ListedCandidates:
         if self._rules.can_be_parent(term):
             yield term
         for factor in term.hinges if self._rules.powers else ():
-            if isinstance(factor, Linear | Power):
+            if isinstance(factor, Linear | Power) and self._rules.frozen.isdisjoint(term.variables):
                 yield BasisFunction(other for other in term.hinges if other is not factor)
 
     def _admit(

@@ -22,6 +22,7 @@ class Rules:
     hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
     hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
     inputs: frozenset[int] | None = None  # those that may be used, if not all
+    frozen: frozenset[int] = frozenset()  # inputs that enter no new term, even through its parent
     powers: bool = False  # whether they compete with the hinges
 
     @cached_property
@@ -40,7 +41,7 @@ class Rules:
         return 1 if self.max_degree == 1 else max_terms
 
     def can_be_parent(self, term: BasisFunction) -> bool:
-        return term.degree < self.max_degree
+        return term.degree < self.max_degree and self.frozen.isdisjoint(term.variables)
 
     def open_inputs(self, parent: BasisFunction, n_inputs: int) -> Flags:
         """The inputs that may multiply `parent`."""
@@ -49,7 +50,7 @@ class Rules:
         for group in self._groups_with.get(used[0], ()) if used else ():
             if group.issuperset(used):
                 is_open[list(group)] = True
-        is_open[used] = False
+        is_open[[*used, *self.frozen]] = False
         if self.inputs is not None:
             is_open[list(set(range(n_inputs)) - self.inputs)] = False
         return is_open

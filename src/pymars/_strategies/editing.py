@@ -32,6 +32,13 @@ class Edits(NamedTuple):
     add: Terms
     moves: Moves
     round: bool
+    kept: Terms  # the model's first terms, which `keep_terms` gave it
+
+    @property
+    def inputs(self) -> set[int]:
+        """Those whose terms the user has decided. Rounding leaves that to the rows."""
+        of_terms = {j for term in (*self.drop, *self.add) for j in term.variables}
+        return of_terms | {j for j, _ in self.moves}
 
 
 def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model:
@@ -48,10 +55,13 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
             f"Left out {'; '.join(lost)}: on these rows, each is constant or a sum of other terms.",
             stacklevel=3,
         )
+    kept = tuple(term for term in edits.kept if term not in edits.drop)
+    kept = _filled(_moved(kept, edits.moves), model, data)
+    data = replace(data, kept=tuple(term for term in terms if term in kept))
     objective, fits = _fit_every_size(data, settings, terms)
     moves = dict(edits.moves)
     if edits.round:
-        free = _knots(terms) - _knots(added)
+        free = _knots(terms) - _knots(added) - _knots(data.kept)
         moves = _rounded(data, replace(objective, quadratic=None), settings, fits[-1], sorted(free))
         objective, fits = _fit_every_size(data, settings, data.independent(_moved(terms, moves)))
 
@@ -69,9 +79,13 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
     record += [*(("Left out", f"{term} (it adds nothing on these rows)") for term in lost), *costs]
     steps, reason = model.training.steps, "refitted: the terms were given, with no search"
     edited = assemble(data, settings, Outcome(objective, fits[-1], fits[0], steps, reason, fits))
-    return replace(
-        edited, training=replace(edited.training, edits=(*model.training.edits, *record))
+    training = replace(
+        edited.training,
+        edits=(*model.training.edits, *record),
+        edited_inputs=tuple(sorted({*model.training.edited_inputs, *edits.inputs})),
+        has_groups=model.training.has_groups,
     )
+    return replace(edited, training=training)
 
 
 def _fit_every_size(data: Dataset, settings: Settings, terms: Terms) -> tuple[Objective, list[Fit]]:

@@ -84,9 +84,14 @@ class Survey:
     classes: Tally
     class_dtype: str
     has_offset: bool
-    weighted: bool
+    weighted: bool  # whether any weight is other than 1
     n_rows: int
     total_weight: float
+
+    def settle_kinds(self) -> None:
+        """Ask no questions about what the columns hold, since a fitted model has the answers."""
+        for column in self.columns:
+            column.marked = True
 
 
 def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
@@ -112,7 +117,7 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
         classes,
         chunk.y.dtype.str,
         chunk.offset is not None,
-        weights is not None,
+        chunk.kept is not None or (weights is not None and bool((weights != 1).any())),
         len(chunk.y),
         float(len(chunk.y) if weights is None else weights.sum()),
     )
@@ -122,6 +127,7 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
     """The survey of all the parts together."""
     first, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
     whole = copy.deepcopy(first) if others else first
+    whole.weighted = any(survey.weighted for survey in surveys)
     for part in others:
         whole.n_rows += part.n_rows
         whole.total_weight += part.total_weight
