@@ -7,6 +7,7 @@ saves and links to. `make examples` rewrites both.
 import re
 import shlex
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -93,9 +94,11 @@ def agree(shown, found):
 
 
 def agree_numbers(shown, found):
-    decimals = len(shown.partition(".")[2])
-    last_digit = 1.01 * 10.0**-decimals if decimals else 0
-    return float(found) == pytest.approx(float(shown), rel=0.01, abs=last_digit)
+    """Whole numbers must be equal, and others within one in the last digit of the longer."""
+    shown, found = Decimal(shown), Decimal(found)
+    exponent = min(shown.as_tuple().exponent, found.as_tuple().exponent)
+    last_digit = Decimal(10) ** exponent if exponent else 0
+    return abs(shown - found) <= last_digit
 
 
 @pytest.mark.usefixtures("clone")
@@ -130,3 +133,7 @@ def test_stale_output_is_noticed():
     assert not agree("24 terms", "22 terms")
     assert not agree("+ 1.5 * age", "- 1.5 * age")
     assert not agree("1.5  2.5", "1.5  2.9")
+    assert not agree("0.731", "0.733")
+    assert not agree("1030 rows", "1031 rows")
+    assert agree("2.5  1.25e-07  1.25e+07", "2.4999  1.26e-07  1.26e+07")
+    assert not agree("1.25e-07", "1.25e-05")

@@ -141,10 +141,13 @@ def test_tied_values(kind):
 
 
 def test_binary_and_linear_inputs_have_no_knot():
-    rng = np.random.default_rng(1)
-    X = np.column_stack([rng.random(500) < 0.5, rng.integers(0, 100, 500)])
-    model = MARS().fit(X, 2 * X[:, 0] + 0.1 * X[:, 1] + 0.1 * rng.normal(size=500))
-    assert sorted(model.get_feature_names_out()) == ["intercept", "x0", "x1"]
+    found = []
+    for rng in map(np.random.default_rng, range(100)):
+        X = np.column_stack([rng.random(500) < 0.5, rng.integers(0, 100, 500)])
+        model = MARS().fit(X, 2 * X[:, 0] + 0.1 * X[:, 1] + 0.1 * rng.normal(size=500))
+        assert not knots_on(model, 0)
+        found.append(sorted(model.get_feature_names_out()))
+    assert found.count(["intercept", "x0", "x1"]) >= 90  # noise buys a knot about once in twenty
 
 
 def test_a_triangle_wave_and_its_mirror_image_fit_alike():

@@ -12,6 +12,7 @@ from export_cases import Case
 from export_runners import query_duckdb, run_python, table_script
 from problems import used_inputs
 from sklearn.base import is_classifier
+from summaries import terms_not_in_summary
 
 import pymars
 from pymars import export
@@ -132,9 +133,7 @@ def check_slopes(model, X, path):
 
 
 def check_summary(model, X, path):
-    text = str(model.summary())
-    terms = [term for term in model.get_feature_names_out()[1:] if " in {" not in term]
-    assert all(term in text for term in terms)
+    assert terms_not_in_summary(model) == []
 
 
 def check_saved(model, X, path):

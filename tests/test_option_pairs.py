@@ -29,9 +29,12 @@ Y += 0.7 * np.cos(np.radians(X["angle"])) + RNG.normal(0, 0.1, N)
 EXTRAS = {"sample_weight": 0.5 + RNG.random(N), "offset": RNG.normal(0, 0.01, N)}
 
 
+def offset_for(model, rows):
+    return np.zeros(len(rows)) if model._model.response.needs_offset else None
+
+
 def scores(model, rows):
-    offset = np.zeros(len(rows)) if model._model.response.needs_offset else None
-    return getattr(model, "decision_function", model.predict)(rows, offset)
+    return getattr(model, "decision_function", model.predict)(rows, offset_for(model, rows))
 
 
 def terms(model):
@@ -76,22 +79,42 @@ def says(words):
     return lambda model: words in str(model.summary())
 
 
+def has_every_round(model):
+    return len(list(model.staged_predict(X, offset_for(model, X)))) == 3
+
+
+def is_shrunk(model):
+    return "regularization=0.003" in str(model.summary())
+
+
+def beats(unrefined, model):
+    """Smoothing comes after refinement, and blurs what it gained."""
+    if model.smooth:
+        return terms(model) != terms(unrefined)
+    return model.gcv_score_ < unrefined.gcv_score_
+
+
+def agrees_with(in_memory, model):
+    return np.allclose(scores(model, X), scores(in_memory, X), rtol=0, atol=1e-6)
+
+
 class Option(NamedTuple):
     arguments: dict
-    holds: Callable = lambda model: True
+    holds: Callable
     choice: str = ""  # options of one choice exclude each other
+    is_relative: bool = False  # `holds` first gets the model that is fitted without the option
 
 
 OPTIONS = {
     "tuned": Option({"cv": 2}, has_frontier, "estimator"),
     "forward": Option({"cv": "forward"}, has_frontier, "estimator"),
-    "sparse": Option({"regularization": 0.003}, choice="estimator"),
-    "boosted": Option({"n_boosters": 3, "learning_rate": 0.9}, choice="estimator"),
+    "sparse": Option({"regularization": 0.003}, is_shrunk, "estimator"),
+    "boosted": Option({"n_boosters": 3, "learning_rate": 0.9}, has_every_round, "estimator"),
     "classes": Option({}, says("log-odds"), "loss"),
     "gamma": Option({"loss": "gamma"}, says("log link"), "loss"),
     "huber": Option({"loss": "huber"}, says("huber"), "loss"),
     "quantiles": Option({"loss": "quantile", "quantile": [0.3, 0.7]}, has_ordered_outputs, "loss"),
-    "refine": Option({"refine": True}),
+    "refine": Option({"refine": True}, beats, is_relative=True),
     "smooth": Option({"smooth": True}, has_no_corner),
     "monotone": Option({"monotonic_cst": {"dose": 1}}, rises_with_dose),
     "cycle": Option({"periodic_features": {"angle": 360}}, repeats_with_angle),
@@ -103,7 +126,7 @@ OPTIONS = {
     "linear": Option({"linear_features": ["age"]}, has_no_knot_in_age),
     "groups": Option({"max_degree": 2, "interaction_cst": [["dose"]]}, keeps_dose_apart),
     "extras": Option({}, lambda model: says("Offset")(model) and says("Weights")(model)),
-    "dask": Option({}),
+    "dask": Option({}, agrees_with, is_relative=True),
 }
 ESTIMATORS = {"tuned": "{}CV", "forward": "{}CV", "sparse": "Sparse{}", "boosted": "Boosted{}"}
 REFUSED = {
@@ -117,15 +140,18 @@ REFUSED = {
 }
 
 
-def fit(pair):
-    name = ESTIMATORS.get(pair[0], "{}").format("MARSClassifier" if "classes" in pair else "MARS")
-    first, second = (OPTIONS[own].arguments for own in pair)
-    estimator = getattr(pymars, name)(**{"max_terms": 10, "max_degree": 1} | first | second)
+def fit(*options):
+    task = "MARSClassifier" if "classes" in options else "MARS"
+    name = ESTIMATORS.get(options[0], "{}").format(task)
+    arguments = {"max_terms": 10, "max_degree": 1}
+    for option in options:
+        arguments |= OPTIONS[option].arguments
+    estimator = getattr(pymars, name)(**arguments)
     noisy = Y + np.random.default_rng(1).normal(0, 0.3, N)
-    table = X.assign(y=noisy > Y.median() if "classes" in pair else Y, **EXTRAS)
-    if "dask" in pair:
+    table = X.assign(y=noisy > Y.median() if "classes" in options else Y, **EXTRAS)
+    if "dask" in options:
         table = dd.from_pandas(table, npartitions=2)
-    extras = {name: table[name] for name in EXTRAS if "extras" in pair}
+    extras = {name: table[name] for name in EXTRAS if "extras" in options}
     with dask.config.set(scheduler="synchronous"):
         return estimator.fit(table[list(X)], table["y"], **extras)
 
@@ -143,10 +169,12 @@ def test_pair(pair, tmp_path):
     if pair in REFUSED:
         error, words = REFUSED[pair]
         with pytest.raises(error, match=words):
-            fit(pair)
+            fit(*pair)
         return
-    model = fit(pair)
-    assert [own for own in pair if not OPTIONS[own].holds(model)] == []
+    model = fit(*pair)
+    for name, other in (pair, pair[::-1]):
+        option = OPTIONS[name]
+        assert option.holds(fit(other), model) if option.is_relative else option.holds(model), name
     found = scores(model, X)
     assert np.corrcoef(found.reshape(N, -1)[:, 0], Y)[0, 1] > 0.75
 

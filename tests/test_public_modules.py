@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import friedman, mixed_table, term_ids
 from sklearn.metrics import mean_squared_error, r2_score
-from sklearn.model_selection import KFold
 
 import pymars
 from pymars.basis import BasisFunction, HingeFunction, build_design_matrix
@@ -30,13 +29,29 @@ def test_gcv_follows_its_formula_and_counts_the_rank():
 
 
 @pytest.mark.parametrize(("n_rows", "n_folds"), [(103, 10), (7, 7), (20, 2)])
-def test_folds_are_those_of_scikit_learn(n_rows, n_folds):
-    expected = KFold(n_folds, shuffle=True, random_state=4).split(np.arange(n_rows))
+def test_folds_hold_out_each_row_once_in_even_shares(n_rows, n_folds):
     folds = CVCalculator(n_folds, random_state=4).split_folds(n_rows)
     assert isinstance(folds, list)
-    for (train, test), (their_train, their_test) in zip(folds, expected, strict=True):
-        assert_array_equal(np.sort(train), their_train)
-        assert_array_equal(np.sort(test), their_test)
+    assert len(folds) == n_folds
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(n_rows))
+    for train, test in folds:
+        assert sorted([*train, *test]) == list(range(n_rows))
+        assert len(test) - n_rows // n_folds in (0, 1)
+
+
+def test_a_seed_gives_the_folds_that_scikit_learn_always_has():
+    def held_out(seed):
+        return [test.tolist() for _, test in CVCalculator(3, seed).split_folds(9)]
+
+    shuffled = np.random.RandomState(4).permutation(9)
+    assert held_out(4) == np.sort(shuffled.reshape(3, 3)).tolist()
+    assert held_out(5) != held_out(4)
+
+
+@pytest.mark.parametrize("n_folds", [1, 10])
+def test_folds_must_number_from_two_to_the_rows(n_folds):
+    with pytest.raises(ValueError, match="n_folds must be from 2 to n_samples=9"):
+        CVCalculator(n_folds).split_folds(9)
 
 
 def test_mse_and_r2():
@@ -92,7 +107,7 @@ def test_candidate_knots_respect_the_spans():
 
 
 @pytest.mark.parametrize(("penalty", "standardize"), [(2.0, True), (5.0, False)])
-def test_the_estimator_shares_the_public_gcv_and_solver(penalty, standardize):
+def test_the_estimator_agrees_with_the_public_gcv_and_solver(penalty, standardize):
     X, y = friedman()
     X = X * [1, 10, 100, 0.1, 1] + 50
     model = pymars.MARS(21, 2, penalty, standardize=standardize).fit(X, y)

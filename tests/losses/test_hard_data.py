@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from problems import bends, hinge, used_inputs
+from scipy import stats
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
@@ -120,9 +121,17 @@ def test_intervals_keep_the_zeros_along_the_whole_range(loss):
     y = y if loss == "poisson" else rng.gamma(3 * y + 1e-300, 100) * (y > 0)
     model = MARSCV(8, 1, loss=loss).fit(X[:4000], y[:4000])
     low, high = model.predict_interval(X[4000:]).T
-    inside = pd.Series((low <= y[4000:]) & (y[4000:] <= high))
-    assert inside.groupby(X[4000:, 0] // 0.1).mean().between(0.87, 0.995).all()
-    assert loss != "poisson" or (np.r_[low, high] % 1 == 0).all()
+
+    def coverage(low, high):
+        inside = pd.Series((low <= y[4000:]) & (y[4000:] <= high))
+        return inside.groupby(X[4000:, 0] // 0.1).mean()
+
+    most = 0.985
+    if loss == "poisson":
+        assert (np.r_[low, high] % 1 == 0).all()
+        # Counts come in steps, so at a low mean even the true 90% interval covers more.
+        most = np.maximum(most, coverage(*stats.poisson.interval(0.9, 0.1 * 15 ** X[4000:, 0])))
+    assert coverage(low, high).between(0.87, most).all()
 
 
 def test_many_classes_reach_the_maximum_of_the_likelihood():

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from reading_cases import NAMES, NUMBERS, PRICE, case, table
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import d2_tweedie_score
+from summaries import terms_not_in_summary
 
 from pymars import MARS, MARSCV
 from pymars.gcv import compute_gcv
@@ -146,7 +147,7 @@ def test_tables_and_summary_agree_with_the_attributes(name):
     assert_allclose(importances["rss"][X.columns], model.feature_importances_)
     assert model.anova()["n_terms"].sum() == len(terms) - 1
     assert model.interaction_strengths().empty == (terms["degree"].max() < 2)
-    assert all(term in str(summary) for term in terms["term"][1:] if " in {" not in term)
+    assert terms_not_in_summary(model) == []
     assert model.stop_reason_ in str(summary)
     assert f"{model.gcv_score_:.6g}" in str(summary)
     assert str(summary) == repr(summary)
