@@ -47,10 +47,7 @@ def check(model: Model) -> None:
         for table in (tuning.results, tuning.stability, tuning.frontier):
             require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
         sizes = model.path.sizes if model.path else None
-        require(
-            not tuning.frontier or tuning.frontier.get("n_terms") == sizes,
-            "the frontier is of other sizes",
-        )
+        require(tuning.frontier.get("n_terms") == sizes, "the frontier is of other sizes")
     if model.intervals is not None:
         _intervals(model.intervals, model)
 
