@@ -1,6 +1,5 @@
 """Saving and loading."""
 
-import contextlib
 import dataclasses
 import datetime
 import gzip
@@ -10,6 +9,7 @@ import os
 import pickle
 import re
 import stat
+from collections import defaultdict
 from functools import reduce
 from operator import getitem
 
@@ -29,17 +29,29 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, check_cv
+from summaries import terms_not_in_summary
 
 import pymars
 from pymars import MARS, BoostedMARS, HingeFunction, MARSClassifier
 from pymars._model.equation import Equation
+from pymars._model.factors import KINDS, LevelSet
 from pymars._model.intervals import Intervals
 from pymars._model.records import Tuning
 from pymars._storage import document, values, write_atomically
+from pymars._storage.packing import pack
 from pymars.losses import CustomLoss
 
 FIXTURES = sorted([*FOLDER.glob("format_*/*.model.json"), *FOLDER.glob("format_*/*.pickle.gz")])
-NAMES = [path.name.removesuffix(".model.json") for path in FOLDER.glob("format_1/*.model.json")]
+FORMATS = sorted(folder.name for folder in FOLDER.glob("format_*"))
+TODAY = "today"  # in place of a format's folder: what this code saves now
+
+
+def names_in(folder):
+    pattern = f"{'format_*' if folder == TODAY else folder}/*.model.json"
+    return sorted({path.name.removesuffix(".model.json") for path in FOLDER.glob(pattern)})
+
+
+FILES = [(folder, name) for folder in (*FORMATS, TODAY) for name in names_in(folder)]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
 rng = np.random.default_rng(0)
@@ -71,8 +83,17 @@ def reload(path):
     return save_and_load
 
 
-def stored(name):
-    return json.loads((FOLDER / "format_1" / f"{name}.model.json").read_text())
+@pytest.fixture
+def stored(request, path):
+    """Gives the text of a saved model."""
+
+    def read(folder, name):
+        if folder != TODAY:
+            return (FOLDER / folder / f"{name}.model.json").read_text()
+        request.getfixturevalue("fitted")[name].save(path)
+        return path.read_text()
+
+    return read
 
 
 def flattened(value):
@@ -90,7 +111,7 @@ def flattened(value):
     return "nan" if value != value else value
 
 
-@pytest.mark.parametrize("name", sorted({*NAMES, "refined", "tuned_counts"}))
+@pytest.mark.parametrize("name", names_in(TODAY))
 def test_a_loaded_estimator_is_the_saved_one(name, fitted, reload, path):
     original = fitted[name]
     loaded = reload(original)
@@ -122,8 +143,7 @@ def test_files_from_earlier_releases_open(file):
                 np.testing.assert_allclose(found[key], listed, rtol=tolerance, err_msg=key)
             else:
                 assert found[key] == listed
-    used, summary = getattr(loaded, "mars_", loaded).terms()["inputs"], str(loaded.summary())
-    assert all(name in summary for inputs in used for name in inputs)
+    assert terms_not_in_summary(getattr(loaded, "mars_", loaded)) == []
     assert results(pickle.loads(pickle.dumps(loaded))) == results(loaded)
 
 
@@ -153,11 +173,16 @@ def test_a_tuned_model_of_format_1_says_why_it_has_one_size():
     assert pymars.plots.selection(loaded, ax=Figure().add_subplot()).lines
 
 
-def test_the_fixtures_cover_every_factor_and_record(fitted):
-    assert set(NAMES) <= set(fitted)
-    models = [stored(name)["model"] for name in NAMES]
+def test_every_model_has_a_fixture(fitted):
+    assert names_in(TODAY) == sorted(fitted), "Run `python -m fixtures.saved_models` in `tests`."
+
+
+@pytest.mark.parametrize("folders", [FORMATS, [TODAY]], ids=["frozen", TODAY])
+def test_the_fixtures_cover_every_factor_and_record(folders, stored):
+    models = [json.loads(stored(*file))["model"] for file in FILES if file[0] in folders]
     kinds = {factor["kind"] for model in models for term in model["terms"] for factor in term}
-    assert kinds == {"hinge", "cubic", "linear", "levels", "missing", "present"}
+    only_frozen = {"present"} if folders == [TODAY] else set()  # no fit makes one since format 1
+    assert kinds == KINDS.keys() - only_frozen
     for record in ("path", "stages", "tuning", "intervals"):
         assert any(model[record] for model in models), record
 
@@ -350,8 +375,9 @@ def test_other_files_are_refused(content, path):
         pymars.load(path)
 
 
-def test_a_truncated_file_is_refused(path):
-    content = FIXTURES[0].read_bytes()
+@pytest.mark.parametrize("folder", [*FORMATS, TODAY])
+def test_a_truncated_file_is_refused(folder, stored, path):
+    content = stored(folder, "additive").encode()
     for length in range(1, len(content) - 1, 499):
         path.write_bytes(content[:length])
         with pytest.raises(ValueError, match="damaged"):
@@ -365,19 +391,26 @@ def test_a_newer_file_asks_for_an_upgrade(path):
 
 
 def hinge(**fields):
-    return {"kind": "hinge", "variable": 0, "knot": 0.5, "direction": 1, **fields}
+    return pack(HingeFunction(0, 0.5, 1)) | fields
 
 
 def levels(variable, *listed):
-    return {"kind": "levels", "variable": variable, "levels": listed, "freedom": 0}
+    return pack(LevelSet(variable, listed))
 
 
-def changed(name, keys, value):
-    data = stored(name)
+def changed(text, keys, value):
+    data = json.loads(text)
     reduce(getitem, keys[:-1], data)[keys[-1]] = value
     return json.dumps(data)
 
 
+def load_damaged(text, place, value, path):
+    keys = [int(key) if key.isdigit() else key for key in place.split(".")]
+    path.write_text(changed(text, keys, value))
+    pymars.load(path)
+
+
+@pytest.mark.parametrize("folder", [*FORMATS, TODAY])
 @pytest.mark.parametrize(
     ("name", "place", "value", "cause"),
     [
@@ -407,38 +440,79 @@ def changed(name, keys, value):
         ("additive", "model.columns.2.levels.0", "north", "distinct levels"),
         ("additive", "model.path.pool.1", [hinge(variable=9)], "column 9"),
         ("additive", "model.path.subsets.1.members.1", 99, "positions below"),
-        ("additive", "model.path.moments.information", [[1.0]], "not of format 1"),
+        ("additive", "model.path.moments.information", [[1.0]], "(of format 1|information should)"),
         ("additive", "model.response.link", "log", "does not go with"),
-        ("binary", "model.response.classes.array", [True, True], "classes do not go with"),
         ("boosted", "model.stages.1.members.1", 99, "positions below"),
         ("sparse", "model.tuning.results.gcv", [], "ragged"),
     ],
 )
-def test_damage_is_named(name, place, value, cause, path):
-    keys = [int(key) if key.isdigit() else key for key in place.split(".")]
-    path.write_text(changed(name, keys, value))
+def test_damage_is_named(folder, name, place, value, cause, stored, path):
     with pytest.raises(ValueError, match=f"Cannot load.*damaged.*{cause}"):
-        pymars.load(path)
+        load_damaged(stored(folder, name), place, value, path)
 
 
-def places(data, keys=()):
-    """The keys that lead to each part of a document, with two items from each list."""
-    items = data.items() if isinstance(data, dict) else ()
-    for key, item in enumerate(data[:2]) if isinstance(data, list) else items:
-        yield (*keys, key)
-        yield from places(item, (*keys, key))
+@pytest.mark.parametrize("folder", [*FORMATS, TODAY])
+def test_repeated_classes_are_refused(folder, stored, path):
+    place = "model.response.classes.array" if folder == "format_1" else "model.response.classes"
+    with pytest.raises(ValueError, match=r"damaged.*classes do not go with"):
+        load_damaged(stored(folder, "binary"), place, [True, True], path)
+
+
+@pytest.mark.parametrize("folder", [*FORMATS[1:], TODAY])
+def test_a_tuned_model_with_a_path_needs_its_frontier(folder, stored, path):
+    with pytest.raises(ValueError, match=r"damaged.*frontier is of other sizes"):
+        load_damaged(stored(folder, "tuned"), "model.tuning.frontier", {}, path)
+
+
+def places(data, keys=(), field=()):
+    """The keys that lead to each part of a document, with the field that it is a value of.
+
+    The items of a list are of one field, unless they are factors or columns of different kinds.
+    """
+    if isinstance(data, dict):
+        for key, item in data.items():
+            yield from places(item, (*keys, key), (*field, str(data.get("kind")), key))
+    elif isinstance(data, list):
+        for position, item in enumerate(data):
+            yield from places(item, (*keys, position), (*field, "item"))
+    if keys:
+        yield field, keys
+
+
+JUNK = [None, -1, 0, 7, 0.5, "x", True, [], [[]], {}]
+# These give a sound model of other data, which rightly asks for other arguments or shapes.
+NOT_DAMAGE = [("name", "x"), ("is_matrix", True), ("needs_offset", True)]
+NOT_DAMAGE += [("n_errors", 7), ("n_errors", 0.5)]
+
+
+def random_damage(text, count, rng):
+    """Keys and values. Each field is as likely as any other, however many values it has."""
+    by_field = defaultdict(list)
+    for field, keys in places(json.loads(text)):
+        by_field[field].append(keys)
+    groups = list(by_field.values())
+    for group in rng.choice(len(groups), count, replace=False):
+        keys, value = groups[group][rng.integers(len(groups[group]))], JUNK[rng.integers(len(JUNK))]
+        if (keys[-1], value) not in NOT_DAMAGE:
+            yield keys, value
 
 
 @pytest.mark.filterwarnings("ignore:Missing values")
-@pytest.mark.parametrize("name", sorted(NAMES))
-def test_random_damage_is_refused_or_harmless(name, path):
-    rng, everywhere = np.random.default_rng(0), list(places(stored(name)))
-    junk = [None, -1, 0, 7, 0.5, "x", True, [], [[]], {}]
-    for _ in range(40):
-        keys, value = everywhere[rng.integers(len(everywhere))], junk[rng.integers(len(junk))]
-        path.write_text(changed(name, keys, value))
-        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-            results(pymars.load(path))
+@pytest.mark.parametrize(("folder", "name"), FILES)
+def test_random_damage_is_refused_or_harmless(folder, name, stored, path):
+    text, rng = stored(folder, name), np.random.default_rng(list(f"{folder}/{name}".encode()))
+    path.write_text(text)
+    shapes = {method: np.shape(found) for method, found in results(pymars.load(path)).items()}
+    for keys, value in random_damage(text, 25, rng):
+        path.write_text(changed(text, keys, value))
+        try:
+            loaded = pymars.load(path)
+        except ValueError:
+            continue
+        found = {method: np.array(listed) for method, listed in results(loaded).items()}
+        assert {method: array.shape for method, array in found.items()} == shapes, (keys, value)
+        numbers = [array for array in found.values() if array.dtype.kind == "f"]
+        assert all(np.isfinite(array).all() for array in numbers), (keys, value)
 
 
 def test_an_oversized_file_is_refused_unread(path):

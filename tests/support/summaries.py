@@ -2,21 +2,26 @@
 
 import re
 
+_GUARD = re.compile(r"\[(\w+) is present\] \* (?=.*\b\1\b)")
 _LEVEL_SET = re.compile(r"\[(.+?) in \{(.*?)\}\]")
 _LEVEL = re.compile(r'"(?:\\.|[^"\\])*"|[^, ]+')
 
 
 def terms_not_in_summary(model):
-    """Where overlapping sets are shown added up, each of a term's levels must be in some row."""
-    text = str(model.summary())
-    absent = [term for term in model.get_feature_names_out()[1:] if term not in text]
-    if "Overlapping sets of levels are shown added up" not in " ".join(text.split()):
+    """A term may be shown in another form only where a note says so."""
+    text, terms = str(model.summary()), model.get_feature_names_out()[1:]
+    notes = " ".join(text.split())
+    if "A term is 0 where it lacks the value of" in notes:
+        terms = [_GUARD.sub("", term) for term in terms]
+    absent = [term for term in terms if term not in text]
+    if "Overlapping sets of levels are shown added up" not in notes:
         return absent
     rows = text.splitlines()
     return [term for term in absent if not _is_shown_in_parts(term, rows)]
 
 
 def _is_shown_in_parts(term, rows):
+    """Whether each of the term's levels is in a row that is otherwise the same term."""
     alike = [row for row in rows if _without_levels(row).endswith(f" {_without_levels(term)}")]
     return bool(_levels(term)) and _levels(term) <= set().union(*map(_levels, alike))
 
