@@ -326,13 +326,13 @@ def test_extrapolation_defaults_to_the_estimators_own(run):
         assert pymars.load("m.json").extrapolation == rule
 
 
-def test_next_years_dates_and_a_lost_zone_are_noticed(run, predict):
+def test_next_years_dates_are_noticed_and_read_by_the_training_clock(run, predict):
     days = pd.date_range("2024-01-01", periods=60, tz="Asia/Tokyo")
     LINE.assign(x=days).to_csv("days.csv", index=False)
     run("fit days.csv --target y -o m.json")
     Path("new.csv").write_text("x\n2025-01-01 09:00\n")
-    messages = r"time zone UTC\+09:00 in training", "1 row far outside the training range of 'x'"
-    assert_allclose(predict("m.json new.csv", *messages), 2 * 366.75)
+    message = "1 row far outside the training range of 'x'"
+    assert_allclose(predict("m.json new.csv", message), 2 * 366.375)
 
 
 def test_merged_spellings_are_recorded_and_new_ones_are_reported(run, predict):
