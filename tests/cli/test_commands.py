@@ -373,3 +373,11 @@ def test_a_reports_bootstrap_needs_the_fits_weights_and_groups(data, run, capsys
         command += f" {option} {column}"
     run(command)
     assert "resamples that bend" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_class_that_the_model_lacks_is_an_error(data, capsys):
+    labels = np.where(data["y"] > 8, "high", "low")
+    pymars.MARSClassifier(3).fit(data[["x"]], labels).save("m.json")
+    data.assign(y=np.where(data["y"] > 14, "huge", labels)).to_csv("data.csv", index=False)
+    assert main(["evaluate", "m.json", "data.csv"]) == 1
+    assert "'y' holds 'huge', which is not among the model's classes" in capsys.readouterr().err

@@ -97,7 +97,7 @@ def test_rankings_paths_and_diagnostics_show_the_records():
     axes = Figure().subplots(4)
     model = case("additive").model
     bars = plots.importances(model, ax=axes[0]).patches
-    assert_allclose([bar.get_width() for bar in bars], model.importances()["rss"][: len(bars)])
+    assert_allclose([bar.get_width() for bar in bars], model.importances()["share"][: len(bars)])
     path = plots.selection(model, ax=axes[1]).lines[0]
     assert_allclose(path.get_ydata(), model.pruning_history_["gcv"][::-1])
 

@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from reading_cases import NAMES, NUMBERS, PRICE, case, table
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import d2_tweedie_score
 from summaries import terms_not_in_summary
 
-from pymars import MARS, MARSCV
+from pymars import MARS, MARSCV, MARSClassifier, MARSClassifierCV, evaluate, plots
 from pymars.gcv import compute_gcv
 from pymars.losses import CustomLoss
 
@@ -144,7 +145,7 @@ def test_tables_and_summary_agree_with_the_attributes(name):
     terms, importances, summary = model.terms(), model.importances(), model.summary()
     assert list(terms["term"]) == list(model.get_feature_names_out())
     assert_allclose(terms.filter(like="coefficient").values.ravel(), model.coefficients_.ravel())
-    assert_allclose(importances["rss"][X.columns], model.feature_importances_)
+    assert_allclose(importances["share"][X.columns], model.feature_importances_)
     assert model.anova()["n_terms"].sum() == len(terms) - 1
     assert model.interaction_strengths().empty == (terms["degree"].max() < 2)
     assert terms_not_in_summary(model) == []
@@ -244,3 +245,23 @@ def test_overlapping_sets_of_levels_print_as_a_partition():
     text = str(MARS(3, keep_terms=["[area in {a, b}]", "[area in {b, c}]"]).fit(X, y).summary())
     found = re.findall(r"(\d) \* \[area in \{(.*)\}\]", text)
     assert sorted(found) == [("1", "a"), ("2", "c"), ("3", "b")]
+
+
+def test_labels_name_the_response():
+    X = np.random.default_rng(0).random((100, 1))
+    flag = pd.Series(X[:, 0] > np.random.default_rng(1).random(100), name="default").astype(int)
+    both = pd.DataFrame({"won": X[:, 0], "lost": 1 - X[:, 0]})
+    for model, words in (
+        (MARSClassifier(3).fit(X, flag), "log-odds of default being 1"),
+        (MARS(3, loss="binomial").fit(X, both), "log-odds of won, lost"),
+    ):
+        assert words in str(model.summary())
+        assert words in plots.effect(model, 0, ax=Figure().add_subplot()).get_ylabel()
+
+
+def test_a_tuned_classifier_calls_its_deviance_a_deviance():
+    X = np.random.default_rng(0).random((2000, 1))  # so many that held-out and training loss agree
+    y = X[:, 0] > np.random.default_rng(1).random(2000)
+    model = MARSClassifierCV(3, 1, cv=2).fit(X, y)
+    shown = re.search(r"Held-out deviance +([\d.]+).*twice the log loss", str(model.summary()))
+    assert float(shown[1]) == pytest.approx(2 * evaluate(model, X, y).metrics["loss"], rel=0.1)

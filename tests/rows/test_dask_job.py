@@ -68,9 +68,10 @@ def test_results_for_each_row_are_lazy(case, method):
 
 
 def test_refit(case):
-    model, (X, y, _), (frame, column, _) = case
-    expected = model.refit(X, y).coefficients_
-    assert_allclose(model.refit(frame, column).coefficients_, expected, rtol=1e-4, atol=1e-6)
+    model, (X, y, weights), (frame, column, lazy_weights) = case
+    expected = model.refit(X, y, sample_weight=weights).coefficients_
+    found = model.refit(frame, column, sample_weight=lazy_weights).coefficients_
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
 
 def test_an_array_is_explained_row_by_row():

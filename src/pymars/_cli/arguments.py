@@ -161,6 +161,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         const=0.9,
         help="add lower and upper bounds (0.9); needs a model fitted with --auto",
     )
+    add("--weights", metavar="COL", help="for --interval under --loss binomial: each row's trials")
     add("--clip", action="store_true", help="hold each input to its training range")
     formats = "; as CSV, unless it ends in .tsv, .xlsx or .parquet, or in / for a folder of Parquet"
     _add_offset_and_output(parser, formats, str)  # a Path would lose the slash

@@ -14,7 +14,7 @@ from pymars._cli.splits import Split
 from pymars._core.arrays import Floats
 from pymars._core.cells import as_numbers
 from pymars._estimators.options import regression_loss
-from pymars._estimators.scoring import pinball
+from pymars._estimators.scoring import TIED, pinball
 from pymars._model.links import IDENTITY
 from pymars._reading.layout import Section, figure
 
@@ -58,8 +58,10 @@ def _tally(estimator: Any, roles: Roles, part: pd.DataFrame) -> _Tally | None:
         return None
     X, y, weights, offset = roles.arguments(part)
     weights = np.ones(len(part)) if weights is None else as_numbers(weights)
-    measure = _class_measures if is_classifier(estimator) else _error_measures
-    truth, measures = measure(estimator, X, y, offset)
+    if is_classifier(estimator):
+        truth, measures = _class_measures(estimator, X, y, offset)
+    else:
+        truth, measures = _error_measures(estimator, X, y, offset, weights)
     average = partial(np.average, axis=0, weights=weights)
     means = {name: float(average(values)) for name, values in measures.items()}
     mean = average(truth)
@@ -75,20 +77,24 @@ def _class_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
     }
 
 
-def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, dict[str, Any]]:
+def _error_measures(
+    estimator: Any, X: Any, y: Any, offset: Any, weights: Floats
+) -> tuple[Any, dict[str, Any]]:
     truth, prediction = as_numbers(y), estimator.predict(X, offset)
     model = estimator._model
     if levels := model.response.levels:
         errors = truth[:, None] - prediction
+        losses = pinball(errors, np.array(levels)).mean(axis=1)
         shares = {
-            f"share below {name}": own <= 0
-            for name, own in zip(model.output_names, errors.T, strict=True)
+            f"share below {name}": error <= TIED * losses.mean()
+            for name, error in zip(model.output_names, errors.T, strict=True)
         }
-        return truth, {"pinball loss": pinball(errors, np.array(levels)).mean(axis=1)} | shares
+        return truth, {"pinball loss": losses} | shares
     errors = truth - prediction
     measures = {"MSE": errors**2}
     if model.intervals is not None and model.intervals.n_errors >= _FEWEST_ERRORS:
-        lower, upper = estimator.predict_interval(X, 0.9, offset).T
+        trials = weights if model.intervals.need_trials(model.response.link) else None
+        lower, upper = estimator.predict_interval(X, 0.9, offset, sample_weight=trials).T
         measures["share in 90% intervals"] = (lower <= truth) & (truth <= upper)
     loss = regression_loss(estimator.loss, estimator.quantile, estimator.power)
     if loss.link != IDENTITY:
@@ -96,7 +102,7 @@ def _error_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
         measures["mean deviance"] = loss.derivatives(truth[None], linear[None]).deviance[0]
     elif loss.name == "quantile":
         measures["pinball loss"] = pinball(errors, estimator.quantile)
-        measures["share below"] = errors <= 0
+        measures["share below"] = errors <= TIED * measures["pinball loss"].mean()
     elif loss.name != "squared_error":
         measures["mean absolute error"] = np.abs(errors)
     return truth, measures

@@ -106,7 +106,12 @@ def _with_truth(table: Table, model: Model) -> _Piece:
         return _Piece(table, pd.DataFrame(), np.zeros(len(table.frame), dtype=bool))
     like = Column("", "category", classes) if classes else Column("")
     truth = pd.DataFrame({name: table.like(replace(like, name=name)) for name in names})
-    is_known = (truth.isin(classes) if classes else truth.notna()).all(axis=1)
+    is_known = truth.notna().all(axis=1)
+    if classes and len(unknown := truth[is_known & ~truth[names[0]].isin(classes)]):
+        raise ValueError(
+            f"{names[0]!r} holds {unknown.iloc[0, 0]!r}, which is not among the model's classes: "
+            f"{listed([*map(str, classes)])}. Correct or remove those rows."
+        )
     return _Piece(table, truth, is_known.to_numpy(dtype=bool))
 
 

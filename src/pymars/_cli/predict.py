@@ -29,6 +29,11 @@ def predict(arguments: Namespace) -> None:
             )
         if not 0 < arguments.interval < 1:
             raise ValueError("--interval takes a coverage between 0 and 1, such as 0.9.")
+    need_trials = arguments.interval and model.intervals.need_trials(model.response.link)
+    if need_trials and arguments.weights is None:
+        raise ValueError("--interval needs each row's trials; name their column with --weights.")
+    if arguments.weights is not None and not need_trials:
+        raise ValueError("--weights is only for the --interval of a model of shares of trials.")
     if arguments.clip:
         estimator._adopt(clipped(model))
     table = streams.open_data(arguments, matching.needed_names(model))
@@ -57,7 +62,8 @@ def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.D
     for part in table.parts():
         X = matching.read_inputs(part, estimator._model)
         offset = matching.read_offset(part, arguments.offset)
-        outputs = _outputs(estimator, X, offset, arguments.interval)
+        trials = None if arguments.weights is None else part.complete(arguments.weights, "weight")
+        outputs = _outputs(estimator, X, offset, arguments.interval, trials)
         if clashes := [name for name in ids if name in outputs]:
             raise ValueError(f"--id {clashes[0]} would clash with the output's own column.")
         far_rows.count(X)
@@ -67,7 +73,7 @@ def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.D
 
 
 def _outputs(
-    estimator: Any, X: pd.DataFrame, offset: Any, coverage: float | None
+    estimator: Any, X: pd.DataFrame, offset: Any, coverage: float | None, trials: Any
 ) -> dict[str, Any]:
     """The result's columns, named as the exporters name theirs."""
     response = estimator._model.response
@@ -77,7 +83,7 @@ def _outputs(
         return labels | dict(zip(names, estimator.predict_proba(X, offset).T, strict=True))
     estimates = {"prediction": estimator.predict(X, offset)}
     if coverage is not None:
-        bounds = estimator.predict_interval(X, coverage=coverage, offset=offset)
+        bounds = estimator.predict_interval(X, coverage, offset, sample_weight=trials)
         estimates |= {"lower": bounds[:, 0], "upper": bounds[:, 1]}
     outputs = estimator._model.output_names
     suffixes = [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]

@@ -40,6 +40,7 @@ from pymars._storage import Unsaved
 from pymars._strategies.editing import edit
 from pymars._table.encoding import Encoding, Sample
 from pymars._table.survey import Chunk, Survey, read_chunk, take_survey
+from pymars._table.vectors import by_name
 
 ILL_CONDITIONED = 1e10
 NEEDS_MEMORY = (
@@ -155,6 +156,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
         self._check_inputs(X, offset)
         self._require_weights(sample_weight)
+        y = by_name(y, model.response.names)
         source = Source(parts_of(Given(X, y, sample_weight, offset)), is_classifier(self))
         survey = source.survey(self.categorical_features)
         survey.settle_kinds()

@@ -16,6 +16,7 @@ from pymars._core.frames import is_collection, require_table
 from pymars._core.threads import thread_count
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
+from pymars._reading.parts import variance_shares
 from pymars._table import vectors
 from pymars._table.inputs import encode, read_inputs, warn_of_surprises
 
@@ -99,25 +100,35 @@ class FittedModel(BaseEstimator):
         layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[1]))
         validate_data(self, layout, reset=False, skip_check_array=True)
 
-    def _by_row(self, read: Callable[..., Any], X: Any, *offset: Any, **options: Any) -> Any:
-        """`read(model, table)`, and the offset if one is passed, which is lazy if X is on Dask.
+    def _by_row(
+        self, read: Callable[..., Any], X: Any, *offset: Any, weights: Any = None, **options: Any
+    ) -> Any:
+        """`read(model, table)`, which is lazy if X is on Dask.
 
-        The options are those of `_encode`.
+        `read` also gets the offset, if one is passed, and then any weights. The options are
+        those of `_encode`.
         """
         if not is_collection(X):
             table = self._encode(X, **options)
-            return read(self._model, table, *[self._offset(own, len(table)) for own in offset])
+            extras = [self._offset(given, len(table)) for given in offset]
+            if weights is not None:
+                extras.append(vectors.read_weights(weights, len(table)))
+            return read(self._model, table, *extras)
         from pymars._estimators.lazy import apply_lazily
 
         self._check_layout(X)
-        shifts = [self._offset(None if own is None else 0.0, 1) for own in offset]
-        like = read(self._model, np.array([[own.typical for own in self._model.columns]]), *shifts)
+        extras = [self._offset(None if given is None else 0.0, 1) for given in offset]
+        if weights is not None:
+            extras.append(np.ones(1))
+        typical = np.array([[column.typical for column in self._model.columns]])
+        like = read(self._model, typical, *extras)
         frozen = copy.copy(self)  # a later fit must not change what is yet to be computed
 
-        def method(part: Any, own: Any) -> Any:
-            return frozen._by_row(read, part, *[own] * len(offset), **options)
+        def method(part: Any, its_offset: Any, its_weights: Any) -> Any:
+            offsets = [its_offset] if offset else []
+            return frozen._by_row(read, part, *offsets, weights=its_weights, **options)
 
-        return apply_lazily(method, like[:0], X, offset[0] if offset else None)
+        return apply_lazily(method, like[:0], X, offset[0] if offset else None, weights)
 
     def _predict_by(self, finish: Callable[[Model, Floats], Any], X: Any, offset: Any) -> Any:
         """`finish` of the prediction on the link scale."""
@@ -153,8 +164,8 @@ class FittedModel(BaseEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each input's share of the loss that the terms explain; all 0 for a constant model."""
-        return self._model.effects.shares
+        """Each input's share of the variance of the effects; all 0 for a constant model."""
+        return variance_shares(self._model)
 
     @property
     def condition_number_(self) -> float:

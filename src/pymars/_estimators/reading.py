@@ -27,7 +27,7 @@ class Readable(FittedModel):
         The result prints as text and shows as HTML in a notebook. It has no p-values, because the
         usual ones are wrong after a search for knots. As a mapping it has `n_basis`, `gcv_score`,
         `basis_functions`, `feature_importances`, and `train_mse` and `train_r2`, which under
-        another loss are its mean and the share of it explained.
+        another loss are the mean deviance and the share of it explained.
         """
         return summarise(self._model, type(self).__name__)
 
@@ -133,13 +133,16 @@ class Readable(FittedModel):
         return tables.anova(self._purified)
 
     def importances(self) -> pd.DataFrame:
-        """A row for each input, the most important first, from dropping terms one at a time.
+        """A row for each input, the most important first.
 
         Returns
         -------
         DataFrame
-            `rss` and `gcv` are the input's shares of the rise in loss and in GCV; `rss` is
-            `feature_importances_`. `subsets` counts the shrinking models that use the input.
+            `share` is `feature_importances_`: the input's share of the variance of the main
+            effects and interactions, with each interaction split equally among its inputs. The
+            rest come from dropping terms one at a time, and so depend on how the equation is
+            written: `rss` and `gcv` are the input's shares of the rise in loss and in GCV, and
+            `subsets` counts the shrinking models that use it.
         """
         return tables.importances(self._model)
 

@@ -15,6 +15,10 @@ from pymars._table import vectors
 
 Predict = Callable[[Any, Any], Any]
 
+# A fitted quantile stops up to about 1e-4 of the mean pinball loss short of a tied value, since the
+# loss's corner is rounded. A response within this share of that loss counts as equal to it.
+TIED = 1e-3
+
 
 class Pair(NamedTuple):
     """Responses and their predictions, each (n, n_outputs)."""

@@ -21,6 +21,7 @@ from pymars._model.model import Model
 from pymars._rows.parts import Given
 from pymars._table.encoding import Encoding
 from pymars._table.survey import Survey
+from pymars._table.vectors import by_name
 
 
 @with_options
@@ -47,6 +48,7 @@ class Regressor(RegressorMixin, BaseMARS):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², whatever the loss; for several quantiles, the share of pinball loss explained."""
+        y = by_name(y, self._model.response.names)
         parts, levels = parts_of(Given(X, y, sample_weight, offset)), self._model.response.levels
         pairs = parts.map(scoring.paired, self.predict)
         return scoring.pinball_explained(pairs, levels) if levels else scoring.r_squared(pairs)

@@ -220,10 +220,14 @@ class MARSCV(_Tuned, Regressor):
         Shuffles the folds when `cv` is a number, and draws the sample that tunes a fit on Dask.
     """
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Floats:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, offset: Any = None, *, sample_weight: Any = None
+    ) -> Floats:
         """Conformal prediction intervals, wider where the out-of-fold errors were larger.
 
         Returns lower and upper bounds, (n_samples, 2), with a last axis for several responses.
+        Under `loss="binomial"`, `sample_weight` is each row's trials, and is required if the
+        weights in `fit` were trials. The bounds are then for the share of those that succeed.
         """
         intervals = self._model.intervals
         if intervals is None:
@@ -233,13 +237,27 @@ class MARSCV(_Tuned, Regressor):
             )
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")
+        link = self._model.response.link
+        if intervals.need_trials(link) and sample_weight is None:
+            raise ValueError(
+                "A share's interval depends on its trials; pass them as sample_weight, as in fit."
+            )
+        if sample_weight is not None and not intervals.need_trials(link):
+            raise ValueError(
+                "This model's intervals take no sample_weight, since they were not calibrated on "
+                "whole successes in counted trials."
+            )
 
-        def read(model: Model, table: Floats, shift: Floats | None) -> Floats:
+        def read(
+            model: Model, table: Floats, shift: Floats | None, trials: Floats | None = None
+        ) -> Floats:
+            if trials is not None and not trials.all():
+                raise ValueError("sample_weight must be above 0, since a share needs some trials.")
             prepared = model.prepare(table)
             linear = model.linear(prepared) + (0.0 if shift is None else shift)
-            return model.shaped(intervals.bounds(prepared, linear, model.response.link, coverage))
+            return model.shaped(intervals.bounds(prepared, linear, link, coverage, trials))
 
-        return self._by_row(read, X, offset, also=intervals.used)
+        return self._by_row(read, X, offset, weights=sample_weight, also=intervals.used)
 
 
 @public("pymars")

@@ -13,10 +13,9 @@ from pymars._estimators.base import BaseMARS
 from pymars._model.columns import Column
 from pymars._model.equation import Equation
 from pymars._model.links import LOGIT
-from pymars._model.notation import as_datetime
 from pymars._reading import curves
 from pymars._reading.parts import main_effect
-from pymars._reading.segments import knots_of
+from pymars._reading.segments import as_dates, knots_of
 from pymars._reading.views import View, view_of
 
 _NEAR = 0.1  # of the rows, between a knot and one that counts as near it
@@ -61,7 +60,8 @@ class Bootstrap:
         for j in model.used:
             column = model.columns[j]
             for knot, share, *ends in self._knots(j, coverage):
-                shown = [*map(as_datetime if column.kind == "date" else float, (knot, *ends))]
+                values = [float(value) for value in (knot, *ends)]
+                shown = as_dates(values, column) if column.kind == "date" else values
                 rows.append((column.name, shown[0], share, *shown[1:]))
         return pd.DataFrame(rows, columns=["input", "knot", "share", "lower", "upper"])
 

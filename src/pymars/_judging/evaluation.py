@@ -2,13 +2,16 @@
 
 import copy
 import math
+from itertools import pairwise
 from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from pymars._core.arrays import Integers
 from pymars._core.cells import kind_of
 from pymars._core.public import public
 from pymars._estimators.base import BaseMARS, require_fitted
@@ -65,7 +68,8 @@ class Evaluation:
     metrics : dict
         `loss` is the mean of the model's own loss, and `explained` its fall from the best constant
         on these rows. Where they apply, it also has `r2`, `rmse`, `accuracy`, `auc` and `gini`.
-        Several quantiles have the share of rows below each, such as `below_0.9`.
+        `explained` is NaN if the response is constant, as for rows of one class.
+        Several quantiles have the share of rows at or below each, such as `below_0.9`.
     """
 
     def __init__(self, estimator: BaseMARS, parts: Parts, is_weighted: bool) -> None:
@@ -86,7 +90,8 @@ class Evaluation:
         column : str, int or array
             A column of X, whether or not the model reads it; or, in memory, a value for each row.
         bins : int, default=10
-            Bands of about equal weight, for numbers or dates with over twice as many values.
+            Bands of about equal weight, for numbers or dates with over twice as many values. A
+            value that would fill a band, such as 0 among amounts, gets one to itself.
         """
         _check_bins(bins)
         if self._parts.is_distributed and not isinstance(column, str | Integral):
@@ -96,10 +101,8 @@ class Evaluation:
         codes, marks = pd.factorize(seen.index, sort=True)
         labels: list[Any] = list(marks)
         if are_edges := len(marks) > 2 * bins and kind_of(pd.Series(marks)) in ("number", "date"):
-            reached = np.bincount(codes, seen).cumsum()
-            places = reached.searchsorted(reached[-1] * np.arange(1, bins) / bins)
-            marks = marks[[0, *places, -1]].unique()
-            labels = list(pd.IntervalIndex.from_breaks(marks, closed="left"))
+            marks = marks[[*_band_starts(np.bincount(codes, seen), bins), -1]]
+            labels = [pd.Interval(*ends, closed="left") for ends in pairwise(marks)]
             labels[-1] = pd.Interval(labels[-1].left, labels[-1].right, closed="both")
         totals = np.sum(self._parts.results(Scored.totals_by, column, marks, are_edges), axis=0)
         labels += ["<missing>"] * bool(totals[..., -1].any())
@@ -184,6 +187,18 @@ class Evaluation:
         return pd.concat(frames, names=["output"]).swaplevel()
 
 
+def _band_starts(weights: NDArray[Any], bins: int) -> Integers:
+    """Positions among the sorted values, given the weight of each."""
+    reached = weights.cumsum()
+    even = reached.searchsorted(reached[-1] * np.arange(bins) / bins)
+    common = np.flatnonzero(weights > reached[-1] / bins)
+    starts = np.union1d(even, [*common, *(common + 1)]).astype(np.int64)
+    is_inside = starts < len(weights) - 1
+    # The greatest value joins the band before it, unless either of them is common.
+    is_apart = (starts == len(weights) - 1) & (common >= len(weights) - 2).any()
+    return starts[is_inside | is_apart]
+
+
 def totals_section(heading: str, totals: pd.DataFrame) -> Section:
     rows = [[label_of(label), *map(figure, row)] for label, *row in totals.itertuples()]
     return Section(heading, rows, "<" + ">" * totals.shape[1], ["", *totals.columns])
@@ -193,6 +208,8 @@ def label_of(label: Any) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(label_of, label))
     if isinstance(label, pd.Interval):
+        if label.left == label.right:
+            return label_of(label.left)
         ends = label.left, label.right
         is_long = isinstance(label.left, pd.Timestamp) and label.length.days >= _LONG_BAND
         return " to ".join(str(end.date()) if is_long else label_of(end) for end in ends)

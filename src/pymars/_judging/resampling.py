@@ -34,6 +34,7 @@ from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._rows.parts import Given
 from pymars._table.survey import read_chunk, take_survey
+from pymars._table.vectors import by_name
 
 _FEWEST_UNITS = 10
 _BATCH = 8  # resamples for each worker between reports of progress
@@ -81,6 +82,7 @@ def bootstrap(
     estimator._require_weights(sample_weight)
     if groups is None and estimator._model.training.has_groups:
         raise ValueError("This model was fitted with groups; pass groups, as fit had them.")
+    y = by_name(y, estimator._model.response.names)
     job = _job(estimator, Given(X, y, sample_weight, offset, groups))
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []

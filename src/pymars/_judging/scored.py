@@ -54,7 +54,10 @@ class Scored(NamedTuple):
         codes, levels = pd.factorize(cells, sort=True)
         weights = np.bincount(codes + 1, self.sample.weights, len(levels) + 1)[1:]
         if len(levels) > detail and kind_of(cells) in ("number", "date"):
-            ends = np.linspace(0, len(levels) - 1, detail).astype(int)
+            even = np.linspace(0, len(levels) - 1, detail).astype(int)
+            # A common value keeps its neighbours, so that it can still have a band to itself.
+            common = np.flatnonzero(weights > weights.sum() / detail)
+            ends = np.union1d(even, np.clip(common[:, None] + [-1, 0, 1], 0, len(levels) - 1))
             levels, weights = levels[ends], np.diff(weights.cumsum()[ends], prepend=0)
         return pd.Series(weights, pd.Index(levels, name=cells.name))
 
@@ -110,6 +113,7 @@ def _read_truth(model: Model, y: Any, kept: Flags) -> Floats:
     """The responses of the rows that are kept, with classes as indicators."""
     classes, n_outputs = list(model.response.classes), len(model.output_names)
     if not classes:
+        y = vectors.by_name(y, model.response.names)
         truth = vectors.read_numbers(y, "y", len(kept)).reshape(len(kept), -1)[kept]
         if truth.shape[1] != (width := len(model.response.names)):
             raise ValueError(f"y must have {width} column(s), as in fit; got {truth.shape[1]}.")
@@ -117,6 +121,6 @@ def _read_truth(model: Model, y: Any, kept: Flags) -> Floats:
         return truth.repeat(n_outputs // width, axis=1)
     labels = pd.Series(vectors.read_labels(y, len(kept))[kept], dtype=object)
     codes = labels.map({label: code for code, label in enumerate(classes)}.get)
-    for label in labels[codes.isna()][:1]:
-        raise ValueError(f"y holds {label!r}, which is not among the classes {classes}.")
+    if len(unknown := labels[codes.isna()]):
+        raise ValueError(f"y holds {unknown.iloc[0]!r}, which is not among the classes {classes}.")
     return np.eye(len(classes))[codes.to_numpy(dtype=int), -n_outputs:]

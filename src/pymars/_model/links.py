@@ -101,7 +101,7 @@ class Logit(Link):
         return (ZERO, *scores)
 
     def label(self, output: str | None) -> str:
-        return f"log-odds of {output}"
+        return f"log-odds of {super().label(output)}"
 
 
 class Softmax(Link):
@@ -148,7 +148,7 @@ class Ordered(Link):
         )
 
     def label(self, output: str | None) -> str:
-        return "quantile" if output is None else f"quantile {output}"
+        return "quantile" if output is None else output
 
 
 IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED = Link(), Log(), Logit(), Softmax(), Ordered()

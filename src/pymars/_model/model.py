@@ -61,13 +61,13 @@ class Model(Equation):
         own, path = self.moments or self.effects, self.path
         if own.pieces is not None:
             return PieceMoments.unpacked(self.terms, own.pieces)
-        if path and path.moments and path.moments.pieces is not None:
-            return PieceMoments.unpacked(path.pool, path.moments.pieces).restricted(self.terms)
         if self.moments and self.is_additive:
             means = self.moments.means
             return PieceMoments(
                 Pieces(self.terms), self.moments.covariance + np.outer(means, means)
             )
+        if path and path.moments and path.moments.pieces is not None:
+            return PieceMoments.unpacked(path.pool, path.moments.pieces).restricted(self.terms)
         return None
 
     @property

@@ -9,9 +9,8 @@ from pymars._core.arrays import Floats
 from pymars._core.frames import to_series
 from pymars._model.equation import Equation
 from pymars._model.model import Model
-from pymars._model.notation import as_datetime
 from pymars._reading.parts import table_with
-from pymars._reading.segments import knots_of
+from pymars._reading.segments import as_dates, knots_of
 from pymars._reading.views import View
 from pymars._table.inputs import encode, warn_of_surprises
 
@@ -28,8 +27,7 @@ def usual_values(model: Equation, variable: int) -> pd.Series:
     grid = np.union1d(np.linspace(column.low, column.high, _POINTS), knots_of(model, variable))
     if column.kind != "date":
         return pd.Series(np.append(grid, [np.nan] * column.has_gaps))
-    dates = pd.Series(pd.to_datetime([*map(as_datetime, grid), *[None] * column.has_gaps]))
-    return dates.dt.tz_localize("UTC") if column.zone else dates
+    return pd.Series(as_dates([*grid, np.nan] if column.has_gaps else grid, column))
 
 
 def read_values(model: Equation, variable: int, values: Any) -> pd.Series:

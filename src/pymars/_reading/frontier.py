@@ -7,6 +7,13 @@ from pymars._model.records import Table
 from pymars._reading.layout import Section
 
 _MILESTONES = 0.5, 0.8, 0.9, 0.95, 0.99, 1.0
+# Tuning compares deviances, which for these losses are not what `evaluate` calls the loss.
+_HALF_DEVIANCES = {"log_loss": "log loss", "quantile": "pinball loss", "custom": "loss"}
+
+
+def measure_name(model: Model) -> str:
+    """What the frontier's figures are."""
+    return "loss" if _half_deviance(model) is None else "deviance"
 
 
 def gains(frontier: Table) -> dict[int, float]:
@@ -28,7 +35,12 @@ def facts(model: Model, frontier: Table) -> list[tuple[str, str]]:
     size = len(model.terms)
     row = frontier["n_terms"].index(size)
     loss, error = frontier["mean_loss"][row], frontier["std_error"][row]
-    found = [("Held-out loss", f"{loss:.4g}, with a standard error of {error:.2g} over the folds")]
+    text = f"{loss:.4g}, with a standard error of {error:.2g} over the folds"
+    if len(model.output_names) > 1 and not model.response.classes:
+        text += " (pooled over the outputs)"
+    elif half := _half_deviance(model):
+        text += f" (twice the {half})"
+    found = [(f"Held-out {measure_name(model)}", text)]
     if size > 1 and max(gains(frontier).values()) > 0:
         shorter = (shortest_with(frontier, share) for share in (0.95, 0.9, 0.8))
         shown = size if gains(frontier)[size] < 1 else next((n for n in shorter if n < size), size)
@@ -50,8 +62,12 @@ def section(model: Model, frontier: Table) -> Section:
         if size in sizes
     ]
     note = "The gain is the fall in loss from the constant. prune(n_terms=) gives another size."
-    header = ["terms", "held-out loss", "standard error", "gain kept"]
+    header = ["terms", f"held-out {measure_name(model)}", "standard error", "gain kept"]
     return Section("Size against loss", rows, ">>>>", header, note)
+
+
+def _half_deviance(model: Model) -> str | None:
+    return _HALF_DEVIANCES.get(model.response.loss.partition(" ")[0])
 
 
 def _percent(share: float) -> str:

@@ -75,6 +75,32 @@ def _shared_equally(model: Model) -> dict[Inputs, Equation]:
     return {(j,): total(model, own) for j, own in shares.items()}
 
 
+def variance_shares(model: Model) -> Floats:
+    """Each input's share of the variance of the main effects and interactions.
+
+    Input j has the sum of Var(f_u) / |u| over the purified functions f_u that read it. For
+    independent inputs that is its Shapley effect (Owen, 2014), which lies between its first and
+    total Sobol indices. The variances are over the training rows, so with correlated inputs the
+    corners that hold no rows do not count.
+    """
+    if model.piece_moments is None:
+        return model.effects.shares
+    pieces, products = model.piece_moments
+    variances = np.zeros((len(model.columns), len(model.output_names)))
+    for inputs, (function, _) in model.functions.items():
+        members = [pieces.positions[term] for term in function.terms]
+        means = products[0, members]
+        covariance = products[np.ix_(members, members)] - np.outer(means, means)
+        variance = (function.coefficients * (covariance @ function.coefficients)).sum(axis=0)
+        variances[list(inputs)] += np.maximum(variance, 0.0) / len(inputs)
+    if model.moments is not None:  # the outputs weigh as they did in the fit, whatever their units
+        pooled = variances @ model.moments.stiffness
+    else:
+        totals = variances.sum(axis=0)
+        pooled = variances @ (1 / np.where(totals > 0, totals, np.inf))
+    return np.asarray(pooled / (pooled.sum() or 1.0))
+
+
 def parts_by(model: Model, by: str) -> dict[str, Equation]:
     """The parts of `explain`, under their labels."""
     if by not in ("effect", "input", "terms"):

@@ -1,5 +1,6 @@
 """One input's main effect as a table of straight pieces."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -92,7 +93,7 @@ def _intervals(effect: Equation, variable: int) -> _Pieces:
         slopes = np.vstack([slopes, np.zeros_like(slopes[0])])
         intercepts = np.vstack([intercepts, along(effect, variable, np.array([np.nan]))])
     if column.kind == "date":
-        bounds = {side: _as_dates(values) for side, values in bounds.items()}
+        bounds = {side: as_dates(values, column) for side, values in bounds.items()}
     return _Pieces(labels, bounds, slopes, intercepts)
 
 
@@ -104,5 +105,7 @@ def _interval_label(names: Names, column: Column, variable: int, lower: float, u
     return f"{names.value(variable, lower)} <= {below}" if lower > -np.inf else below
 
 
-def _as_dates(days: list[float]) -> Any:
-    return pd.to_datetime([as_datetime(day) if np.isfinite(day) else None for day in days])
+def as_dates(days: Iterable[float], column: Column) -> pd.DatetimeIndex:
+    """Encoded values as times, in UTC if training had a zone. Any that is not finite is NaT."""
+    dates = pd.to_datetime([as_datetime(day) if np.isfinite(day) else None for day in days])
+    return dates.tz_localize("UTC") if column.zone else dates

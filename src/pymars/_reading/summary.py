@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pymars._model.factors import CubicHinge, Curve
-from pymars._model.links import IDENTITY, LOG, ORDERED
+from pymars._model.links import IDENTITY, LOG, LOGIT, ORDERED
 from pymars._model.model import Model
 from pymars._model.notation import quoted
 from pymars._model.periodic import Peak
@@ -14,7 +14,7 @@ from pymars._model.terms import BasisFunction, Names, unguarded
 from pymars._reading import frontier, tables
 from pymars._reading.layout import Section, Summary
 from pymars._reading.partition import partitioned
-from pymars._reading.parts import UNPURIFIED
+from pymars._reading.parts import UNPURIFIED, variance_shares
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
 _MAX_ROWS = 20
@@ -48,7 +48,7 @@ def summarise(model: Model, estimator: str) -> Summary:
         "train_mse": loss / model.training.n_samples,
         "train_r2": 1 - loss / null if null else 1.0,
         "basis_functions": list(model.terms),
-        "feature_importances": model.effects.shares,
+        "feature_importances": variance_shares(model),
     }
     title = f"{estimator} model of {', '.join(model.response.names)}"
     return Summary(title, tuple(sections), figures, equation.text())
@@ -56,8 +56,21 @@ def summarise(model: Model, estimator: str) -> Summary:
 
 def link_scale(model: Model, output: int | None = None) -> str:
     """What the terms add up to, such as `log(claims)`, for one output or for them all."""
-    names = model.output_names if output is None else [model.output_names[output]]
-    return model.response.link.label(names[0] if len(names) == 1 else None)
+    link, names = model.response.link, model.output_names
+    if output is not None or len(names) == 1:
+        return link.label(output_label(model, output or 0))
+    return link.label(", ".join(names) if link == LOGIT else None)
+
+
+def output_label(model: Model, output: int) -> str:
+    """One output in words, such as `claims`, `default being 1` or `quantile 0.9 of price`."""
+    response, name = model.response, model.output_names[output]
+    if response.levels:
+        return f"quantile {name} of {response.names[0]}"
+    if not response.classes:
+        return name
+    says_enough = response.names == ("y",) and isinstance(response.classes[0], str)
+    return name if says_enough else f"{response.names[0]} being {name}"
 
 
 def _facts(model: Model) -> Iterator[tuple[str, str]]:
@@ -218,15 +231,12 @@ def _shown_terms(model: Model) -> list[int]:
 
 
 def _importances(model: Model) -> Section:
-    frame = tables.importances(model).query("subsets > 0")
-    has_gcv = frame["gcv"].any()
-    rows = [
-        [name, f"{rss:.1%}", f"{gcv:.1%}" if has_gcv else "-", str(subsets)]
-        for name, rss, gcv, subsets in frame.itertuples()
-    ]
-    loss = "RSS" if model.response.loss == "squared_error" else "loss"
-    note = f"Shares of the rise in {loss} and in GCV as terms are dropped, the cheapest first."
-    return _cut("Importance", ["input", loss, "GCV", "subsets"], rows, note, "importances() has")
+    shares = tables.importances(model).query("subsets > 0")["share"]
+    rows = [[name, f"{share:.1%}"] for name, share in shares.items()]
+    note = "Shares of the variance of the effects. An interaction is split among its inputs."
+    if model.piece_moments is None:
+        note = "Shares of the rise in loss as terms are dropped, the cheapest first."
+    return _cut("Importance", ["input", "share"], rows, note, "importances() has")
 
 
 def _anova(model: Model) -> Section:

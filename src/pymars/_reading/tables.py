@@ -9,7 +9,7 @@ import pandas as pd
 from pymars._model.effects import group_by_inputs
 from pymars._model.model import Model
 from pymars._model.terms import Names
-from pymars._reading.parts import function_label
+from pymars._reading.parts import function_label, variance_shares
 
 
 def terms(model: Model) -> pd.DataFrame:
@@ -45,12 +45,13 @@ def importances(model: Model) -> pd.DataFrame:
     effects = model.effects
     return pd.DataFrame(
         {
+            "share": variance_shares(model),
             "rss": effects.shares,
             "gcv": effects.gcv_importance / (effects.gcv_importance.sum() or 1.0),
             "subsets": effects.subset_counts.astype(int),
         },
         index=pd.Index([column.name for column in model.columns], name="input"),
-    ).sort_values(["rss", "subsets"], ascending=False, kind="stable")
+    ).sort_values(["share", "subsets"], ascending=False, kind="stable")
 
 
 def interaction_strengths(model: Model) -> pd.DataFrame:

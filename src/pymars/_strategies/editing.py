@@ -12,6 +12,7 @@ from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
 from pymars._model.notation import as_datetime
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
+from pymars._optimisers.mean_loss import mean_loss
 from pymars._optimisers.monotone import constraints_for
 from pymars._optimisers.objective import EXACT, Fit, Objective
 from pymars._passes.backward import prune
@@ -186,7 +187,8 @@ def _costs(
         constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
         name = "the unedited terms, refitted"
         rival = on_rows.fit(terms, rival.start_for(terms), constraint, EXACT)
-    new, old = (on_rows.evaluated(own).loss / data.rows.n_samples for own in (fit, rival))
+    loss = on_rows.calibrated(fit).loss
+    new, old = (mean_loss(loss, on_rows.predictions(each)) for each in (fit, rival))
     change = f"{new / old - 1:+.2%}" if old > 0 else f"{new - old:+.3g}"
     text = f"mean loss {new:.6g} on these rows, against {old:.6g} for {name} ({change})"
     yield "Cost of the edits" if is_edited else "Recalibrated", text

@@ -1,5 +1,6 @@
 """Check the arguments that have one entry a row: y, weights and offset."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,21 @@ def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
     if len(set(names)) == n_responses and all(isinstance(name, str) and name for name in names):
         return tuple(map(str, names))
     return ("y",) if n_responses == 1 else tuple(f"y{k}" for k in range(n_responses))
+
+
+def by_name(y: Any, names: Sequence[str]) -> Any:
+    """A frame of several responses, with its columns in the model's order.
+
+    One that has none of the model's names is taken by position, as an array is.
+    """
+    y = to_pandas(y) if is_frame(y) else y
+    given = list(getattr(y, "columns", ()))
+    absent = [name for name in names if name not in given]
+    if given == list(names) or len(absent) == len(names):
+        return y
+    if absent:
+        raise ValueError(f"y lacks the response {absent[0]!r}; its columns are {given}.")
+    return y[list(names)]
 
 
 def read_numbers(values: Any, name: str, n_rows: int, remedy: str = "") -> Floats:

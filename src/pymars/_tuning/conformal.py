@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -15,7 +15,7 @@ from pymars._losses.base import Loss
 from pymars._losses.tweedie import Gamma, NoEventsError
 from pymars._model.columns import Column
 from pymars._model.equation import Equation
-from pymars._model.intervals import LEVELS, Intervals, count_shapes
+from pymars._model.intervals import LEVELS, Counts, Intervals, Successes, counts_about
 from pymars._model.model import Model
 from pymars._optimisers.baseline import constant_at
 from pymars._passes.dataset import prepare
@@ -30,6 +30,7 @@ from pymars._tuning.folds import Fold
 
 _COUNTS = "poisson", "negative_binomial"
 _MAX_QUANTILES = 2001
+_WRITTEN_SHARE = 0.0051  # how far a share that is written with two decimals can be from its value
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
 _DRIFT = 1.5  # times the levels seen, since so few stretches understate the next
 _GROSS = 100  # times the 95th percentile of the errors; larger ones count as this in a spread
@@ -72,10 +73,15 @@ def calibrate_intervals(
     threads: Threads,
     is_forecast: bool,
 ) -> Intervals:
-    n_errors = sample.take(np.unique(held_out.rows)).size
+    has_trials = model.response.loss == "binomial" and _are_successes(sample)
+    tested = sample.take(np.unique(held_out.rows))
+    n_errors = float(len(tested.y)) if has_trials else tested.size
     some, sample = sample.take(held_out.some_rows), sample.take(held_out.rows)
     link, spreads, variances, zeros = model.response.link, [], None, None
-    if model.response.loss in _COUNTS and (sample.y == sample.y.round()).all():
+    if has_trials:
+        pairs = zip(sample.y.T, link.inverse(held_out.linear).T, strict=True)
+        variances = np.column_stack([_share_variance(*pair, sample.counts) for pair in pairs])
+    elif model.response.loss in _COUNTS and (sample.y == sample.y.round()).all():
         means = link.inverse(held_out.linear)
         variances = np.column_stack([*map(_count_variance, sample.y.T, means.T)])
     else:
@@ -94,13 +100,17 @@ def calibrate_intervals(
     intervals = Intervals(tuple(spreads), np.empty(0), n_errors, link.floor, variances, zeros)
 
     def quantiles(rows: Sample, linear: Floats, levels: Floats) -> Floats:
-        means = link.inverse(linear)
+        means, weights = link.inverse(linear), rows.weights
         if variances is None:
             scores = (rows.y - means) / intervals.widths(rows.table, linear)
+        elif has_trials and rows.counts is not None and weights is not None:
+            trials = rows.counts[:, None]
+            scores = _places(np.round(rows.y * trials), Successes.about(means, trials, variances))
+            weights = weights / rows.counts  # a row is one outcome, however many trials it has
         else:
-            scores = _places(rows.y, count_shapes(means, variances))
+            scores = _places(rows.y, counts_about(means, variances))
         return np.column_stack(
-            [Distribution.of(own, rows.weights).quantiles(levels) for own in scores.T]
+            [Distribution.of(output, weights).quantiles(levels) for output in scores.T]
         )
 
     by_size = [quantiles(some, own, np.array(LEVELS)) for own in held_out.every_size.swapaxes(0, 1)]
@@ -140,12 +150,32 @@ def _count_variance(y: Floats, means: Floats) -> Floats:
     return shape
 
 
-def _places(y: Floats, shapes: tuple[Floats, Floats]) -> Floats:
-    """Where each count lies in its distribution, drawn evenly from the step that it occupies."""
-    from scipy.stats import nbinom  # slow to import
+def _are_successes(sample: Sample) -> bool:
+    """Whether the weights count trials, and each share is a whole number of them."""
+    if sample.counts is None:
+        return False
+    trials = sample.counts[:, None]
+    return bool((np.abs(sample.y - np.round(sample.y * trials) / trials) < _WRITTEN_SHARE).all())
 
-    within = np.random.default_rng(0).random(y.shape)
-    return np.asarray(nbinom.cdf(y - 1, *shapes) + within * nbinom.pmf(y, *shapes))
+
+def _share_variance(y: Floats, p: Floats, trials: Any) -> Floats:
+    """a and b in the variance p q (1 + (n - 1)(a + b p q)) / n, by reweighted least squares.
+
+    a is the beta-binomial's correlation, and b the variance of noise on the log-odds.
+    """
+    pq, shape = p * (1 - p), np.zeros(2)
+    powers = np.column_stack([pq, pq**2]) * (1 - 1 / trials)[:, None]
+    for _ in range(4):
+        variance = pq / trials + powers @ shape
+        noise = np.sqrt(pq / trials**3 + 2 * variance**2) + 1e-12  # of a squared error
+        shape = nnls(powers / noise[:, None], ((y - p) ** 2 - pq / trials) / noise)[0]
+    return shape
+
+
+def _places(y: Floats, counts: Counts) -> Floats:
+    """Where each count lies in its distribution, drawn evenly from the step that it occupies."""
+    below, within = counts.cdf(y - 1), np.random.default_rng(0).random(y.shape)
+    return np.asarray(below + within * (counts.cdf(y) - below))
 
 
 def _odds_of_zero(y: Floats, linear: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pymars._core.arrays import Flags, Floats
+from pymars._reading.summary import output_label
 from pymars._table import vectors
 from pymars.plots._common import (
     BLUE,
@@ -53,6 +54,7 @@ def residuals(
         raise ValueError("residuals is for regressors; for a classifier use plots.calibration.")
     k, predictions = output_position(model, output), estimator.predict(X, offset)
     n_rows, n_outputs = len(predictions), len(model.output_names)
+    y = vectors.by_name(y, model.response.names)
     observed = vectors.read_numbers(y, "y", n_rows).reshape(n_rows, -1)
     if model.response.levels and observed.shape[1] == 1:
         observed = observed.repeat(len(model.response.levels), axis=1)
@@ -75,7 +77,7 @@ def residuals(
     (means,) = ax.plot(centres, _means(errors, weights, bins), ".-", color=RED)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
     legend(ax, [means, band], ["mean", "5% to 95%"])
-    ax.set(xlabel=f"predicted {literal(model.output_names[k], 28)}", ylabel="observed - predicted")
+    ax.set(xlabel=f"predicted {literal(output_label(model, k), 40)}", ylabel="observed - predicted")
     return ax
 
 
@@ -128,7 +130,7 @@ def calibration(
         handles += ax.plot(centres, rates, marker="o", markersize=4, **style)
     if len(names) > 1:
         legend(ax, handles, names)
-    subject = "" if len(names) > 1 else f" of {literal(names[0], 20)}"
+    subject = "" if len(names) > 1 else f" of {literal(output_label(model, 0), 30)}"
     ax.set(xlabel=f"predicted probability{subject}", ylabel="observed share")
     return ax
 

@@ -187,7 +187,7 @@ def thinned(rows: Floats) -> Floats:
 
 
 def effect_label(model: Model, output: int | None) -> str:
-    return f"effect on {literal(link_scale(model, output), 30)}"
+    return f"effect on {literal(link_scale(model, output), 40)}"
 
 
 def subtitle(ax: Axes, text: str) -> None:

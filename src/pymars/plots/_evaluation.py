@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pymars._judging.evaluation import Evaluation, label_of
+from pymars._reading.summary import output_label
 from pymars.plots._common import BLUE, GREY, RED, legend, literal, output_position, remark, styled
 from pymars.plots._rankings import label_rows
 
@@ -81,7 +82,8 @@ def _checked(evaluation: Any) -> Evaluation:
 
 def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> Axes:
     model = evaluation._model
-    name = model.output_names[output_position(model, output)]
+    k = output_position(model, output)
+    name = model.output_names[k]
     totals = totals.xs(name, level="output") if model.response.is_matrix else totals
     sizes, n_groups = totals.get("exposure", totals["weight"]).to_numpy(), len(totals)
     kept = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_GROUPS])
@@ -105,6 +107,6 @@ def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> 
     measure = (
         "share of" if model.response.classes else "rate of" if "exposure" in totals else "mean"
     )
-    ax.set_ylabel(f"{measure} {literal(name, 26)}")
+    ax.set_ylabel(f"{measure} {literal(output_label(model, k), 32)}")
     ax.set_ymargin(0.25)
     return ax

@@ -19,17 +19,18 @@ from pymars.plots._scale import value_label
 _MAX_BARS = 12
 
 
-def importances(estimator: Any, by: str = "rss", *, ax: Axes | None = None) -> Axes:
+def importances(estimator: Any, by: str = "share", *, ax: Axes | None = None) -> Axes:
     """The inputs that the model uses, ranked. Only the first twelve are drawn.
 
     Parameters
     ----------
     estimator : fitted estimator
-    by : {"rss", "gcv", "subsets"}, default="rss"
+    by : {"share", "rss", "gcv", "subsets"}, default="share"
         A column of the estimator's `importances()`.
     ax : Axes, optional
     """
     labels = {
+        "share": "share of the variance of the effects",
         "rss": "share of the loss explained",
         "gcv": "share of the fall in GCV",
         "subsets": "nested models that use the input",

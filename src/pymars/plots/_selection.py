@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pymars._model.model import Model
-from pymars._model.records import PruningPath, Table, Tuning
-from pymars._reading.frontier import shortest_with, trade
+from pymars._model.records import PruningPath, Tuning
+from pymars._reading.frontier import measure_name, shortest_with, trade
 from pymars.plots._common import BLUE, GREY, RED, colour, model_of, styled
 
 
@@ -29,7 +29,7 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
     if model.stages:
         _draw_rounds(ax, model)
     elif model.frontier:
-        _draw_frontier(ax, model.frontier, len(model.terms))
+        _draw_frontier(ax, model)
     elif model.path is not None:
         _draw_pruning(ax, model, model.path)
     else:
@@ -77,7 +77,8 @@ def _draw_strengths(ax: Axes, tuning: Tuning) -> None:
     ax.set(xlabel="regularization", ylabel="GCV")
 
 
-def _draw_frontier(ax: Axes, frontier: Table, kept: int) -> None:
+def _draw_frontier(ax: Axes, model: Model) -> None:
+    frontier, kept = model.frontier, len(model.terms)
     sizes, loss, error = map(np.array, frontier.values())
     ax.plot(sizes, loss, ".-", color=BLUE, markersize=4)
     ax.fill_between(sizes, loss - error, loss + error, color=BLUE, alpha=0.15, linewidth=0)
@@ -86,7 +87,7 @@ def _draw_frontier(ax: Axes, frontier: Table, kept: int) -> None:
     for size, marker in zip(sorted(shorter), "os", strict=False):
         label = trade(frontier, size)
         ax.plot(size, loss[sizes == size], marker, color="black", fillstyle="none", label=label)
-    ax.set(xlabel="terms", ylabel="held-out loss ± standard error")
+    ax.set(xlabel="terms", ylabel=f"held-out {measure_name(model)} ± standard error")
 
 
 def _draw_folds(ax: Axes, tuning: Tuning) -> None:
