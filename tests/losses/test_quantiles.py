@@ -4,10 +4,13 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy.stats import norm
+from sklearn.base import clone
 from sklearn.metrics import mean_pinball_loss
 
 import pymars
 from pymars import MARS, MARSCV, plots
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model is extrapolating")
 
 LEVELS = [0.1, 0.48, 0.5, 0.52, 0.9]
 RNG = np.random.default_rng(0)
@@ -73,11 +76,21 @@ def test_they_are_judged_by_the_pinball_loss(model):
 
 
 def test_dask_and_refit_keep_the_levels(model):
-    lazy = MARS(8, loss="quantile", quantile=LEVELS).fit(
-        da.from_array(X, (500, 2)), da.from_array(Y, 500)
-    )
-    for twin in (lazy, model.refit(X, Y)):
-        assert np.abs(twin.predict(X) - model.predict(X)).mean() < 0.05
+    short = MARS(8, loss="quantile", quantile=LEVELS)
+    lazy = clone(short).fit(da.from_array(X, (500, 2)), da.from_array(Y, 500))
+    np.testing.assert_allclose(lazy.predict(X), short.fit(X, Y).predict(X), atol=1e-3)
+    np.testing.assert_allclose(model.refit(X, Y).predict(X), model.predict(X), atol=1e-3)
+
+
+def test_a_response_of_mostly_zeros_is_fitted_as_well_as_one_level_at_a_time():
+    rng = np.random.default_rng(0)
+    x, levels = rng.normal(size=(800, 2)), [0.1, 0.5, 0.9]
+    y = np.maximum(0, 2 * x[:, 0] + np.abs(x[:, 1]) + rng.normal(size=800) - 1.35)
+    together = MARS(12, loss="quantile", quantile=levels).fit(x, y).predict(x)
+    for level, found in zip(levels, together.T, strict=True):
+        alone = MARS(12, loss="quantile", quantile=level).fit(x, y).predict(x)
+        losses = [mean_pinball_loss(y, p, alpha=level) for p in (found, alone)]
+        assert losses[0] < 1.1 * losses[1]
 
 
 def test_refusals():

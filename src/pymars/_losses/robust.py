@@ -8,13 +8,14 @@ import numpy as np
 from scipy import special
 
 from pymars._core.arrays import Floats
-from pymars._losses.base import Derivatives, Loss, Predictions
+from pymars._losses.base import Derivatives, Loss, Predictions, RowFunction
 from pymars._model.links import ORDERED
 
 _LEAST_SPREAD = 1e-7  # of the constant model's: any less is a perfect fit
 # A response this many spreads beyond the predictions counts as if it were no further. Its pull on
 # the fit is the same, and it no longer drowns the other rows' losses in rounding.
 _REACH = 1e4
+_COMMON = 1 / 3  # of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class ScaledLoss(Loss):
     width: Floats = field(default_factory=lambda: np.ones((1, 1)))
     spread: Floats | None = None  # the residuals' robust standard deviation, once it is known
     least_spread: Floats | float = 0.0
+    tie: Floats | None = None  # for each output, a response that very many rows share, or NaN
     is_bounded = False
 
     @property
@@ -40,14 +42,18 @@ class ScaledLoss(Loss):
 
     def calibrated(self, fit: Predictions) -> "ScaledLoss":
         spread = fit.median(lambda y, eta: np.abs(y - eta))[:, None] / self.gaussian_median
+        tie = _common_response(fit) if self.tie is None else self.tie
+        if not np.isnan(tie).all():
+            # A flat stretch fits those rows however noisy the others are, so it is no measure.
+            others = _typical_residual(fit, lambda y, eta: (y != tie) & (y != eta))
+            spread = np.where(np.isnan(tie), spread, np.maximum(spread, others))
         if not (usable := spread > self.least_spread).all():
             # Where over half the rows fit exactly, the median says nothing about the others.
-            spread = np.where(
-                usable, spread, _of_misfits(fit) if self.spread is None else self.spread
-            )
+            known = _typical_residual(fit, np.not_equal) if self.spread is None else self.spread
+            spread = np.where(usable, spread, known)
         least = _LEAST_SPREAD * spread if self.spread is None else self.least_spread
         width = self.width_for(spread, fit.n_samples)
-        return replace(self, width=width, spread=spread, least_spread=least)
+        return replace(self, width=width, spread=spread, least_spread=least, tie=tie)
 
     def is_settled(self, before: Loss, tolerance: float) -> bool:
         assert isinstance(before, ScaledLoss)
@@ -57,10 +63,16 @@ class ScaledLoss(Loss):
         return replace(self, width=self.width / factor)
 
 
-def _of_misfits(fit: Predictions) -> Floats:
-    """The geometric mean of the residuals that are not 0."""
-    logs = fit.mean(lambda y, eta: np.log(np.abs(y - eta) + (y == eta)))
-    share = fit.mean(np.not_equal)
+def _common_response(fit: Predictions) -> Floats:
+    """The median of y where a large share of the rows have exactly that value, and else NaN."""
+    median = fit.median(lambda y, _: y)[:, None]
+    return np.where(fit.mean(lambda y, _: y == median)[:, None] > _COMMON, median, np.nan)
+
+
+def _typical_residual(fit: Predictions, is_counted: RowFunction) -> Floats:
+    """The geometric mean of the residuals' sizes on some rows, where none of them is 0."""
+    logs = fit.mean(lambda y, eta: np.log(np.where(is_counted(y, eta), np.abs(y - eta), 1.0)))
+    share = fit.mean(is_counted)
     return np.where(share > 0, np.exp(logs / np.maximum(share, 1e-300)), 1e-30)[:, None]
 
 

@@ -16,7 +16,7 @@ from pymars._optimisers.loss_sums import Prior, RowPredictions
 from pymars._optimisers.objective import EXACT, Fit, Objective
 from pymars._optimisers.polish import polish
 from pymars._rows.rows import Rows, load_rows
-from pymars._table.encoding import Sample, require_few_outputs
+from pymars._table.encoding import Sample
 
 _PRIOR = 0.1  # in rows: enough to keep coefficients finite where classes separate
 
@@ -31,8 +31,6 @@ def set_up(
 ) -> Objective:
     """Without a `rule` the loss chooses, and without weights the outputs are put on one scale."""
     couples = loss.link.couples_outputs
-    if not loss.is_quadratic:
-        require_few_outputs(n_outputs, "responses", "Fit them in groups")
     zero = Fit((INTERCEPT,), np.zeros((1, n_outputs)), math.inf, math.inf)
     criterion = Criterion(
         rows.n_samples, rows.n_samples, rule or loss.rule, n_outputs - 1 if couples else 1
@@ -55,6 +53,8 @@ def set_up(
     )
     if n_outputs == 1 or couples:
         return objective
+    if loss.levels:  # quantiles of one response are on one scale already
+        output_weights = output_weights or [1.0] * n_outputs
     weights = _on_one_scale(null) if output_weights is None else np.array(output_weights)
     objective = replace(objective, output_weights=weights / (sum(output_weights or ()) or 1))
     return replace(objective, null=objective.fit(null.terms, null.coefficients))

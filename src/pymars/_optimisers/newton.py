@@ -29,6 +29,7 @@ class Expansion(NamedTuple):
     hessian: Floats
     dispersions: Floats  # (n_outputs,) sum of squared gradients over sum of curvatures, weighted
     curvatures: Floats  # (n_outputs,) mean over the rows
+    losses: Floats | None = None  # (n_outputs,) if known, and each rests on its own coefficients
 
 
 # The expansion at some coefficients. Given a Hessian, it keeps that and saves the work.
@@ -155,6 +156,8 @@ def _descend(
 ) -> tuple[Floats, Expansion, float] | None:
     """A better point on the way to `target`, with its expansion and cost, if one is to be had."""
     step, least = target - coefficients, max(stopping.stall, stopping.tolerance / 100)
+    if len(step) > 1 and here.losses is not None and regulariser.solves_exactly and not cost:
+        return _descend_apart(expand, coefficients, here, step, least, reuse)
     for retreats in range(_MAX_RETREATS):
         slope = float(np.vdot(here.gradient, step))
         if retreats and abs(slope) < least * here.dispersions.sum() and not cost:
@@ -165,8 +168,31 @@ def _descend(
         )
         if math.isfinite(trial.loss) and trial.loss + trial_cost < here.loss + cost:
             return target, trial, trial_cost
-        # A parabola through what is known says how far to retreat.
-        overshoot = trial.loss - here.loss + 2 * slope
-        step = step * min(0.5, max(0.1, slope / overshoot if overshoot > 0 else 0.0))
+        step = step * _retreat(slope, trial.loss - here.loss)
         target = coefficients + step
     return None
+
+
+def _descend_apart(
+    expand: Expand, coefficients: Floats, here: Expansion, step: Floats, least: float, reuse: bool
+) -> tuple[Floats, Expansion, float] | None:
+    """`_descend` with a step length for each output, so that one at a kink holds up no other."""
+    assert here.losses is not None
+    for _ in range(_MAX_RETREATS):
+        trial = expand(coefficients + step, here.hessian if reuse else None)
+        assert trial.losses is not None
+        rises = trial.losses - here.losses
+        failed = np.flatnonzero(~(rises < 0) & step.any(axis=1))
+        if not len(failed):
+            return (coefficients + step, trial, 0.0) if step.any() else None
+        for k in failed:
+            step[k] *= _retreat(here.gradient[k] @ step[k], rises[k])
+            if abs(here.gradient[k] @ step[k]) <= least * here.dispersions[k]:
+                step[k] = 0.0
+    return None
+
+
+def _retreat(slope: float, rise: float) -> float:
+    """The share of a failed step to try next, from the parabola through what is known."""
+    overshoot = rise + 2 * slope
+    return min(0.5, max(0.1, slope / overshoot if overshoot > 0 else 0.0))
