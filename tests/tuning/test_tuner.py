@@ -86,6 +86,7 @@ def test_threads_change_nothing_and_progress_shows(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_a_broad_trend_is_followed_and_a_product_is_not():
     rng = np.random.default_rng(0)
     X = rng.random((400, 3))
@@ -144,6 +145,7 @@ def test_intervals_for_counts_are_not_negative():
     assert 0.88 <= np.mean((low <= y[4000:]) & (y[4000:] <= high)) <= 0.93
 
 
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_a_tuned_classifier_can_be_monotone():
     X, signal, rng = bends(800)
     y = 2 * signal - 4 * (X[:, 0] > 0.85) + rng.logistic(size=len(X)) > 1

@@ -32,7 +32,7 @@ def fit(arguments: Namespace) -> None:
             table, roles, "regression" if arguments.loss else arguments.task, arguments.zone
         )
         estimator = _estimator(arguments, roles, problem.classify, options)
-        split = choose_split(problem.rows, roles, problem.classify, arguments.seed)
+        split = choose_split(problem.rows, roles, estimator, arguments.seed)
         split.fit(estimator, problem.rows)
         estimator._adopt(estimator._model.with_merged(problem.merged))
         scores = held_out_scores(estimator, problem.rows, split)

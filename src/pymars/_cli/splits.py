@@ -1,4 +1,7 @@
-"""Which rows `pymars fit` holds out: random ones, the latest, or whole groups."""
+"""Which rows `pymars fit` holds out: random ones, the latest, or whole groups.
+
+Without --holdout-by, that follows what ties the rows together, as a tuned model's folds do.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,12 +9,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from pymars._cli import parts
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
 from pymars._core.arrays import Flags, Floats
 from pymars._core.cells import as_numbers, kind_of
+from pymars._core.threads import Threads
+from pymars._estimators.source import Origin
+from pymars._table.survey import read_chunk
+from pymars._tuning.dependence import Dependence, find_dependence, unit_hashes
 
 _ONE_IN = 5
 _MARKS = 10_000  # values by which a part tells where its rows lie
@@ -41,18 +49,38 @@ class Split:
 class _Random(Split):
     by_class: bool  # each is then split in the same proportion
     seed: int
+    key: list[str]  # rows that agree on these columns stay together
+    is_partitioned: bool
+    note: str
 
     def holds_out(self, part: pd.DataFrame) -> Flags:
-        order = np.random.default_rng(self.seed).permutation(len(part))
+        units = np.arange(len(part))
+        if self.key and len(part):
+            hashes = unit_hashes(part[self.key])
+            if self.is_partitioned:  # every part must make the same choice for a unit
+                return np.asarray(pd.util.hash_array(hashes ^ np.uint64(self.seed)) % _ONE_IN == 0)
+            units = pd.factorize(hashes)[0]
+        first_rows = np.unique(units, return_index=True)[1]
         classes = pd.factorize(part[self.roles.target])[0] if self.by_class else np.zeros(len(part))
+        classes = classes[first_rows]
+        order = np.random.default_rng(self.seed).permutation(len(first_rows))
         order = order[np.argsort(classes[order], kind="stable")]
-        chosen = np.zeros(len(part), dtype=bool)
+        chosen = np.zeros(len(first_rows), dtype=bool)
         chosen[order[_ONE_IN - 1 :: _ONE_IN]] = True
         chosen[order[np.unique(classes[order], return_index=True)[1]]] = False  # none goes unseen
-        return chosen
+        return chosen[units]
 
     def describe(self, n_rows: int) -> str:
-        return counted(n_rows, "random row")
+        return counted(n_rows, "random row") + (f" ({self.note})" if self.note else "")
+
+
+@dataclass(frozen=True)
+class _LastRows(Split):
+    def holds_out(self, part: pd.DataFrame) -> Flags:
+        return np.arange(len(part)) >= len(part) - len(part) // _ONE_IN
+
+    def describe(self, n_rows: int) -> str:
+        return f"the last {counted(n_rows, 'row')}"
 
 
 @dataclass(frozen=True)
@@ -84,6 +112,9 @@ class _Latest(_ByColumn):
         return f"the last {counted(n_rows, 'row')} by {self.column}"
 
     def fit(self, estimator: Any, rows: Any) -> None:
+        if self.roles.holdout is None:  # a tuned estimator finds the same column itself
+            Split.fit(self, estimator, rows)
+            return
         if hasattr(estimator, "cv"):
             estimator.cv = "forward"
         super().fit(estimator, rows)
@@ -106,10 +137,10 @@ class _Groups(_ByColumn):
         return _labels(part, self.column)
 
 
-def choose_split(rows: Any, roles: Roles, classify: bool, seed: int) -> Split:
+def choose_split(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
     name = roles.holdout
     if name is None:
-        return _Random(roles, classify, seed)
+        return _by_dependence(rows, roles, estimator, seed)
     kinds = set(parts.results(rows[[name]], lambda part: kind_of(part[name].dropna())))
     if kinds & {"category", "ordered", "boolean"} or name in roles.categorical:
         found = parts.results(rows[[name]], lambda part: set(_labels(part, name)))
@@ -118,6 +149,33 @@ def choose_split(rows: Any, roles: Roles, classify: bool, seed: int) -> Split:
         order = np.random.default_rng(seed).permutation(len(groups))
         chosen = order[: max(1, round(len(groups) / _ONE_IN))]
         return _Groups(roles, name, frozenset(groups[k] for k in chosen))
+    if any(parts.results(rows[[name]], lambda part: bool(part[name].isna().any()))):
+        raise ValueError(f"--holdout-by needs a value of {name!r} on every row, and it has gaps.")
+    return _latest(rows, roles, name)
+
+
+def _by_dependence(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
+    is_partitioned = not isinstance(rows, pd.DataFrame)
+    found = _dependence(rows.partitions[0].compute() if is_partitioned else rows, roles, estimator)
+    if found.clock is not None:
+        return _latest(rows, roles, roles.inputs[found.clock])
+    if found.is_in_order:
+        return _LastRows(roles)
+    key = [roles.inputs[j] for j in found.key] + ([roles.target] if found.with_response else [])
+    return _Random(roles, is_classifier(estimator), seed, key, is_partitioned, found.note)
+
+
+def _dependence(part: pd.DataFrame, roles: Roles, estimator: Any) -> Dependence:
+    X, y, weights, offset = roles.arguments(part)
+    try:
+        chunk = read_chunk(X, y, weights, offset, is_classifier(estimator))
+        job = estimator._job(chunk, Origin(y, None, chunk.kept), Threads())
+        return find_dependence(job.sample, job.encoding, job.settings)
+    except ValueError:  # one part may lack a class, and the fit itself will name any real fault
+        return Dependence()
+
+
+def _latest(rows: Any, roles: Roles, name: str) -> Split:
     marks, weights = np.hstack(parts.results(rows[[name]], partial(_marks, name=name)))
     distinct, places = np.unique(marks, return_inverse=True)
     _require_two(distinct, name)
@@ -132,9 +190,7 @@ def _labels(part: pd.DataFrame, name: str) -> pd.Series:
 
 def _marks(part: pd.DataFrame, name: str) -> Floats:
     """Evenly spaced values of the column, and the rows that each stands for."""
-    values, step = np.sort(as_numbers(part[name])), 1 + len(part) // _MARKS
-    if np.isnan(values).any():
-        raise ValueError(f"--holdout-by needs a value of {name!r} on every row, and it has gaps.")
+    values, step = np.sort(as_numbers(part[name].dropna())), 1 + len(part) // _MARKS
     return np.array([values[::step], np.full(len(values[::step]), step)])
 
 

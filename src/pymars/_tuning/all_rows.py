@@ -52,7 +52,7 @@ def on_all_rows(
     outcome = Outcome(objective, fits[chosen], fits[0], training.steps, training.stop_reason, fits)
     model = assemble(data, settings, outcome)
     note = "Sample", f"cross-validated on {training.n_rows:,} random rows, then {done} on all"
-    training = replace(model.training, edits=(note,), timings=training.timings)
+    training = replace(model.training, edits=(*training.edits, note), timings=training.timings)
     model = replace(model, training=training, tuning=tuning, intervals=intervals)
     return prune_model(model, None, len(model.terms))
 

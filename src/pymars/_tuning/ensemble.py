@@ -14,7 +14,7 @@ from pymars._model.records import Table
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._table.encoding import Encoding, Sample
-from pymars._tuning.folds import Fold
+from pymars._tuning.folds import Fold, are_nested
 from pymars._tuning.judge import Judge
 from pymars._tuning.members import Part, Search, settings_to, sizes_to
 from pymars._tuning.teacher import Teacher, choose_shares, robust_mean
@@ -48,7 +48,7 @@ class Ensemble:
         self._threads, self._progress, self._max_terms = threads, progress, settings.max_terms
         n_cycles = sum(len(column.cycles) for column in encoding.columns)
         self._max_degree = min(settings.rules.max_degree, sample.table.shape[1] + n_cycles)
-        self._smooth = settings.smooth
+        self._smooth, self._is_forward = settings.smooth, are_nested(folds)
         quiet, cost = replace(settings, verbose=0), 1 if settings.loss.is_quadratic else _DEARER
 
         def part(fold: Fold | None, coarse: bool = False) -> Part:
@@ -120,7 +120,9 @@ class Ensemble:
             others = [fold is not part or len(self.folds) == 1 for fold in self.folds]
             shares = np.zeros(len(means))
             shares[order] = choose_shares(gradients[others].sum(0), hessians[others].sum(0))
-            members = [member.mixed(shares) for member in self._teams[part]]
+            # Folds that go forward in time could only extrapolate to the latest rows.
+            team = [part] if self._is_forward else self._teams[part]
+            members = [member.mixed(shares) for member in team]
             return Teacher(members, is_curved=shares @ is_curved > 0.5)
 
         return {part: teacher(part) for part in self._teams}

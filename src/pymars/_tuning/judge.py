@@ -54,6 +54,26 @@ class Judge:
         )
         return np.asarray(total / self.weights[rows].sum())
 
+    def row_losses(self, predict: Predict, rows: Integers, n_models: int) -> Floats:
+        """Each row's loss under each model, (n_rows, n_models)."""
+        blocks = self._blocks(rows, n_models)
+        return np.vstack([self.losses(self.linear(predict, block), block) for block in blocks])
+
+    def discount_lone_rows(self, losses: Floats, rows: Integers) -> None:
+        """Let no one row decide between the models, whose `losses` are changed in place.
+
+        On its worst row, a model trails the best by no more than it does on its next worst. The
+        first model is the constant, which is left as it is.
+        """
+        counts = np.ones(len(rows)) if self._sample.counts is None else self._sample.counts[rows]
+        least, weights = losses.min(axis=1), self.weights[rows] / counts
+        for column in losses.T[1:]:
+            behind = weights * (column - least)
+            is_worst = rows == rows[behind.argmax()]  # forward folds may test it more than once
+            if counts[behind.argmax()] <= 1 and not is_worst.all():
+                most = least[is_worst] + behind[~is_worst].max() / weights[is_worst]
+                column[is_worst] = np.minimum(column[is_worst], most)
+
     def expansion(self, predict: Predict, rows: Integers, n_models: int) -> tuple[Floats, Floats]:
         """The gradient and the Hessian of the loss in the models' shares of a mixture, about the
         first model alone.
