@@ -230,7 +230,7 @@ class TestWeights:
         months = np.random.default_rng(0).integers(1, 13, 300)
         self.assert_same(self.fit(self.X, self.y, months), self.fit(self.X, self.y, unit * months))
 
-    @pytest.mark.parametrize(("weight", "n_samples"), [(5, 1500), (5.5, 1650), (1 / 300, 300)])
+    @pytest.mark.parametrize(("weight", "n_samples"), [(5, 1500), (5.5, 300), (1 / 300, 300)])
     def test_binomial_trials_are_counts(self, weight, n_samples):
         model = MARS(3, loss="binomial").fit(self.X, self.X[:, 0], np.full(300, weight))
         assert model._model.training.n_samples == pytest.approx(n_samples)

@@ -14,6 +14,8 @@ from export_runners import run_python
 
 import pymars
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model is extrapolating")
+
 N = 150
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(

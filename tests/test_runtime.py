@@ -105,6 +105,15 @@ def test_too_many_classes_are_refused_before_they_become_indicators(estimator, p
     assert megabytes_to_refuse(lambda: estimator().fit(X, y), words) < 20
 
 
+@pytest.mark.parametrize("place", [np.asarray, da.from_array], ids=["memory", "dask"])
+def test_too_many_responses_or_quantiles_are_refused_before_y_is_copied(place):
+    X, y = map(place, friedman(2000))
+    wide, levels = place(np.ones((2000, 2000))), np.linspace(0.01, 0.99, 2000)
+    poisson, quantiles = MARS(loss="poisson"), MARS(loss="quantile", quantile=levels.tolist())
+    assert megabytes_to_refuse(lambda: poisson.fit(X, wide), "2,000 responses") < 20
+    assert megabytes_to_refuse(lambda: quantiles.fit(X, y), "2,000 quantiles") < 20
+
+
 @pytest.mark.parametrize(
     ("term", "words"),
     [

@@ -111,6 +111,7 @@ def test_a_quantile_is_scored_as_one(data, run):
 @pytest.mark.parametrize("labels", [("no", "=yes"), (0, 1), ("a", "b", "c")])
 def test_classification(data, run, labels):
     data["y"] = np.array(labels)[pd.qcut(data["y"], len(labels), labels=False)]
+    data["day"] = data["day"].dt.day_of_year  # no date, so that random rows are held out
     data.to_csv("classes.csv", index=False)
     out = run("fit classes.csv --target y --categorical shop --max-terms 9 -o classes.json")
     assert "Task: classification" in out
@@ -216,7 +217,7 @@ def test_a_folder_is_fitted_on_a_cluster(data, folder, run):
         out = run(f"fit {folder} --target y --max-terms 6 --scheduler {address} -o parts.json")
         assert cluster.scheduler.n_tasks > 0
     assert "300 rows" in out
-    assert "60 random rows" in out
+    assert "the last 59 rows by day" in out
     assert score(out) > 0.98
     assert pymars.load("parts.json").score(data[INPUTS], data["y"]) > 0.98
 

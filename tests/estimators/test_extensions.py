@@ -23,6 +23,7 @@ def input_sets(model):
     return [set(term.variables) for term in model.basis_functions_]
 
 
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_a_custom_factor_is_searched_pruned_and_predicted():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 20, (120, 2))
@@ -191,7 +192,9 @@ def test_variants_refuse_to_be_pruned(model):
 
 def test_smoothing_gives_a_continuous_derivative_and_refits():
     X, y = friedman()
-    rough, smooth = (MARS(15, 2, smooth=flag).fit(X, y) for flag in (False, True))
+    rough, smooth = (
+        MARS(15, 2, smooth=flag, extrapolation="unbounded").fit(X, y) for flag in (False, True)
+    )
 
     def largest_jump(model, j):
         line = np.full((20001, 5), 0.6)

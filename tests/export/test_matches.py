@@ -33,6 +33,8 @@ from pymars import MARS, export
 from pymars._core.cycles import zone_name
 from pymars._model.factors import KINDS
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model is extrapolating")
+
 DIALECTS = ["duckdb", "sqlite", "postgresql"]
 
 
@@ -79,7 +81,7 @@ def test_the_cases_are_not_trivial():
     models = {name: build().model._model for name, build in CASES.items()}
     assert {name for name in models if len(models[name].terms) == 1} == {"constant", "constant_tie"}
     kinds = {type(f).__name__ for m in models.values() for term in m.terms for f in term.hinges}
-    assert kinds == {kind.__name__ for kind in KINDS.values()}
+    assert kinds == {kind.__name__ for kind in KINDS.values()} - {"Withheld"}
 
 
 def test_sql(case, dialect, query):
@@ -129,7 +131,7 @@ def test_a_zone_named_like_an_abbreviation_keeps_its_summer_time(zone, dialect, 
     X = times.to_frame("time")
     model = MARS(5, periodic_features={"time": "day"}).fit(X, np.cos(times.dt.hour * np.pi / 12))
     case = Case(model, X[::7])
-    assert np.ptp(model.predict(X)) > 1
+    np.testing.assert_allclose(model.predict(X), np.cos(times.dt.hour * np.pi / 12), atol=0.02)
     assert_matches(query(table_script(case.rows), export.to_sql(model, "data", dialect)), case)
 
 

@@ -49,9 +49,11 @@ def test_groups_and_counts_set_the_width():
     X, y = rng.random((100, 1)), rng.normal(size=100)
     copies, groups = (X.repeat(9, axis=0), y.repeat(9)), np.arange(100).repeat(9)
     constant = MARS(1).fit(*copies)
-    alone, together = (
-        width(bootstrap(constant, *copies, groups=g).mean_interval(X)) for g in (None, groups)
+    alone, together, by_default = (
+        width(bootstrap(constant, *copies, groups=g).mean_interval(X))
+        for g in (np.arange(900), groups, None)
     )
+    assert by_default == pytest.approx(together)
     counted = bootstrap(MARS(1, weight_type="frequency").fit(X, y, 9), X, y, sample_weight=9)
     assert_allclose([together / 3, width(counted.mean_interval(X))], alone, rtol=0.3)
 
@@ -189,3 +191,11 @@ def test_what_cannot_work_is_named():
     y = 1 * (np.arange(100) < 3)
     with pytest.warns(UserWarning, match="of the 20 resamples split off every event"):
         bootstrap(MARS(loss="poisson").fit(X, y), X, y, 20)
+
+
+def test_each_resample_is_pruned_as_the_model_was():
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    y = 5 * X[:, 0] + X[:, 1] + rng.normal(0, 0.1, 400)
+    band = bootstrap(MARS().fit(X, y).prune(n_terms=2), X, y, 6).band(1)
+    assert not band[["effect", "lower", "upper"]].to_numpy().any()

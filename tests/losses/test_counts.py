@@ -68,6 +68,7 @@ def test_shares_that_vary_too_much_earn_no_terms():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_log_probabilities_stay_finite(n_classes):
     X, signal, rng = bends()
     model = MARSClassifier(7).fit(

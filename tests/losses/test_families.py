@@ -176,6 +176,7 @@ def test_a_custom_loss_must_return_a_value_for_each_row():
 
 
 @pytest.mark.parametrize("labels", [["cat", "dog"], ["emu", "cat", "dog"]])
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_separable_classes_get_finite_confident_probabilities(labels):
     rng = np.random.default_rng(0)
     codes = np.arange(600) % len(labels)

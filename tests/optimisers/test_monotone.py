@@ -10,6 +10,8 @@ from problems import bends, cyclic_table, friedman, mixed_table
 
 from pymars import MARS, BoostedMARS, MARSClassifier, SparseMARS
 
+pytestmark = pytest.mark.filterwarnings("ignore:The model is extrapolating")
+
 
 def assert_monotone(model, signs, rng, gaps=False):
     """Sweep each constrained input from points inside the unit cube and far outside it."""

@@ -49,6 +49,7 @@ def test_no_size_is_worse_and_every_size_survives_saving(tmp_path):
         assert smaller.score(X, y) >= plain.prune(n_terms=int(size)).score(X, y) - 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_constraints_hold_after_refining():
     X, signal, rng = bends(1500)
     y = rng.random(1500) < expit(3 * signal - 5 * hinge(X[:, 0] - 0.9))

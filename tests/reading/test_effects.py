@@ -114,7 +114,7 @@ def test_shapley_values_equal_brute_force():
 def test_sobol_indices_match_monte_carlo(options, bounds):
     X, y = friedman(500, 6)
     X[:, 0] **= 2
-    model = MARS(16, 2, **options).fit(X, y)
+    model = MARS(16, 2, **{"extrapolation": "unbounded", **options}).fit(X, y)
     found = model.sobol(bounds and {0: bounds, "x1": bounds})
 
     def predict(shares):

@@ -42,7 +42,8 @@ def remember_products(monkeypatch):
 @pytest.mark.parametrize("seed", range(30))
 def test_every_step_equals_brute_force(seed, monkeypatch):
     X, y, weights, options = random_problem(seed)
-    counts = weights if (weights == weights.round()).all() else np.ones(len(X))
+    are_counts = (weights == weights.round()).all()
+    counts = weights if are_counts else np.ones(len(X))
     w = weights * counts.sum() / weights.sum()
     scaled = y
     if y.ndim == 2:
@@ -51,7 +52,8 @@ def test_every_step_equals_brute_force(seed, monkeypatch):
     table = oracle.Table.of(X, counts)
     terms, history = oracle.forward(table, scaled, w, counts, 13, **options)
 
-    model = MARS(len(terms), knots="all", threshold=0, pruning="none", **options).fit(X, y, weights)
+    model = MARS(len(terms), knots="all", threshold=0, pruning="none", **options)
+    model.set_params(weight_type="frequency" if are_counts else "auto").fit(X, y, weights)
 
     assert len(history) > 3
     np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)

@@ -76,8 +76,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def reload(path):
-    def save_and_load(estimator):
-        estimator.save(path)
+    def save_and_load(estimator, **options):
+        estimator.save(path, **options)
         return pymars.load(path)
 
     return save_and_load
@@ -114,9 +114,9 @@ def flattened(value):
 @pytest.mark.parametrize("name", names_in(TODAY))
 def test_a_loaded_estimator_is_the_saved_one(name, fitted, reload, path):
     original = fitted[name]
+    assert flattened(reload(original, keep_unused=True)._model) == flattened(original._model)
     loaded = reload(original)
     assert type(loaded) is type(original)
-    assert flattened(loaded._model) == flattened(original._model)
     for table in (PROBE, training_data()[0]):
         assert results(loaded, table) == results(original, table)
     assert str(loaded.summary()) == str(original.summary())
@@ -180,7 +180,8 @@ def test_every_model_has_a_fixture(fitted):
 @pytest.mark.parametrize("folders", [FORMATS, [TODAY]], ids=["frozen", TODAY])
 def test_the_fixtures_cover_every_factor_and_record(folders, stored):
     models = [json.loads(stored(*file))["model"] for file in FILES if file[0] in folders]
-    kinds = {factor["kind"] for model in models for term in model["terms"] for factor in term}
+    pools = [model["path"]["pool"] if model["path"] else model["terms"] for model in models]
+    kinds = {factor["kind"] for pool in pools for term in pool for factor in term}
     only_frozen = {"present"} if folders == [TODAY] else set()  # no fit makes one since format 1
     assert kinds == KINDS.keys() - only_frozen
     for record in ("path", "stages", "tuning", "intervals"):
@@ -217,7 +218,8 @@ def test_pruning_after_loading(fitted, reload):
     original = fitted["additive"]
     pruned = reload(reload(original).prune(penalty=25))
     assert len(pruned.coefficients_) < len(original.coefficients_)
-    assert flattened(pruned._model) == flattened(original.prune(penalty=25)._model)
+    assert results(pruned) == results(original.prune(penalty=25))
+    assert pruned.gcv_score_ == original.prune(penalty=25).gcv_score_
 
 
 @pytest.mark.parametrize(
@@ -275,7 +277,7 @@ def test_levels_keep_their_type(reload):
     codes = np.resize([1, 2.5, math.inf, 1e30], len(X))
     table = pd.DataFrame({"code": codes, "text": codes.astype(str), "flag": codes > 2})
     original = MARS(categorical_features=table.columns).fit(table, y + 5 * np.isinf(codes))
-    loaded = reload(original)
+    loaded = reload(original, keep_unused=True)
     assert repr(loaded._model.columns) == repr(original._model.columns)
     assert loaded.categorical_features.tolist() == list(table)
     np.testing.assert_array_equal(loaded.predict(table), original.predict(table))
@@ -305,7 +307,7 @@ def test_custom_code_is_refused_and_nothing_is_written(path):
         (MARS(3, loss=loss).fit(X, y), "CustomLoss"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            estimator.save(path)
+            estimator.save(path, keep_unused=True)
     assert not list(path.parent.iterdir())
 
 

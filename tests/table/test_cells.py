@@ -112,7 +112,7 @@ def test_values_held_as_text_are_refused_with_the_remedy(table, cells, remedy):
 
 
 def test_codes_stay_categories():
-    codes = np.arange(600) % 20
+    codes = np.arange(600) % 40
     text, y = pd.Series(codes + 700).astype(str), codes % 2
     for model, cells in (
         (MARS(), text.str.zfill(5)),

@@ -86,7 +86,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--holdout-by",
         metavar="COL",
         help="test and tune on the latest rows of this date or number, or on whole groups of this "
-        "category (random rows)",
+        "category (a date among the inputs, or else random rows)",
     )
     _add_scheduler(parser)
 
@@ -114,9 +114,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--power", metavar="P", type=float, help="for --loss tweedie (1.5)")
     add(
         "--extrapolation",
-        choices=("linear", "clip", "auto"),
-        help="beyond the training range, follow the lines, stay level, or follow only broad "
-        "trends (linear; auto for --auto)",
+        choices=("linear", "clip", "auto", "unbounded"),
+        help="beyond the training range, follow the lines, stay level, follow only broad "
+        "trends, or leave even products and log links unbounded (linear; auto for --auto)",
     )
 
     add = parser.add_argument_group(
@@ -137,8 +137,13 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         type=_periods,
         help="the effect repeats, as in angle=360 or time=day,week,year",
     )
-    add("--zone", metavar="NAME", type=_zone, help="for --periodic times that have an offset (UTC)")
-    add("--keep-index", action="store_true", help="a Parquet file's named index is an input too")
+    add(
+        "--zone",
+        metavar="NAME",
+        type=_zone,
+        help="for --periodic times that have an offset (the earliest offset)",
+    )
+    add("--keep-index", action="store_true", help="row numbers and a Parquet index are inputs too")
     add("--weights", metavar="COL", help="each row's weight")
     add(
         "--weight-type",
@@ -235,7 +240,7 @@ def _add_data(parser: argparse.ArgumentParser, meaning: str) -> None:
     )
     add("--date-order", choices=("dmy", "mdy"), help="settles 01/02/2024")
     add("--encoding", metavar="NAME", type=_encoding, help="of a text file (utf-8)")
-    add("--sheet", metavar="NAME", help="of a workbook (the first with the needed columns)")
+    add("--sheet", metavar="NAME", help="of a workbook (the first visible one with the columns)")
 
 
 def _seed(text: str) -> int:

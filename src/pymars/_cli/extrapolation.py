@@ -10,6 +10,7 @@ import pandas as pd
 from pymars._cli.tables.names import counted
 from pymars._core.cells import as_numbers
 from pymars._model.model import Model
+from pymars._table.inputs import encode
 
 _FAR = 0.1  # of the training range; new rows from the same source often stray a little
 
@@ -28,20 +29,30 @@ class FarRows:
     def __init__(self, model: Model) -> None:
         used = {j: model.columns[j] for j in model.used}
         self._columns = {j: own for j, own in used.items() if own.quantiles and not own.cycles}
+        self._repeating = {j: column for j, column in used.items() if any(column.unseen)}
+        self._off_cycle: Counter[str] = Counter()
         self._n_rows = 0
         self._by_column: Counter[int] = Counter()
 
     def count(self, X: pd.DataFrame) -> None:
         in_any = np.zeros(len(X), dtype=bool)
         for position, column in self._columns.items():
-            values, margin = as_numbers(X.iloc[:, position]), _FAR * (column.high - column.low)
-            far = (values < column.low - margin) | (values > column.high + margin)
+            far = column.is_beyond(as_numbers(X.iloc[:, position]), _FAR)
             self._by_column += Counter({position: int(far.sum())})
             in_any |= far
         self._n_rows += int(in_any.sum())
+        for position, column in self._repeating.items():
+            values = encode(X.iloc[:, [position]], [column])[:, 0]
+            self._off_cycle += Counter({column.name: int(column.is_off_cycle(values).sum())})
 
-    def warn(self) -> None:
-        if not self._n_rows:
+    def warn(self, is_clipped: bool) -> None:
+        for name, count in self._off_cycle.items():
+            warnings.warn(
+                f"Predicted {counted(count, 'row')} in a part of the cycle of {name!r} that "
+                "training lacked.",
+                stacklevel=2,
+            )
+        if is_clipped or not self._n_rows:
             return
         counts = [(self._columns[j], count) for j, count in self._by_column.most_common()]
         where = ", ".join(f"{column.name!r} ({count:,})" for column, count in counts)

@@ -14,6 +14,7 @@ import pymars
 from pymars._cli import matching, results, streams
 from pymars._cli.extrapolation import FarRows, clipped
 from pymars._cli.tables.table import Table
+from pymars._table.inputs import ExtrapolationWarning
 
 
 def predict(arguments: Namespace) -> None:
@@ -63,13 +64,14 @@ def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.D
         X = matching.read_inputs(part, estimator._model)
         offset = matching.read_offset(part, arguments.offset)
         trials = None if arguments.weights is None else part.complete(arguments.weights, "weight")
-        outputs = _outputs(estimator, X, offset, arguments.interval, trials)
+        # `far_rows` gives one warning for all the parts.
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            outputs = _outputs(estimator, X, offset, arguments.interval, trials)
         if clashes := [name for name in ids if name in outputs]:
             raise ValueError(f"--id {clashes[0]} would clash with the output's own column.")
         far_rows.count(X)
         yield pd.DataFrame({name: part.frame[name] for name in ids} | outputs)
-    if not arguments.clip:
-        far_rows.warn()
+    far_rows.warn(is_clipped=arguments.clip)
 
 
 def _outputs(

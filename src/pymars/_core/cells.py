@@ -14,12 +14,12 @@ from pymars._core.arrays import Flags, Floats
 from pymars._core.cycles import zone_name
 
 Timed = Literal["date", "duration"]
-Content = Literal["number", "boolean", "text"] | Timed
+Content = Literal["number", "boolean", "text", Timed]
 Kind = Literal["number", "boolean", "date", "category", "ordered"]  # how a model treats it
 
 NO_ZONE = ""
 
-_DAY = pd.Timedelta(days=1)
+_DAY = pd.Timedelta(days=1).as_unit("s")
 _CONTENTS: dict[str, Content] = {
     "boolean": "boolean",
     "date": "date",

@@ -1,4 +1,4 @@
-"""The one definition of GCV, and its extension to other losses."""
+"""GCV, its extension to other losses, and the charges for a wide search."""
 
 import math
 from collections.abc import Callable
@@ -16,6 +16,26 @@ class Size(NamedTuple):
     n_terms: int
     n_interactions: int = 0
     freedom: float = 0.0  # degrees of freedom spent on choosing level sets
+    search_charge: float = 0.0  # variances, for choosing its inputs from very many
+
+
+class Surcharge(NamedTuple):
+    """What the choice of a size adds to the criterion, for a search that GCV underrates."""
+
+    knot_freedom: float = 0.0  # degrees of freedom for each knot, if knots were refined
+    term_charge: float = 0.0  # variances for each term; see `wide_table_charge`
+    dispersion_lag: float | None = None  # if terms are charged in turn; see `charged_in_turn`
+
+
+NO_SURCHARGE = Surcharge()
+
+
+def wide_table_charge(n_inputs: int, n_samples: float) -> float:
+    """2 ln d variances, which the best of d useless inputs gains (Foster and George, 1994).
+
+    It applies in full once the inputs outnumber the rows, and is phased in from half that many.
+    """
+    return 2 * math.log(n_inputs) * min(1.0, max(0.0, 2 * n_inputs / n_samples - 1))
 
 
 def charge_per_knot(penalty: Penalty, size: Size) -> float:
@@ -68,4 +88,5 @@ class Criterion:
             inflation = 1 / (1 - used) ** 2 + surcharge
         else:
             inflation = math.exp(2 * used + surcharge)
+        inflation *= math.exp(size.search_charge / n)
         return (loss + dispersion * n * (inflation - 1)) / self.n_samples

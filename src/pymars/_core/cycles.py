@@ -19,6 +19,7 @@ CALENDAR = {"day": 24.0, "week": 7.0, "year": 365.2425}  # lengths, in hours and
 WEEK_SHIFT = 3 + 1e-8
 
 _WORDS = {"day": "hour of day", "week": "day of week", "year": "day of year"}
+_PLACES = 96  # in a cycle, at which training rows are counted
 _MINUTES = 1440
 _BLOCK = 1000  # days for which a zone's offsets are looked up at once
 _FIRST_BLOCK, _LAST_BLOCK = -100, 100  # pandas knows zones from the year 1678 to 2261
@@ -55,6 +56,15 @@ class Cycle:
             self.zone is None or is_known_zone(self.zone)
         )
 
+    @property
+    def n_places(self) -> int:
+        return len(WEEKDAYS) if self.name == "week" else _PLACES
+
+    def place(self, x: Floats) -> Integers:
+        """The nearest of `n_places` even positions."""
+        nearest = np.rint(self.position(x) / self.length * self.n_places)
+        return np.asarray(nearest.astype(np.int64) % self.n_places)
+
     def position(self, x: Floats) -> Floats:
         """From 0 to `length`. A week has whole days, with 0 for Monday."""
         if self.zone:
@@ -70,6 +80,21 @@ def zone_name(zone: tzinfo) -> str:
     """
     offset = zone.utcoffset(None)
     return str(zone if offset is None else timezone(offset))
+
+
+def unseen_places(counts: Floats) -> tuple[int, ...]:
+    """Given the rows at each place in a cycle, the places that they say nothing of.
+
+    Those are the days of the week with no row, or else the gaps of over an eighth of the cycle
+    that are clearly longer than the usual step between rows.
+    """
+    seen, n_places = np.flatnonzero(counts), len(counts)
+    if n_places == len(WEEKDAYS) or not len(seen):
+        return tuple(np.flatnonzero(counts == 0).tolist())
+    steps = np.diff(seen, append=seen[0] + n_places)
+    is_gap = steps > max(n_places / 8, 1.5 * np.median(steps))
+    gaps = zip(seen[is_gap].tolist(), steps[is_gap].tolist(), strict=True)
+    return tuple(sorted((last + k) % n_places for last, step in gaps for k in range(1, step)))
 
 
 def is_known_zone(zone: str) -> bool:

@@ -29,8 +29,10 @@ from pymars._model.effects import condition_number
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
+from pymars._model.withholding import described_anew
 from pymars._passes.dataset import Dataset, prepare
 from pymars._passes.settings import Settings
+from pymars._passes.trends import prepare_search
 from pymars._rows.parts import Given
 from pymars._rows.rows import load_rows
 from pymars._search.knots import Spans
@@ -72,7 +74,7 @@ class Job(NamedTuple):
     origin: Origin
 
     def dataset(self) -> Dataset:
-        return prepare(load_rows(self.sample, self.threads), self.encoding, self.settings)
+        return prepare_search(load_rows(self.sample, self.threads), self.encoding, self.settings)
 
 
 @with_options
@@ -153,7 +155,6 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 setattr(recipe, name, default)
         options.check_options(vars(recipe))
         custom = [own for own in recipe.hinge_types or () if own is not HingeFunction]
-        edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
         self._check_inputs(X, offset)
         self._require_weights(sample_weight)
         y = by_name(y, model.response.names)
@@ -161,6 +162,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         survey = source.survey(self.categorical_features)
         survey.settle_kinds()
         encoding = edited._encoding(survey)
+        model = described_anew(model, encoding.columns)
+        edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
         encoding.follow(model)
         if len(survey.response_names) != len(model.response.names):
             raise ValueError(f"y must have {len(model.response.names)} column(s), as in fit.")

@@ -221,6 +221,6 @@ class FittedModel(BaseEstimator):
         """Flag the rows on which the model extrapolates.
 
         Those have, in a column that the model uses, a number outside the training range, a rare or
-        unseen level, or a gap where training had none.
+        unseen level, a gap where training had none, or a place in a cycle that training lacked.
         """
         return self._by_row(lambda model, table: model.outside(table).any(axis=1), X, warn=False)

@@ -73,7 +73,7 @@ class _Pruned(Summing):
         if penalty is not None:
             options.check_options({"penalty": penalty})
             pruned.penalty, pruned.pruning = penalty, "backward"
-        pruned._adopt(selection.prune(self._model, penalty, n_terms))
+        pruned._adopt(selection.prune_as_asked(self._model, penalty, n_terms))
         return pruned
 
     def _plain_copy(self) -> Self:
@@ -128,9 +128,10 @@ class MARS(_Pruned, Regressor):
         Inputs that get no knots.
     hinge_types : list of classes, optional
         `HingeFunction` and subclasses of it, for the search to choose among.
-    extrapolation : {"linear", "clip", "auto"}, default="linear"
+    extrapolation : {"linear", "clip", "auto", "unbounded"}, default="linear"
         With "clip", inputs are held to their training range at prediction. "auto" follows a broad
-        additive trend for ever, and any other outermost piece for its own length again.
+        additive trend for ever, and any other outermost piece for its own length again. Products,
+        and the whole sum under a log link, stay near their training range unless it is "unbounded".
     categorical_features : list of columns, or a mask, optional
         Columns of codes to read as categories. Text and categorical columns need no mention.
     weight_type : {"auto", "frequency", "relative"}, default="auto"

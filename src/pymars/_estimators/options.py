@@ -84,7 +84,7 @@ _CHECKS: dict[str, Check] = {
         ),
         "None, or a list of HingeFunction and its subclasses",
     ),
-    "extrapolation": _one_of("linear", "clip", "auto"),
+    "extrapolation": _one_of("linear", "clip", "auto", "unbounded"),
     "weight_type": _one_of("auto", "frequency", "relative"),
     "n_jobs": (lambda v: v is None or (isinstance(v, Integral) and v != 0), "None, or not 0"),
     "loss": _any_of(_one_of(*LOSSES), (lambda v: isinstance(v, CustomLoss), "a CustomLoss")),

@@ -175,7 +175,8 @@ class Readable(FittedModel):
             The columns are `baseline` (the training mean), each part, and `offset` if there is
             one. Several quantiles add `uncrossing`, which is 0 unless they would cross. A label
             that an input already has is put in brackets. Several outputs add a last level to the
-            columns. A pandas index is kept.
+            columns. A pandas index is kept. On a row that the model's bound holds, the parts inside
+            it shrink in proportion.
         """
         if by != "terms":
             parts.warn_if_unpurified(self._model)

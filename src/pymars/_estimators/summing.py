@@ -5,8 +5,9 @@ from abc import abstractmethod
 from pymars._estimators.base import BaseMARS, Job
 from pymars._estimators.source import Source
 from pymars._model.model import Model
-from pymars._passes.dataset import Dataset, prepare
+from pymars._passes.dataset import Dataset
 from pymars._passes.settings import Settings
+from pymars._passes.trends import prepare_search
 from pymars._table.encoding import Encoding
 
 
@@ -19,4 +20,4 @@ class Summing(BaseMARS):
 
     def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
         with source.rows(encoding, self.n_jobs) as rows:
-            return self._fit_data(prepare(rows, encoding, settings), settings)
+            return self._fit_data(prepare_search(rows, encoding, settings), settings)

@@ -19,7 +19,7 @@ from pymars._losses.classes import Binomial, Multinomial
 from pymars._losses.custom import CustomLoss
 from pymars._model.model import Model
 from pymars._rows.parts import Given
-from pymars._table.encoding import Encoding
+from pymars._table.encoding import Encoding, require_few_outputs
 from pymars._table.survey import Survey
 from pymars._table.vectors import by_name
 
@@ -61,16 +61,18 @@ class Regressor(RegressorMixin, BaseMARS):
         return tags
 
     def _encoding(self, survey: Survey) -> Encoding:
-        encoding = super()._encoding(survey)
-        encoding.levels = self._loss(0).levels
+        encoding, loss = super()._encoding(survey), self._loss(0)
+        if not loss.is_quadratic:
+            require_few_outputs(len(survey.response_names), "responses", "Fit them in groups")
+            require_few_outputs(len(loss.levels), "quantiles to fit", "Fit them in groups")
+        encoding.levels = loss.levels
         if encoding.levels and len(survey.response_names) > 1:
             raise ValueError("A list of quantiles needs a y of one column; fit each on its own.")
         return encoding
 
     def _weight_type(self, survey: Survey) -> str:
         family = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
-        # Weights that average under 1 are no trials. At exactly 1 the two readings agree.
-        are_trials = family and family.weighs_trials and survey.total_weight >= survey.n_rows
+        are_trials = family and family.weighs_trials and survey.whole_weights
         if are_trials and self.weight_type == "auto":
             return "frequency"
         return self.weight_type

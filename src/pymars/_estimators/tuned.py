@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from sklearn.utils import check_random_state
 
 from pymars._core.arrays import Floats
@@ -22,13 +22,14 @@ from pymars._estimators.source import Source
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._model.model import Model
 from pymars._model.records import Tuning
-from pymars._model.selection import prune
-from pymars._passes.dataset import prepare
+from pymars._model.selection import prune_as_asked
 from pymars._passes.settings import Settings
-from pymars._table.encoding import Encoding
+from pymars._passes.trends import prepare_search
+from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.all_rows import on_all_rows
 from pymars._tuning.conformal import calibrate_intervals, with_either_drift
-from pymars._tuning.folds import Fold, forward_folds
+from pymars._tuning.dependence import Dependence, find_dependence
+from pymars._tuning.folds import Fold, forward_folds, shuffled_folds
 from pymars._tuning.tuner import tune
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 30_000, 2_000_000, 5000  # for tuning on Dask
@@ -97,7 +98,7 @@ class _Tuned(BaseMARS):
                 f"{type(self).__name__} cannot be pruned by a penalty; give n_terms from frontier_."
             )
         pruned = copy.copy(self)
-        pruned._adopt(prune(self._model, None, n_terms))
+        pruned._adopt(prune_as_asked(self._model, None, n_terms))
         return pruned
 
     @property
@@ -115,11 +116,17 @@ class _Tuned(BaseMARS):
                 f"criterion={self.criterion!r} does not apply to {type(self).__name__}, whose "
                 "folds choose the size. For a shorter equation, set selection='one_se'."
             )
-        one_se, folds = self.selection == "one_se", self._folds(job)
+        dependence = Dependence()
+        if isinstance(self.cv, Integral) and job.origin.groups is None:
+            dependence = find_dependence(sample, encoding, settings)
+        one_se, folds = self.selection == "one_se", self._folds(job, dependence)
         model, held_out = tune(sample, folds, encoding, settings, threads, one_se)
+        if dependence.note:
+            training = replace(model.training, edits=(("Folds", dependence.note),))
+            model = replace(model, training=training)
         if is_classifier(self) or encoding.levels:
             return model
-        if is_forecast := isinstance(self.cv, str):
+        if is_forecast := isinstance(self.cv, str) or dependence.times(sample) is not None:
             held_out = with_either_drift(held_out, folds, sample, settings.loss)
         intervals = calibrate_intervals(
             model, held_out, sample, encoding, threads.serial(), is_forecast
@@ -139,7 +146,7 @@ class _Tuned(BaseMARS):
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         with source.rows(encoding, self.n_jobs) as rows:
-            data = prepare(rows, encoding, settings)
+            data = prepare_search(rows, encoding, settings)
             sample, origin = source.draw(rows, encoding, size, int(seed))
             is_whole = len(sample.y) == rows.n_rows
             if not is_whole:  # the sample may lack gaps, or whatever else the rest have
@@ -151,10 +158,11 @@ class _Tuned(BaseMARS):
             if is_whole:
                 return tuned
             # A criterion cannot stand in for folds that follow time or groups.
-            search_on = isinstance(self.cv, Integral) and origin.groups is None and not self.smooth
+            is_shuffled = isinstance(self.cv, Integral) and origin.groups is None
+            search_on = is_shuffled and not (tuned.training.edits or self.smooth)
             return on_all_rows(tuned, data, settings, search_on, self.selection == "one_se")
 
-    def _folds(self, job: Job) -> list[Fold]:
+    def _folds(self, job: Job, dependence: Dependence) -> list[Fold]:
         """Folds as positions in the sample, which lacks the rows of weight 0."""
         y, groups, kept = job.origin
         kept = np.ones(len(job.sample.y), dtype=bool) if kept is None else kept
@@ -164,11 +172,12 @@ class _Tuned(BaseMARS):
             if self.cv != "forward":
                 raise ValueError(f"cv must be a count, 'forward' or a splitter; got {self.cv!r}.")
             times = pd.Series(np.arange(len(kept)) if groups is None else to_series(groups))
+            if times[kept].isna().any():
+                raise ValueError("cv='forward' needs a time for every row.")
             return forward_folds(times[kept])
         if isinstance(self.cv, Integral):
-            return self._seeded_folds(
-                job.sample.y, None if groups is None else np.asarray(groups)[kept]
-            )
+            labels = None if groups is None else np.asarray(groups)[kept]
+            return self._counted_folds(job.sample, labels, dependence)
         splits = check_cv(self.cv).split(np.zeros((len(kept), 1)), np.asarray(y), groups)
         positions = np.cumsum(kept) - 1
         folds = [(positions[a][kept[a]], positions[b][kept[b]]) for a, b in splits]
@@ -177,19 +186,25 @@ class _Tuned(BaseMARS):
             raise ValueError("cv gave no fold with rows both to train on and to test on.")
         return folds
 
-    def _seeded_folds(self, y: Floats, groups: Any) -> list[Fold]:
+    def _counted_folds(self, sample: Sample, groups: Any, dependence: Dependence) -> list[Fold]:
+        y = sample.y
         n_units = len(y) if groups is None else len(pd.unique(groups))
         if self.cv < 2 or n_units < 2:
             raise ValueError(
                 f"Cross-validation needs cv >= 2, and two rows or groups; got cv={self.cv} "
                 f"and n_samples={n_units}."
             )
-        kind, labels = KFold if groups is None else GroupKFold, None
-        if is_classifier(self) and groups is None:
+        if groups is not None:
+            splitter = GroupKFold(
+                min(self.cv, n_units), shuffle=True, random_state=self.random_state
+            )
+            return list(splitter.split(y, groups=groups))
+        if (times := dependence.times(sample)) is not None:
+            return forward_folds(times, self.cv)
+        labels = None
+        if is_classifier(self):
             labels = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0].astype(int)
-            kind = StratifiedKFold if np.bincount(labels).min() >= self.cv else KFold
-        splitter = kind(min(self.cv, n_units), shuffle=True, random_state=self.random_state)
-        return list(splitter.split(y, labels, groups))
+        return shuffled_folds(dependence.units(sample), labels, self.cv, self.random_state)
 
 
 @public("pymars")
@@ -210,11 +225,12 @@ class MARSCV(_Tuned, Regressor):
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
     smooth : bool, default=False
         Search for powers of the inputs as well, and round each hinge as far as the data allow.
-    extrapolation : {"linear", "clip", "auto"}, default="auto"
+    extrapolation : {"linear", "clip", "auto", "unbounded"}, default="auto"
     selection : {"best", "one_se"}, default="best"
         Keep the size with the least held-out loss, or the smallest within a standard error of it.
     cv : int, "forward", splitter or list of (train, test), default=5
-        A number gives shuffled folds, stratified for classes, and by `groups` if `fit` has them.
+        So many folds go by `groups` if `fit` has them, and forward in time if an input is a date.
+        Otherwise they are shuffled, and keep repeated rows and repeated measures together.
         "forward" tests on later rows than it trains on, with `groups` as times, or else row order.
     random_state : int, RandomState or None, default=0
         Shuffles the folds when `cv` is a number, and draws the sample that tunes a fit on Dask.

@@ -23,6 +23,8 @@ from pymars._rows.rows import load_rows
 from pymars._strategies.boosting import Schedule, fit_boosted
 from pymars._strategies.sparse import fit_sparse
 from pymars._table.encoding import Encoding
+from pymars._tuning.dependence import find_dependence
+from pymars._tuning.folds import Fold
 
 
 @public("pymars")
@@ -124,12 +126,13 @@ class BoostedMARS(Regressor, _LeadingOptions):
         """Yield the prediction after each round."""
         model, prepared = self._model, self._prepare(X)
         shift = self._offset(offset, len(prepared))
-        linear = 0.0 if shift is None else shift
+        total = np.zeros_like(model.coefficients)
         for number, stage in enumerate(model.stages):
-            terms = tuple(model.terms[m] for m in stage.members)
-            linear = linear + Equation(model.columns, terms, stage.coefficients).linear(prepared)
+            total[list(stage.members)] += stage.coefficients
             if number:
-                yield model.shaped(model.response.link.inverse(np.array(linear)))
+                so_far = Equation(model.columns, model.terms, total, bound=stage.bound)
+                linear = so_far.linear(prepared) + (0.0 if shift is None else shift)
+                yield model.shaped(model.response.link.inverse(linear))
 
     def prune(self, penalty: Any = None, n_terms: Any = None) -> None:
         """Refuse, since the terms were never fitted together."""
@@ -141,14 +144,26 @@ class BoostedMARS(Regressor, _LeadingOptions):
     def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
         raise ValueError(NEEDS_MEMORY.format(type(self).__name__))
 
-    def _fit_job(self, job: Job) -> Model:
-        schedule = Schedule(self.n_boosters, self.learning_rate)
-        if self.early_stopping:
-            train, test = train_test_split(
-                np.arange(len(job.sample.y)),
+    def _split(self, job: Job) -> Fold:
+        """For early stopping: the latest rows if they are in time, and otherwise random units."""
+        dependence = find_dependence(job.sample, job.encoding, job.settings)
+        if (times := dependence.times(job.sample)) is not None:
+            start = np.nanquantile(times, 1 - self.validation_fraction, method="higher")
+            is_tested = (times >= start) & (times > np.nanmin(times))
+        else:
+            units = dependence.units(job.sample)
+            _, tested = train_test_split(
+                np.arange(units.max() + 1),
                 test_size=self.validation_fraction,
                 random_state=self.random_state,
             )
+            is_tested = np.isin(units, tested)
+        return np.flatnonzero(~is_tested), np.flatnonzero(is_tested)
+
+    def _fit_job(self, job: Job) -> Model:
+        schedule = Schedule(self.n_boosters, self.learning_rate)
+        if self.early_stopping:
+            train, test = self._split(job)
             validation = load_rows(job.sample.take(test), job.threads)
             schedule = schedule._replace(validation=validation, patience=self.n_iter_no_change)
             job = job._replace(sample=job.sample.take(train))

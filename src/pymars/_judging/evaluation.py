@@ -124,7 +124,7 @@ class Evaluation:
         model, rows = self._model, []
         by_input = add_up(self._parts.results(Scored.drift_counts))
         for j, (column, counts) in enumerate(zip(model.columns, by_input, strict=True)):
-            if np.isnan(counts).any():
+            if column.withheld or np.isnan(counts).any():
                 rows.append((math.nan, math.nan, False))
                 continue
             outside = counts[-1] / counts[:-1].sum()

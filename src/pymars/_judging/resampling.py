@@ -30,11 +30,16 @@ from pymars._judging.bands import Bootstrap, Replicate
 from pymars._losses.tweedie import NoEventsError
 from pymars._model.equation import Equation
 from pymars._model.model import Model
+from pymars._model.selection import prune
+from pymars._model.withholding import described_anew
+from pymars._passes.dataset import prepare
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._rows.parts import Given
+from pymars._rows.rows import load_rows
 from pymars._table.survey import read_chunk, take_survey
 from pymars._table.vectors import by_name
+from pymars._tuning.dependence import find_units
 
 _FEWEST_UNITS = 10
 _BATCH = 8  # resamples for each worker between reports of progress
@@ -67,7 +72,8 @@ def bootstrap(
     n_resamples : int, default=200
     random_state : int, RandomState or None, default=0
     groups : array of shape (n_samples,), optional
-        Rows with the same label stay together. Required if `fit` had them.
+        Rows with the same label stay together. Required if `fit` had them. Without them,
+        repeated rows and repeated measures stay together, as in `MARSCV`'s folds.
 
     Returns
     -------
@@ -101,7 +107,11 @@ def bootstrap(
         warnings.warn(
             f"{message} and were left out, so the intervals are too narrow.", stacklevel=2
         )
-    return Bootstrap(copy.copy(estimator), replicates)
+    estimator = copy.copy(estimator)
+    if any(column.withheld for column in estimator._model.columns):  # a resample may use them
+        columns = prepare(load_rows(job.sample, job.threads), job.encoding, job.settings).columns
+        estimator._adopt(described_anew(estimator._model, columns))
+    return Bootstrap(estimator, replicates)
 
 
 def _job(estimator: BaseMARS, given: Given) -> Job:
@@ -136,14 +146,16 @@ def _as_edited(settings: Settings, model: Model) -> Settings:
 def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats]:
     """How much of each row is in each half. The halves come in complementary pairs."""
     sample, (_, groups, kept) = job.sample, job.origin
-    units = np.arange(len(sample.y))
-    if groups is not None:
-        if np.shape(groups) != (len(units if kept is None else kept),):
+    if groups is None:
+        units = find_units(sample, job.encoding, job.settings).units(sample)
+    else:
+        if np.shape(groups) != (len(sample.y if kept is None else kept),):
             raise ValueError("groups must have one entry for each row of X.")
         labels = np.asarray(groups) if kept is None else np.asarray(groups)[kept]
         units = pd.factorize(labels, use_na_sentinel=False)[0]
     # A count stands for so many rows, which go their separate ways.
-    counts = sample.counts if groups is None and not job.settings.loss.weighs_trials else None
+    is_counted = groups is None and not job.settings.loss.weighs_trials
+    counts = sample.counts if is_counted else None
     n_units = units.max() + 1 if counts is None else counts.sum()
     if n_units < _FEWEST_UNITS:
         raise ValueError(f"A bootstrap needs {_FEWEST_UNITS} rows or groups; got {n_units:g}.")
@@ -177,6 +189,14 @@ def _replicates(
             yield from parallel(delayed(_replicate)(estimator, shipped, half) for half in batch)
 
 
+def _of_size(model: Model, n_terms: int | None) -> Model:
+    """Pruned to the nearest size that it has, if one was asked for."""
+    if n_terms is None or model.path is None:
+        return model
+    sizes = [size for size in model.path.sizes if size >= model.path.n_fixed]
+    return prune(model, None, min(sizes, key=lambda size: abs(size - n_terms)))
+
+
 def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | None:
     sample, origin, is_in = job.sample, job.origin, shares > 0
     if sample.counts is not None and sample.weights is not None:
@@ -189,8 +209,9 @@ def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | Non
     job = job._replace(sample=half, origin=origin._replace(kept=kept), threads=Threads())
     try:
         with single_threaded_blas():
-            model = estimator._fit_job(job)
+            model = _of_size(estimator._fit_job(job), estimator._model.training.asked_size)
             effects = {own[0]: f.equation for own, f in model.functions.items() if len(own) == 1}
     except NoEventsError:
         return None
-    return Replicate(Equation(model.columns, model.terms, model.coefficients), effects)
+    equation = Equation(model.columns, model.terms, model.coefficients, bound=model.bound)
+    return Replicate(equation, effects)

@@ -35,6 +35,8 @@ class Column:
     cumulative: tuple[float, ...] = ()  # the share of all the rows at or below each quantile
     is_whole: bool | None = None  # whether the training values were whole numbers, if known
     cycles: tuple[Cycle, ...] = ()  # in which its effect repeats; it is then never clipped
+    unseen: tuple[tuple[int, ...], ...] = ()  # for each cycle, the places that training lacked
+    withheld: Content | None = None  # what it held, if its values were left out; see `withholding`
 
     @property
     def only_repeats(self) -> bool:
@@ -48,6 +50,8 @@ class Column:
     @cached_property
     def content(self) -> Content:
         """What the cells held in training."""
+        if self.withheld:
+            return self.withheld
         if not self.is_categorical:
             return self.timed or self.kind  # type: ignore[return-value]
         return self.timed or content_of_levels(self.levels)
@@ -96,8 +100,21 @@ class Column:
         """For each encoded value, whether training saw nothing like it."""
         if self.is_categorical:
             return np.asarray(np.array([*self.shares, 0.0])[values.astype(int)] == 0)
-        is_beyond = ((values < self.low) | (values > self.high)) & (not self.only_repeats)
-        return is_beyond | (np.isnan(values) & (not self.has_gaps))
+        is_gap = np.isnan(values) & (not self.has_gaps)
+        return self.is_beyond(values, margin=0.0) | self.is_off_cycle(values) | is_gap
+
+    def is_beyond(self, values: Floats, margin: float) -> Flags:
+        """Whether each number lies outside the training range by more than this share of it."""
+        room = math.inf if self.only_repeats else margin * (self.high - self.low)
+        return (values < self.low - room) | (values > self.high + room)
+
+    def is_off_cycle(self, values: Floats) -> Flags:
+        """Whether each falls where training had no rows in a cycle, as a weekend after weekdays."""
+        flags, is_present = np.zeros(len(values), dtype=bool), ~np.isnan(values)
+        for cycle, places in zip(self.cycles, self.unseen, strict=False):
+            if places:
+                flags[is_present] |= np.isin(cycle.place(values[is_present]), places)
+        return flags
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)

@@ -1,8 +1,9 @@
 """A weighted sum of terms, and how it is computed."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from pymars._model.terms import Terms
 _CHUNK_CELLS = 2**16  # a chunk of the table is transposed while it is in cache
 
 
+class Bound(NamedTuple):
+    """Limits on the sum of some terms, which keep it near what training saw of it."""
+
+    members: tuple[int, ...]  # positions of those terms
+    low: Floats  # (n_outputs,)
+    high: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Equation:
     """A weighted sum of terms over some columns. Its methods take an encoded table, (n, d)."""
@@ -23,6 +32,7 @@ class Equation:
     columns: tuple[Column, ...]
     terms: Terms  # the intercept first
     coefficients: Floats  # (n_terms, n_outputs)
+    bound: Bound | None = field(default=None, kw_only=True)
 
     @cached_property
     def program(self) -> Program:
@@ -34,12 +44,25 @@ class Equation:
         return tuple(sorted({variable for term in self.terms for variable in term.variables}))
 
     @cached_property
+    def held_inputs(self) -> tuple[int, ...]:
+        """Positions of the columns whose terms are inside the bound."""
+        members = self.bound.members if self.bound else ()
+        return tuple(sorted({j for m in members for j in self.terms[m].variables}))
+
+    @cached_property
     def has_custom_factors(self) -> bool:
         return any(is_custom(factor) for term in self.terms for factor in term.hinges)
 
     @cached_property
     def _clipped(self) -> list[int]:
         return [j for j in self.used if self.columns[j].clipped]
+
+    @cached_property
+    def _free_and_held(self) -> Floats:
+        """The coefficients outside the bound, and beside them those inside it."""
+        assert self.bound is not None
+        is_held = np.isin(np.arange(len(self.terms)), self.bound.members)[:, None]
+        return np.hstack([self.coefficients * ~is_held, self.coefficients * is_held])
 
     def prepare(self, table: Floats, warn: bool = True) -> Floats:
         """What the terms see: inputs clipped, and a median for each gap that training never had."""
@@ -70,7 +93,7 @@ class Equation:
         """The prediction on the link scale before any offset, (n, n_outputs)."""
         step = max(1024, _CHUNK_CELLS // prepared.shape[1])
         if len(prepared) <= step:
-            return self.program.predict(np.array(prepared.T, order="C"), self.coefficients).T
+            return self._linear(np.array(prepared.T, order="C"))
         out = np.empty((len(prepared), self.coefficients.shape[1]))
 
         def fill(start: int) -> None:
@@ -79,6 +102,21 @@ class Equation:
         with Threads(n_threads) as threads:
             threads.map(fill, range(0, len(prepared), step))
         return out
+
+    def _linear(self, x: Floats) -> Floats:
+        if self.bound is None:
+            return self.program.predict(x, self.coefficients).T
+        sums, n_outputs = self.program.predict(x, self._free_and_held).T, len(self.bound.low)
+        return sums[:, :n_outputs] + sums[:, n_outputs:].clip(self.bound.low, self.bound.high)
+
+    def excess(self, prepared: Floats) -> Floats:
+        """What the bound takes off the sum of the terms, (n, n_outputs). It is mostly 0."""
+        n_outputs = self.coefficients.shape[1]
+        if self.bound is None:
+            return np.zeros((len(prepared), n_outputs))
+        x = np.array(prepared.T, order="C")
+        held = self.program.predict(x, self._free_and_held[:, n_outputs:]).T
+        return held - held.clip(self.bound.low, self.bound.high)
 
     def outside(self, table: Floats) -> Flags:
         """For each cell of a used column, whether training saw nothing like it, (n, d)."""

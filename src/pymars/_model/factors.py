@@ -55,6 +55,11 @@ class Factor:
         return (type(self).__name__, *(v for v in vars(self).values() if v is not None))
 
     @property
+    def _freedom(self) -> float:
+        """What GCV charges for finding it, besides what it charges for a term."""
+        return 0.0
+
+    @property
     def _corner(self) -> tuple[float, int] | None:
         """The knot and the direction, if there are any."""
         return None
@@ -352,6 +357,10 @@ class LevelSet(Factor, kind="levels"):
     @property
     def key(self) -> Hashable:
         return ("LevelSet", self.variable, self.levels)
+
+    @property
+    def _freedom(self) -> float:
+        return self.freedom
 
     def evaluate(self, X: Any) -> Floats:
         spellings = [(other_precision(level), level) for level in self.levels]

@@ -102,6 +102,12 @@ class Model(Equation):
         return self.effects.term_means @ self.coefficients
 
     @property
+    def held_mean(self) -> Floats:
+        """The training mean of the sum that the bound holds."""
+        members = list(self.bound.members if self.bound else ())
+        return self.effects.term_means[members] @ self.coefficients[members]
+
+    @property
     def output_names(self) -> tuple[str, ...]:
         """A name for each column of the coefficients."""
         classes = tuple(str(label) for label in self.response.classes)

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pymars._core.arrays import Floats, Score, Scores
-from pymars._core.criterion import Criterion
+from pymars._core.criterion import NO_SURCHARGE, Criterion, Surcharge
+from pymars._model.equation import Bound
 from pymars._model.links import Link
 from pymars._model.terms import Terms
 
@@ -81,6 +82,7 @@ class Training:
     edits: tuple[tuple[str, str], ...] = ()  # labelled notes of a `refit`, or of a sample
     edited_inputs: tuple[int, ...] = ()  # those whose terms a `refit` dropped, added or moved
     has_groups: bool = False  # whether `fit` was given them
+    asked_size: int | None = None  # the terms that `prune` was told to keep
 
     @property
     def n_samples(self) -> float:
@@ -122,6 +124,7 @@ class Subset:
     selected: tuple[int, ...]  # `members` before any smoothing
     selection: Quality  # and their `quality`, by which the size is chosen
     moments: Moments | None = None  # where the path has none for the whole pool
+    bound: Bound | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +134,7 @@ class PruningPath:
     pool: Terms  # any forward pass's terms in order, then any others that a subset has
     subsets: tuple[Subset, ...]  # by rising size, from the constant
     moments: Moments | None  # of the pool, unless the subsets share too few of its terms
-    knot_freedom: float = 0.0  # what each `selection` is charged for a knot, if knots were refined
+    surcharge: Surcharge = NO_SURCHARGE  # on each subset's `selection`
     n_fixed: int = 1  # the first terms, which pruning must keep
 
     @property
@@ -179,6 +182,7 @@ class Stage:
     members: tuple[int, ...]  # positions in the model's terms
     coefficients: Floats
     validation_loss: Score | None = None  # mean loss on the held-out rows after this round
+    bound: Bound | None = None  # of the sum so far
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from pymars._model.expressions import (
 )
 
 # A step reads only those of earlier layers. "x" and "offset" read the row.
-Layer = Literal["x", "offset", "position", "ramp", "bend", "score", "effect"]
+Layer = Literal["x", "offset", "position", "ramp", "bend", "bounded", "score", "effect"]
 
 _NAME_LENGTH = 40  # well inside the 63 that PostgreSQL and C tell apart
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._core.criterion import Size
+from pymars._core.criterion import NO_SURCHARGE, Size, Surcharge
 from pymars._core.public import public
 from pymars._model.columns import Column
-from pymars._model.factors import Factor, IsPresent, LevelSet, is_custom
+from pymars._model.factors import Factor, IsPresent, is_custom
 from pymars._model.notation import Notation
 
 
@@ -34,27 +34,27 @@ class BasisFunction:
     id: Hashable
     degree: int
     _factors: tuple[Factor, ...]
-    _level_sets: tuple[LevelSet, ...]
+    _charged: tuple[Factor, ...]
     _variables: tuple[int, ...]
     _hash: int
 
     def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
         factors = () if hinges is None else tuple(hinges)
-        inputs, guards, keys, level_sets = [], set(), [], []
+        inputs, guards, keys, charged = [], set(), [], []
         for factor in factors:
             keys.append((factor.variable, factor.key))
             if isinstance(factor, IsPresent):
                 guards.add(factor.variable)
             else:
                 inputs.append(factor.variable)
-            if isinstance(factor, LevelSet):
-                level_sets.append(factor)
+            if factor._freedom:
+                charged.append(factor)
         identity = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
         vars(self).update(
             id=identity,
             degree=len(inputs) + len(guards.difference(inputs)),
             _factors=factors,
-            _level_sets=tuple(level_sets),
+            _charged=tuple(charged),
             _variables=tuple(dict.fromkeys([variable for variable, _ in keys])),
             _hash=hash(identity),
         )
@@ -138,11 +138,12 @@ def shape_of(term: BasisFunction) -> Hashable:
     return frozenset((f.variable, f._corner[1]) if f._corner else f.key for f in term.hinges)
 
 
-def size_of(terms: Sequence[BasisFunction], knot_freedom: float = 0.0) -> Size:
+def size_of(terms: Sequence[BasisFunction], surcharge: Surcharge = NO_SURCHARGE) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
     n_interactions = len([term for term in terms if term.degree > 1])
-    level_sets = {own for term in terms if term._level_sets for own in term._level_sets}
-    freedom = math.fsum([factor.freedom for factor in level_sets])
-    if knot_freedom:
-        freedom += knot_freedom * len({knot[:2] for term in terms for knot in term.get_knot_info()})
-    return Size(len(terms), n_interactions, freedom)
+    charged = {own for term in terms if term._charged for own in term._charged}
+    freedom = math.fsum([factor._freedom for factor in charged])
+    if surcharge.knot_freedom:
+        knots = {knot[:2] for term in terms for knot in term.get_knot_info()}
+        freedom += surcharge.knot_freedom * len(knots)
+    return Size(len(terms), n_interactions, freedom, surcharge.term_charge * (len(terms) - 1))

@@ -1,7 +1,7 @@
 """A loss on the training rows: evaluate it, and fit any terms under it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._core.arrays import Floats
-from pymars._core.criterion import Criterion, Penalty, rounding_level
+from pymars._core.criterion import NO_SURCHARGE, Criterion, Penalty, Surcharge, rounding_level
 from pymars._losses.base import Loss
 from pymars._model.program import Compiler
 from pymars._model.records import Quality
-from pymars._model.selection import priced
+from pymars._model.selection import charged_in_turn, priced
 from pymars._model.terms import Terms, size_of
 from pymars._optimisers import loss_sums
 from pymars._optimisers.loss_sums import Point, Prior, RowPredictions
@@ -94,9 +94,17 @@ class Objective:
         """Whether a pass over the rows takes longer than the Python around it."""
         return self.rows.n_samples * n_terms * len(self.output_weights) > times * _COSTLY
 
-    def quality(self, fit: Fit, penalty: Penalty, knot_freedom: float = 0.0) -> Quality:
+    def quality(self, fit: Fit, penalty: Penalty, surcharge: Surcharge = NO_SURCHARGE) -> Quality:
         unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged)
-        return priced(unpriced, self.criterion, size_of(fit.terms, knot_freedom), penalty)
+        return priced(unpriced, self.criterion, size_of(fit.terms, surcharge), penalty)
+
+    def selections(
+        self, sizes: Sequence[Fit], penalty: Penalty, surcharge: Surcharge
+    ) -> list[Quality]:
+        """The qualities by which one of these fits, from the constant up, is chosen."""
+        qualities = [self.quality(fit, penalty, surcharge) for fit in sizes]
+        lag = surcharge.dispersion_lag
+        return qualities if lag is None else charged_in_turn(qualities, self.rows.n_samples, lag)
 
     def fit(
         self,
@@ -194,11 +202,14 @@ class Objective:
 
     def _expansion(self, totals: Floats, gradient: Floats, hessian: Floats) -> Expansion:
         (deviance, squares, curvature), weights = totals, self.output_weights
-        if not np.isfinite(totals).all():
-            return Expansion(math.inf, gradient, hessian, np.ones_like(weights), weights)
+        is_finite = np.isfinite(totals).all(axis=0)
+        couples = self.loss.link.couples_outputs
+        losses = None if couples else np.where(is_finite, weights * deviance, math.inf)
+        if not is_finite.all():
+            return Expansion(math.inf, gradient, hessian, np.ones_like(weights), weights, losses)
         means = np.maximum(curvature / self.rows.n_samples, 1e-300)
         dispersions = weights * self.loss.dispersions(squares / self.rows.n_samples, means)
-        return Expansion(float(weights @ deviance), gradient, hessian, dispersions, means)
+        return Expansion(float(weights @ deviance), gradient, hessian, dispersions, means, losses)
 
     def _as_fit(self, terms: Terms, found: Minimum) -> Fit:
         there = found.expansion
@@ -218,4 +229,5 @@ def _with_ridge(
         diagonals = weights.reshape(len(here.hessian), -1, 1) * np.eye(here.hessian.shape[1])
         hessian = here.hessian + diagonals
     loss = here.loss + float(np.vdot(pull, coefficients))
-    return here._replace(loss=loss, gradient=here.gradient - pull, hessian=hessian)
+    losses = None if here.losses is None else here.losses + (pull * coefficients).sum(axis=1)
+    return here._replace(loss=loss, gradient=here.gradient - pull, hessian=hessian, losses=losses)

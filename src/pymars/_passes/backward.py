@@ -1,7 +1,5 @@
 """The backward pass: the best subset of the forward pass's terms at each size."""
 
-from itertools import accumulate
-
 import numpy as np
 
 from pymars._core.arrays import Floats
@@ -34,8 +32,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
         objective, full = without_prior(objective, full, constraints(full.terms))
     elif settings.monotone:
         full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
-    sizes = accumulate(len(step.terms) for step in grown.steps)
-    forward = {size: step.loss for size, step in zip(sizes, grown.steps, strict=True)}
+    forward = {size: step.loss for size, step in zip(grown.sizes, grown.steps, strict=True)}
     is_costly = objective.quadratic is None and objective.is_costly(len(full.terms), _VERY)
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
     fits = _Pruner(objective, full, constraints, tolerance).fits(

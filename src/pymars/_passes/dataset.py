@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pymars._core.cycles import Cycle, unseen_places
 from pymars._core.memory import require_memory
 from pymars._model.columns import Column
 from pymars._model.factors import Curve, IsPresent
@@ -17,7 +18,8 @@ from pymars._optimisers.objective import Objective
 from pymars._passes.settings import Settings
 from pymars._rows import sums
 from pymars._rows.distribution import Distribution
-from pymars._rows.rows import Rows
+from pymars._rows.rows import Rows, Sums
+from pymars._rows.shard import Shard
 from pymars._search.basis import Basis
 from pymars._search.grid import NO_KNOTS, Grid
 from pymars._search.knots import Knots, choose_knots
@@ -26,7 +28,6 @@ from pymars._search.search import search_bytes
 from pymars._table.encoding import Encoding
 
 _QUANTILES = np.linspace(0, 1, 21)
-_TREND_PIECE = 0.2  # of the range: the least for the first and last pieces of a trend
 _MAX_EXPONENT = 270  # squares of products of inputs must stay clear of overflow and underflow
 
 
@@ -77,10 +78,11 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         column = _described(encoding.columns[position], seen, settings)
         if column.is_categorical or column.only_repeats or position in settings.linear:
             return column, NO_KNOTS
-        knots = choose_knots(settings.knots, position, column.name, seen, settings.rules.spans)
-        return column, _for_trend(knots, column) if column.cycles else knots
+        spans = settings.rules.spans
+        return column, choose_knots(settings.knots, position, column.name, seen, spans)
 
     columns, knots = zip(*rows.summarise(summary), strict=True)
+    columns = tuple(_with_unseen_places(column, j, rows) for j, column in enumerate(columns))
     grid = Grid(columns, range(len(columns)), knots)
     classes = encoding.classes
     response = Response(
@@ -139,12 +141,17 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
         cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
         is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
         has_gaps=column.has_gaps or seen.n_missing > 0,
-        clipped=rule != "linear",
+        clipped=rule in ("clip", "auto"),
         reach=(quantiles[0], quantiles[-1]) if rule == "auto" else None,
     )
 
 
-def _for_trend(knots: Knots, date: Column) -> Knots:
-    """The last piece is the forecast, so it must rest on more than a season or a spell."""
-    margin = max(_TREND_PIECE * (date.high - date.low), *(cycle.period for cycle in date.cycles))
-    return knots.between(date.low + margin, date.high - margin)
+def _with_unseen_places(column: Column, position: int, rows: Rows) -> Column:
+    counts = (rows.sum(_count_places, position, cycle)[0] for cycle in column.cycles)
+    return replace(column, unseen=tuple(map(unseen_places, counts))) if column.cycles else column
+
+
+def _count_places(shard: Shard, position: int, cycle: Cycle) -> Sums:
+    values = shard.x[position]
+    places = cycle.place(values[~np.isnan(values)])
+    return (np.bincount(places, minlength=cycle.n_places).astype(np.float64),)

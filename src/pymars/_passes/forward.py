@@ -14,7 +14,7 @@ from pymars._optimisers.newton import FREE
 from pymars._optimisers.objective import ROUGH, Fit, Objective
 from pymars._optimisers.polish import settled
 from pymars._passes.dataset import Dataset
-from pymars._passes.outliers import sound_steps
+from pymars._passes.outliers import TEMPTING, has_long_tails, weigh_steps
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings, SplitHook
 from pymars._passes.steps import MAX_RESCALINGS, LossStepper, Stepper
@@ -32,7 +32,7 @@ class _Stop(NamedTuple):
 _NOTHING_HELPS = _Stop(
     "nothing helps: no candidate lowers the loss; max_degree or the spans may be why"
 )
-_OUTLIERS = _Stop(
+_OUTLIERS = (
     "outliers: the further steps rested on a few extreme responses; try loss='huber' or a log "
     "link, or set threshold=0 to keep them"
 )
@@ -52,14 +52,35 @@ class Grown(NamedTuple):
     steps: tuple[Step, ...]
     stop_reason: str
 
+    @property
+    def sizes(self) -> list[int]:
+        """The number of terms after each step."""
+        return list(accumulate(len(step.terms) for step in self.steps))
+
+    def first(self, n_steps: int) -> "Grown":
+        """A least-squares pass without its later steps, which rested on outliers."""
+        assert self.objective.quadratic is not None
+        terms = self.fit.terms[: self.sizes[n_steps - 1]]
+        objective = replace(self.objective, quadratic=self.objective.quadratic.first(len(terms)))
+        fit = objective.fit(terms, self.fit.start_for(terms))
+        return Grown(objective, fit._replace(expansion=None), self.steps[:n_steps], _OUTLIERS)
+
 
 def grow(
     data: Dataset, objective: Objective, settings: Settings, start: Fit | None = None
 ) -> Grown:
     """Run the forward pass, from the kept terms or from a fit whose terms are independent."""
-    is_fresh = start is None
-    if start is None:
-        objective, start = starting_fit(data, objective)
+    if start is not None:
+        return _add_steps(data, objective, settings, start)
+    objective, start = starting_fit(data, objective)
+    grown = _add_steps(data, objective, settings, start)
+    is_guarded = settings.threshold and settings.rules.spans.endspan is None
+    if is_guarded and objective.loss.is_quadratic and len(grown.steps) > 1:
+        return _without_outliers(data, grown, settings)
+    return grown
+
+
+def _add_steps(data: Dataset, objective: Objective, settings: Settings, start: Fit) -> Grown:
     kind = Stepper if objective.loss.is_quadratic else LossStepper
     stepper = kind(data, objective, settings, start)
     steps = [_record(stepper, settings, n_before=0)]
@@ -71,26 +92,48 @@ def grow(
             steps.append(_record(stepper, settings, n_before))
             progress.advance(len(stepper.fit.terms), partial(_describe, stepper, steps))
     objective = stepper.finish()
-    fit, quadratic = stepper.fit, objective.quadratic
-    if (
-        quadratic is not None
-        and settings.threshold
-        and is_fresh
-        and settings.rules.spans.endspan is None
-    ):
-        sizes = list(accumulate(len(step.terms) for step in steps))
-        if (n_sound := sound_steps(objective, fit, sizes)) < len(steps):
-            steps, objective = (
-                steps[:n_sound],
-                replace(objective, quadratic=quadratic.first(sizes[n_sound - 1])),
-            )
-            terms = fit.terms[: sizes[n_sound - 1]]
-            fit, stop = objective.fit(terms, fit.start_for(terms)), _OUTLIERS
     reason, remedy = stop
     if remedy:
         was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
         reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
-    return Grown(objective, fit, tuple(steps), reason)
+    return Grown(objective, stepper.fit, tuple(steps), reason)
+
+
+def _without_outliers(data: Dataset, grown: Grown, settings: Settings) -> Grown:
+    """Cut the pass back to where it began to chase extreme responses.
+
+    Steps beyond that stay while each lowers the leave-one-out error. That error flatters a knot
+    which was placed with the row in sight, so straight lines take their place if they do half as
+    well.
+    """
+    if not has_long_tails(grown.objective, grown.fit):
+        return grown
+    n_sound, press = weigh_steps(grown.objective, grown.fit, grown.sizes)
+    if n_sound == len(grown.steps):
+        return grown
+    n_helpful = n_sound
+    while n_helpful < len(press) and press[n_helpful] < press[n_helpful - 1]:
+        n_helpful += 1
+    straight = _with_lines(data, grown.first(n_sound), settings)
+    by_lines = weigh_steps(straight.objective, straight.fit, straight.sizes).press[n_sound - 1 :]
+    if by_lines.min() < (press[n_sound - 1] + press[n_helpful - 1]) / 2:
+        return straight.first(n_sound + int(by_lines.argmin()))
+    return grown if n_helpful == len(press) else grown.first(n_helpful)
+
+
+def _with_lines(data: Dataset, grown: Grown, settings: Settings) -> Grown:
+    """The pass, carried on with main effects that have no knot."""
+    if settings.split_hook or settings.rules.custom_types:
+        return grown
+    objective = replace(grown.objective, quadratic=None)
+    settings = replace(
+        settings,
+        rules=replace(settings.rules, max_degree=1, knotless=True),
+        threshold=max(settings.threshold, TEMPTING * grown.fit.dispersion / objective.total),
+        verbose=0,
+    )
+    further = _add_steps(data, objective, settings, grown.fit)
+    return further._replace(steps=grown.steps + further.steps[1:])
 
 
 def starting_fit(data: Dataset, objective: Objective) -> tuple[Objective, Fit]:

@@ -61,7 +61,7 @@ class _Refiner:
     ) -> None:
         self._data, self._objective, self._keep_all = data, objective, keep_all
         self._settings = replace(settings, verbose=0, threshold=0.0)
-        self._knot_freedom = settings.knot_freedom(objective.rows.n_samples)
+        self._surcharge = settings.surcharge(objective.criterion)
         self._move_knots = KnotMover(data, objective, settings)
         self.best = [self._fit(fit.terms, fit) for fit in sizes]
 
@@ -92,7 +92,7 @@ class _Refiner:
 
     def score(self, fit: Fit) -> tuple[float, float]:
         fit, settings = rounded_off(self._objective, fit), self._settings
-        return self._objective.quality(fit, settings.penalty, self._knot_freedom).gcv, fit.loss
+        return self._objective.quality(fit, settings.penalty, self._surcharge).gcv, fit.loss
 
     def constraints(self, pool: Terms) -> Constraints:
         return constraints_for(self._settings.monotone, pool, self._data.columns)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pymars._core.arrays import Floats
-from pymars._core.criterion import Penalty, Rule
+from pymars._core.criterion import Criterion, Penalty, Rule, Surcharge, wide_table_charge
 from pymars._losses.base import Loss
+from pymars._model.links import LOG
 from pymars._model.terms import BasisFunction, Terms
 from pymars._search.knots import KnotRule
 from pymars._search.rules import Rules
@@ -16,6 +17,7 @@ from pymars._search.split import Split
 SplitHook = Callable[[list[BasisFunction], Floats, Callable[[], Split | None]], Split | None]
 
 _ROWS_A_PLACE = 25  # knots closer than this fit much the same noise
+_FEW_EVENTS = 200  # in effective rows; with no more, one event can make most of the dispersion
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,15 @@ class Settings:
     is_partial: bool = False  # the rows are only some of the user's, and may not bear those out
     verbose: int = 0
 
-    def knot_freedom(self, n_samples: float) -> float:
-        """What a refined knot is charged besides its terms: the log of the places that it has."""
-        return max(0.0, math.log(n_samples / _ROWS_A_PLACE)) if self.refine else 0.0
+    def surcharge(self, criterion: Criterion) -> Surcharge:
+        """A refined knot is charged the log of the places that it has, besides its terms."""
+        places = max(1.0, criterion.n_samples / _ROWS_A_PLACE) if self.refine else 1.0
+        term_charge = wide_table_charge(self.rules.spans.n_inputs, criterion.n_effective)
+        lag = None
+        if self.loss.link == LOG:
+            is_rare = criterion.n_effective < criterion.n_samples / 4
+            lag = min(1.0, _FEW_EVENTS / criterion.n_effective) if is_rare else 0.0
+        return Surcharge(math.log(places), term_charge, lag)
 
     def __post_init__(self) -> None:
         custom, multinomial = self.rules.custom_types, self.loss.link.couples_outputs

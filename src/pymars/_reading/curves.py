@@ -20,6 +20,8 @@ _POINTS = 101
 def usual_values(model: Equation, variable: int) -> pd.Series:
     """Every level, or an even grid over the training range with the knots; and any gap."""
     column = model.columns[variable]
+    if column.withheld:
+        return pd.Series([None], dtype=object)
     if column.is_categorical:
         return pd.Series(column.levels if column.has_gaps else column.levels[:-1], dtype=object)
     if column.kind == "boolean":

@@ -38,6 +38,7 @@ def slopes_of(model: Model, table: Floats, offset: Floats | None) -> Floats:
     prepared = model.prepare(table)
     slopes = gradient(model, prepared)
     slopes[table != prepared] = 0.0
+    slopes[:, list(model.held_inputs)] *= (model.excess(prepared) == 0)[:, None]
     if model.response.classes:
         return model.shaped(slopes)
     linear = model.linear(prepared) + (0.0 if offset is None else offset)

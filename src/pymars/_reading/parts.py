@@ -102,7 +102,7 @@ def variance_shares(model: Model) -> Floats:
 
 
 def parts_by(model: Model, by: str) -> dict[str, Equation]:
-    """The parts of `explain`, under their labels."""
+    """The parts of `explain`, under their labels, as they are inside the model's bound."""
     if by not in ("effect", "input", "terms"):
         raise ValueError(f"by must be 'effect', 'input' or 'terms'; got {by!r}.")
     if by == "input":
@@ -144,7 +144,7 @@ def explain(model: Model, prepared: Floats, offset: Floats | None, by: str) -> p
     """What the baseline, each part and the offset add to each row."""
     shape = (len(prepared), model.coefficients.shape[1])
     parts = {_unclaimed(model, "baseline"): model.baseline}
-    parts |= {label: own.linear(prepared) for label, own in parts_by(model, by).items()}
+    parts |= _within_bound(model, parts_by(model, by), prepared)
     if offset is not None:
         parts[_unclaimed(model, "offset")] = offset
     if model.response.levels:
@@ -155,6 +155,18 @@ def explain(model: Model, prepared: Floats, offset: Floats | None, by: str) -> p
         labels = pd.MultiIndex.from_product([labels, model.output_names], names=[None, "output"])
     values = np.hstack([np.broadcast_to(part, shape) for part in parts.values()])
     return pd.DataFrame(values, columns=labels)
+
+
+def _within_bound(model: Model, parts: dict[str, Equation], prepared: Floats) -> dict[str, Floats]:
+    """The parts' values. Where the bound holds a row, those inside it shrink in proportion."""
+    values = {label: part.linear(prepared) for label, part in parts.items()}
+    excess = model.excess(prepared)
+    if excess.any():
+        held = [label for label, part in parts.items() if set(part.used) <= set(model.held_inputs)]
+        together = np.sum([values[label] for label in held], axis=0)
+        kept = 1 - np.divide(excess, together, out=np.zeros_like(excess), where=excess != 0)
+        values |= {label: kept * values[label] for label in held}
+    return values
 
 
 def _unclaimed(model: Model, label: str) -> str:

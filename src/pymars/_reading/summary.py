@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from pymars._model.equation import Bound
 from pymars._model.factors import CubicHinge, Curve
 from pymars._model.links import IDENTITY, LOG, LOGIT, ORDERED
 from pymars._model.model import Model
@@ -116,6 +117,8 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
     ):
         if inputs:
             yield label, f"{listed(inputs)} ({meaning})"
+    if model.bound:
+        yield "Bounded", _bound_note(model, model.bound)
     for j, column in enumerate(model.columns):
         if column.cycles:
             zone = next((f", in {own.zone}" for own in column.cycles if own.zone), "")
@@ -202,6 +205,15 @@ def _equation(model: Model) -> Section:
     rows += [["-" if c < 0 else "+", f"{abs(c):.6g}", f"* {term}"] for (c,), term in terms[1:]]
     rows += [["+", "...", ""]] * (len(shown) < len(model.terms)) + [["+", "offset", ""]] * offset
     return Section(f"{link_scale(model)} =", rows, "<><", note=" ".join(notes), is_code=True)
+
+
+def _bound_note(model: Model, bound: Bound) -> str:
+    inputs = ", ".join(quoted(model.columns[j].name) for j in model.held_inputs)
+    is_whole = len(bound.members) == len(model.terms)
+    held = "the sum of the terms" if is_whole else f"the sum of the terms in {inputs}"
+    pairs = zip(bound.low, bound.high, strict=True)
+    limits = ", ".join(f"[{low:.6g}, {high:.6g}]" for low, high in pairs)
+    return f"{held} is held to {limits}, near its training range"
 
 
 def _gap_notes(model: Model, names: Names) -> list[str]:

@@ -7,6 +7,7 @@ task is a pure function of those and a small request, so Dask can redo whatever 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, cycle
 from typing import Any
 
@@ -24,6 +25,8 @@ _TASK_CELLS = 12_000_000  # of the table, at most, that a task gathers from smal
 _SKETCH_CELLS = 400_000  # values that a partition may report, over all its inputs
 _DIGIT = 16  # bits of a median that one pass settles
 
+Steps = tuple[tuple[Callable[..., Shard], tuple[Any, ...]], ...]
+
 
 @dataclass(frozen=True, eq=False)
 class DaskRows(Rows):
@@ -33,7 +36,7 @@ class DaskRows(Rows):
     n_inputs: int
     counted: bool  # whether rows stand for several
     n_threads: int  # within each task
-    steps: tuple[tuple[Callable[..., Shard], tuple[Any, ...]], ...] = ()  # redone in every task
+    steps: Steps = ()  # redone in every task
     # Passes run forwards and backwards in turn, to start with what a full worker has not spilled.
     directions: Iterator[int] = field(default_factory=lambda: cycle([1, -1]))
 
@@ -51,12 +54,17 @@ class DaskRows(Rows):
         task = Sealed(_sum, self.n_threads, self.steps, function, args)
         return self._reduce(task, _add_copies)
 
+    def greatest(self, function: Callable[..., Floats], *args: Any) -> Floats:
+        (result,) = self._reduce(Sealed(_greatest, self.steps, function, args), _merge_greatest)
+        return np.asarray(result)
+
     def derive(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
         return replace(self, steps=(*self.steps, (function, args)))
 
     def binned(self, function: Callable[..., Any], *args: Any) -> "DaskRows":
         tasks = Sealed(_bin, function, args).over(self.kept.columns[0])
-        return replace(self, kept=self.kept.extended(tasks))
+        unbinned = replace(self.kept, columns=self.kept.columns[:1])
+        return replace(self, kept=unbinned.extended(tasks))
 
     def summarise(self, summary: Callable[[int, Distribution], Result]) -> list[Result]:
         size = min(2**15, max(1024, _SKETCH_CELLS // self.n_inputs))
@@ -90,22 +98,41 @@ def _measure(partitions: list[list[Shard]]) -> Sums:
 
 def _sum(
     n_threads: int,
-    steps: Sequence[tuple[Callable[..., Shard], tuple[Any, ...]]],
+    steps: Steps,
     function: Callable[..., Sums],
     args: tuple[Any, ...],
     partitions: list[list[Shard]],
     bins: list[list[Any]] | None = None,
 ) -> Sums:
-    def derived(shard: Shard) -> Shard:
-        for step, step_args in steps:
-            shard = step(shard, *step_args)
-        return shard
-
+    derived = partial(_derived, steps)
     shards = list(chain(*partitions))
     if bins is not None:
         shards = list(map(Shard.with_bins, shards, chain(*bins)))
     with Threads(n_threads) as threads:
         return add_up(threads.deal(lambda run: function(map(derived, run), *args), shards))
+
+
+def _derived(steps: Steps, shard: Shard) -> Shard:
+    for step, args in steps:
+        shard = step(shard, *args)
+    return shard
+
+
+def _greatest(
+    steps: Steps,
+    function: Callable[..., Floats],
+    args: tuple[Any, ...],
+    partitions: list[list[Shard]],
+    bins: object = None,
+) -> list[Floats]:
+    shards = chain(*partitions)
+    return _merge_greatest([[function(_derived(steps, shard), *args)] for shard in shards])
+
+
+def _merge_greatest(parts: Sequence[list[Floats]]) -> list[Floats]:
+    """Each part, like the result, holds one array, or none if it had no rows."""
+    arrays = list(chain(*parts))
+    return [np.max(arrays, axis=0)] if arrays else []
 
 
 def _add_copies(parts: Sequence[Sums]) -> Sums:

@@ -36,6 +36,10 @@ class Rows(ABC):
         """`sum` for a function that takes a run of shards, to add them all into one large array."""
 
     @abstractmethod
+    def greatest(self, function: Callable[..., Floats], *args: Any) -> Floats:
+        """The greatest, over the shards, of each cell of `function`'s result."""
+
+    @abstractmethod
     def derive(self, function: Callable[..., Shard], *args: Any) -> "Rows":
         """The same rows with each shard replaced by `function`'s result."""
 
@@ -93,6 +97,10 @@ class LocalRows(Rows):
 
     def sum_runs(self, function: Callable[..., Sums], *args: Any) -> Sums:
         return add_up(self._threads.deal(lambda shards: function(shards, *args), self.shards))
+
+    def greatest(self, function: Callable[..., Floats], *args: Any) -> Floats:
+        results = self._threads.map(lambda shard: function(shard, *args), self.shards)
+        return np.asarray(np.max(results, axis=0))
 
     def derive(self, function: Callable[..., Shard], *args: Any) -> "LocalRows":
         shards = self._threads.map(lambda shard: function(shard, *args), self.shards)

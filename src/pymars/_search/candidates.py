@@ -121,6 +121,7 @@ class CandidateTable:
     def _allow(self, batch: Batch, p: int, support: Floats, n_samples: float) -> None:
         """Mark which of a new parent's candidates the rules allow."""
         parent, grid, spans = self.parents[p], self.grid, self._rules.spans
+        spans = spans if parent.degree else spans.for_main_effects(n_samples)
         cells, inputs, place = batch
         n_rows = float(support[: cells.starts[1], COUNT].sum())
         endspan = spans.at_ends(interaction=parent.degree > 0)

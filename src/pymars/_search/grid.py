@@ -42,7 +42,9 @@ class Grid:
             np.concatenate(anchors),
         )
         self.spaced = np.array([own.spaced for own in knots])
-        self.repeating = [k for k, j in enumerate(inputs) if columns[j].only_repeats]
+        self.repeating = [
+            k for k, j in enumerate(inputs) if columns[j].only_repeats or not knots[k].has_line
+        ]
         self.whole = Batch(self.cells, slice(0, len(inputs)), slice(0, self.n_cells))
         self._batches = {1: [self.whole]}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,14 @@ class Spans:
         rows = int(3 - math.log2(self.alpha / self.n_inputs))
         return rows * _INTERACTION_ENDSPAN if interaction else rows
 
+    def for_main_effects(self, n_samples: float) -> "Spans":
+        """On so few rows that the end spans would bar two thirds of the knots, the automatic spans
+        allow each value in the middle half. GCV then asks a great deal of a knot anyway.
+        """
+        if self.endspan is not None or 3 * self.at_ends(interaction=False) <= n_samples:
+            return self
+        return replace(self, minspan=self.minspan or 1, endspan=max(2, int(n_samples / 4)))
+
     def allow_parent(self, term: BasisFunction, n_rows: float, n_samples: float) -> bool:
         """Whether a term that is not zero on `n_rows` of the rows may be multiplied.
 
@@ -62,6 +70,7 @@ class Knots(NamedTuple):
     searched: Floats  # scored at every step
     finer: Floats | None = None  # a superset, tried only next to a winner
     spaced: bool = True  # whether the spans apply
+    has_line: bool = True  # whether the input may enter as a straight line
 
     def thinned(self, size: int) -> "Knots":
         """About so many of the searched knots, with the others as finer ones."""
@@ -131,8 +140,9 @@ def choose_knots(
         return _supplied(rule(column), name, seen)
     if not len(seen.values):
         return Knots(seen.values)
-    endspan = spans.at_ends(interaction=False)
     n_rows = seen.reached[-1] + seen.n_missing
+    spans = spans.for_main_effects(n_rows)
+    endspan = spans.at_ends(interaction=False)
     allowed = _allowed(seen, spans.between(n_rows), endspan)
     affordable = max(_LEAST_GRID, _SMALL_GRID // spans.n_inputs) if isinstance(rule, str) else rule
     if rule == "all" or len(allowed) <= affordable:

@@ -24,6 +24,7 @@ class Rules:
     inputs: frozenset[int] | None = None  # those that may be used, if not all
     frozen: frozenset[int] = frozenset()  # inputs that enter no new term, even through its parent
     powers: bool = False  # whether they compete with the hinges
+    knotless: bool = False  # whether numbers may enter only as lines
 
     @cached_property
     def custom_types(self) -> list[type[HingeFunction]]:
@@ -77,6 +78,9 @@ class Rules:
         """Clear, in place, the candidates that a cycle, `hinge_types` or the hook rules out."""
         for j in grid.repeating:
             allowed[grid.cells_of(j)][:-1] = False
+        if self.knotless:
+            for j in inputs:
+                allowed[grid.cells_of(j)][:-2] = False
         if self.hook is None and HingeFunction in self.hinge_types:
             return
         for j in inputs:

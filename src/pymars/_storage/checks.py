@@ -11,12 +11,13 @@ from pymars._losses import LOSSES
 from pymars._model import records
 from pymars._model.columns import Column
 from pymars._model.effects import group_by_inputs
-from pymars._model.equation import Equation
+from pymars._model.equation import Bound, Equation
 from pymars._model.intervals import LEVELS, Intervals
 from pymars._model.links import LOGIT, ORDERED
 from pymars._model.model import Model
 from pymars._model.pieces import Pieces
 from pymars._model.terms import INTERCEPT, Terms
+from pymars._model.withholding import withheld_in
 from pymars._storage import values
 
 _N_QUANTILES = 21
@@ -40,9 +41,11 @@ def check(model: Model) -> None:
         _effects(model.recorded_effects, model)
     if model.path is not None:
         _path(model.path, model.columns, n_outputs)
+        require(model.path.n_fixed <= n_terms, "the model lacks terms that it must keep")
     for stage in model.stages:
         _positions(stage.members, n_terms, "a stage's members")
         _shape(stage.coefficients, "a stage's coefficients", len(stage.members), n_outputs)
+        _bound(stage.bound, n_terms, n_outputs)
     if tuning := model.tuning:
         for table in (tuning.results, tuning.stability, tuning.frontier):
             require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
@@ -75,7 +78,17 @@ def _equation(equation: Equation, n_outputs: int) -> None:
     for column in equation.columns:
         _column(column)
     _basis(equation.terms, equation.columns, "terms")
+    require(not withheld_in(equation.terms), "the equation has a factor that is withheld")
     _shape(equation.coefficients, "coefficients", len(equation.terms), n_outputs)
+    _bound(equation.bound, len(equation.terms), n_outputs)
+
+
+def _bound(bound: Bound | None, n_terms: int, n_outputs: int) -> None:
+    if bound is not None:
+        _positions(bound.members, n_terms, "a bound's members")
+        for limits in (bound.low, bound.high):
+            _shape(limits, "a bound's limits", n_outputs)
+        require((bound.low <= bound.high).all(), "a bound's limits are the wrong way round")
 
 
 def _column(column: Column) -> None:
@@ -184,6 +197,9 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
     sizes = path.sizes
     require(sizes[:1] == [1] and sizes == sorted(set(sizes)), "the path's sizes should rise from 1")
     require(path.n_fixed in sizes, "the path lacks the size that it must keep")
+    require(
+        all(0 <= (charge or 0) < 100 for charge in path.surcharge), "a surcharge is out of range"
+    )
     if path.moments is not None:
         _moments(path.moments, path.pool, n_outputs)
     for size, subset in zip(sizes, path.subsets, strict=True):
@@ -194,6 +210,7 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
         if path.moments is None:
             _moments(subset.moments, tuple(path.pool[m] for m in subset.members), n_outputs)
         _shape(subset.coefficients, "a subset's coefficients", size, n_outputs)
+        _bound(subset.bound, size, n_outputs)
 
 
 def _intervals(intervals: Intervals, equation: Model) -> None:

@@ -89,11 +89,19 @@ def _from_1(model: Data) -> Data:
 
 
 def _from_2(model: Data) -> Data:
-    """Format 2 described its edits only in words, so any input may have been edited."""
-    training = model["training"]
+    """Format 2 had no bounds. It told of edits only in words, so any input may have had one."""
+    intervals, training, path = model["intervals"], model["training"], model["path"]
+    equations = [model, *(intervals["spreads"] if intervals else ())]
+    for record in (*equations, *(path["subsets"] if path else ()), *model["stages"]):
+        record["bound"] = None
+    for column in (column for equation in equations for column in equation["columns"]):
+        column.update(unseen=[], withheld=None)
+    if path:
+        unused = {"term_charge": 0.0, "dispersion_lag": None}
+        path["surcharge"] = {"knot_freedom": path.pop("knot_freedom"), **unused}
     is_edited = any(label in ("Dropped", "Added", "Moved") for label, _ in training["edits"])
     training["edited_inputs"] = list(range(len(model["columns"]))) if is_edited else []
-    training["has_groups"] = False
+    training.update(has_groups=False, asked_size=None)
     return model
 
 

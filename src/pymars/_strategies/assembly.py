@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._core.arrays import Floats
+from pymars._core.criterion import NO_SURCHARGE
+from pymars._model.equation import Bound
 from pymars._model.model import Model
 from pymars._model.pieces import Pieces
 from pymars._model.program import Program
@@ -21,6 +23,7 @@ from pymars._passes.settings import Settings
 from pymars._rows import sums
 from pymars._rows.rows import Sums
 from pymars._rows.shard import Shard
+from pymars._strategies.bounding import measure_bounds
 
 
 class Outcome(NamedTuple):
@@ -43,7 +46,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
     places = {term: position for position, term in enumerate(pool)}
     positions = {key: places[term] for key, term in every.items()}
 
-    knot_freedom = settings.knot_freedom(objective.rows.n_samples)
+    surcharge = settings.surcharge(objective.criterion)
 
     def members(own: Fit) -> tuple[int, ...]:
         return tuple([positions[id(term)] for term in own.terms])
@@ -58,19 +61,29 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
             return quality
         return quality._replace(shape=objective.calibrated(own).loss.shape)
 
-    def subset(own: Fit, plain: Fit) -> Subset:
-        selection = quality = judged(own)
-        if plain is not own or knot_freedom:
-            selection = objective.quality(plain, settings.penalty, knot_freedom)
+    equations = [(size.terms, size.coefficients) for size in sizes or [fit]]
+    bounds = measure_bounds(objective, settings, equations)
+
+    qualities = selections = [judged(size) for size in sizes]
+    if sizes and (selected is not sizes or surcharge != NO_SURCHARGE):
+        selections = objective.selections(selected, settings.penalty, surcharge)
+
+    def subset(
+        own: Fit, plain: Fit, quality: Quality, selection: Quality, bound: Bound | None
+    ) -> Subset:
         own_moments = None if moments else _with_pieces(objective, own.terms, own)
         coefficients = np.ascontiguousarray(own.coefficients)
         kept = members(own)
         chosen = kept if plain is own else members(plain)
-        return Subset(kept, coefficients, quality, chosen, selection, own_moments)
+        return Subset(kept, coefficients, quality, chosen, selection, own_moments, bound)
 
     path = (
         PruningPath(
-            pool, tuple(map(subset, sizes, selected)), moments, knot_freedom, objective.n_fixed
+            pool,
+            tuple(map(subset, sizes, selected, qualities, selections, bounds)),
+            moments,
+            surcharge,
+            objective.n_fixed,
         )
         if sizes
         else None
@@ -97,6 +110,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         if path
         else _with_pieces(objective, pool, fit),
         path=path,
+        bound=path.of_size(len(fit.terms)).bound if path else bounds[0],
     )
 
 

@@ -25,6 +25,7 @@ from pymars._passes.smoothing import smooth_fit
 from pymars._rows.rows import Rows
 from pymars._rows.shard import Shard
 from pymars._strategies.assembly import Outcome, assemble, without_moments
+from pymars._strategies.bounding import measure_bounds
 
 
 class Schedule(NamedTuple):
@@ -58,8 +59,13 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
         members = tuple(positions.setdefault(term, len(positions)) for term in terms)
         stages.append(Stage(members, np.ascontiguousarray(coefficients), validation_loss))
     total = np.zeros((len(positions), null.coefficients.shape[1]))
+    so_far, n_terms = [], 1
     for stage in stages:
         total[list(stage.members)] += stage.coefficients
+        n_terms = max(n_terms, max(stage.members) + 1)
+        so_far.append((tuple(positions)[:n_terms], total[:n_terms].copy()))
+    bounds = measure_bounds(objective, settings, so_far)
+    stages = [replace(stage, bound=bound) for stage, bound in zip(stages, bounds, strict=True)]
     fit = objective.evaluated(null._replace(terms=tuple(positions), coefficients=total))
     steps = tuple(
         Step(

@@ -1,10 +1,14 @@
 """Friedman's algorithm: grow, prune, and keep the size with the least GCV."""
 
-import math
 import time
 
+import numpy as np
+
+from pymars._core.arrays import Floats
+from pymars._core.criterion import Surcharge
 from pymars._model.model import Model
 from pymars._model.selection import best_size
+from pymars._optimisers.objective import Fit
 from pymars._passes.backward import prune
 from pymars._passes.dataset import Dataset
 from pymars._passes.forward import grow
@@ -21,23 +25,24 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     forward_seconds = time.perf_counter() - started
 
     objective, selected = grown.objective, prune(data, grown, settings)
-    scores = [objective.quality(fit, settings.penalty).gcv for fit in selected]
+    surcharge = settings.surcharge(objective.criterion)
+
+    def scores_of(fits: list[Fit], charged: Surcharge) -> Floats:
+        return np.array([q.gcv for q in objective.selections(fits, settings.penalty, charged)])
+
+    unrefined = surcharge._replace(knot_freedom=0.0)
+    scores = scores_of(selected, unrefined)
     if settings.refine:
         # The extra charge for knots must never cost a model that is worse than the unrefined one.
-        ceiling = min(scores[objective.n_fixed - 1 :])
+        ceiling = scores[objective.n_fixed - 1 :].min()
         selected = refine(data, objective, settings, selected, keep_all)
-        scores = [
-            objective.quality(
-                fit, settings.penalty, settings.knot_freedom(objective.rows.n_samples)
-            ).gcv
-            if objective.quality(fit, settings.penalty).gcv <= ceiling
-            else math.inf
-            for fit in selected
-        ]
+        refined = scores_of(selected, unrefined)
+        is_allowed = refined <= max(ceiling, refined[objective.n_fixed - 1 :].min())
+        scores = np.where(is_allowed, scores_of(selected, surcharge), np.inf)
     sizes = selected
     if settings.smooth:
         sizes = [smooth_fit(objective, fit, data.columns) for fit in selected]
-    fit = sizes[-1 if keep_all else best_size(scores, objective.n_fixed) - 1]
+    fit = sizes[-1 if keep_all else best_size(scores.tolist(), objective.n_fixed) - 1]
     outcome = Outcome(objective, fit, sizes[0], grown.steps, grown.stop_reason, sizes, selected)
     model = assemble(data, settings, outcome)
     pruning_seconds = time.perf_counter() - started - forward_seconds

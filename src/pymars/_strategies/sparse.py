@@ -37,12 +37,13 @@ def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_rat
     if strength is not None:
         strengths = np.append(strengths[strengths > strength][::4], strength)
     fits, sizes, scores = [], [], []
+    surcharge = settings.surcharge(objective.criterion)
     start = objective.null.start_for(pool)
     for tried in strengths:
         net = ElasticNet(objective, spreads, tried, l1_ratio)
         fit = objective.fit(pool, start, net, EXACT if objective.quadratic else _ALONG_THE_PATH)
         assert fit.expansion is not None
-        start, size = fit.coefficients, size_of(_without_zeros(fit).terms)
+        start, size = fit.coefficients, size_of(_without_zeros(fit).terms, surcharge)
         freedom = net.freedom(fit.expansion, fit.coefficients.T)
         effective = size._replace(n_terms=min(size.n_terms, 1 + round(freedom)))
         fits.append(fit)

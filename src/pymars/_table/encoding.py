@@ -19,7 +19,7 @@ MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the ra
 MIN_LEVEL_ROWS = 2
 MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
 
-_FEW_LEVELS = 10  # level sets can fit any effect of so few values, so as text they lose nothing
+_FEW_LEVELS = 30  # level sets can fit any effect of so few values, so as text they lose nothing
 _STRAY_LEVELS = 3  # words such as "n/a" among the values; or a tenth of the levels, if that is more
 _CODE = re.compile(r"0\d+")
 # For each kind of value: how text writes it, and the function that reads it.
@@ -152,25 +152,26 @@ def _describe(name: str, survey: ColumnSurvey, frequency: bool) -> Column:
     for level, sums in survey.tally.items():
         key = str(level) if mixed and level is not None else level
         counts[key] = counts.get(key, 0.0) + sums[int(frequency)]
+    n_rows = sum(counts.values())
     has_gaps = counts.pop(None, 0) > 0
     levels: list[Level]
     if survey.kind == "ordered":
         levels = list(survey.order)
     else:
         if not survey.marked:
-            _refuse_values_as_text(name, counts)
+            _refuse_values_as_text(name, list(counts), n_rows)
         common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         levels = sorted(level for level in common if counts[level] >= MIN_LEVEL_ROWS)
     return replace(column, levels=(*levels, None), has_gaps=has_gaps)
 
 
-def _refuse_values_as_text(name: str, counts: Mapping[Level, float]) -> None:
+def _refuse_values_as_text(name: str, levels: list[Level], n_rows: float) -> None:
     """As categories, numbers and dates would lose their order, and most would be too rare to use.
 
     They are not converted unasked, since postcodes and other codes look just like them.
     """
-    texts = [str(level).strip() for level in counts]
-    is_few = len(texts) <= min(_FEW_LEVELS, sum(counts.values()) / MIN_LEVEL_ROWS)
+    texts = [str(level).strip() for level in levels]
+    is_few = len(texts) <= min(_FEW_LEVELS, 0.9 * n_rows)
     if is_few or any(map(_CODE.fullmatch, texts)):
         return
     for kind, (pattern, function) in _WRITTEN.items():

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,11 +27,17 @@ from pymars._core.frames import is_collection, is_frame, to_pandas
 from pymars._core.levels import MILLISECONDS_A_DAY, levels_of, match
 from pymars._core.memory import require_memory
 from pymars._model.columns import Column
+from pymars._model.notation import Notation
 
 Inputs: TypeAlias = pd.DataFrame | Floats
 
 _LEVELS_SHOWN = 3
+_FAR = 1.0  # training ranges beyond it; new rows of a long-tailed input often stray a little
 _DENSE_BYTES = 19  # a cell, with the working copy that a fit or a prediction goes on to make
+
+
+class ExtrapolationWarning(UserWarning):
+    """A prediction rests on a value far from any in training."""
 
 
 def read_inputs(X: Any) -> Inputs:
@@ -117,13 +124,37 @@ def warn_of_surprises(
     inputs: Inputs, table: Floats, columns: Sequence[Column], used: Iterable[int]
 ) -> None:
     """Say where new rows, encoded as `table`, can only be read by a guess."""
+    far = []
     for position in used:
         column = columns[position]
-        if column.is_categorical:
+        if not column.is_categorical:
+            far += _far_values(table[:, position], column)
+        else:
             codes, gap = table[:, position], len(column.levels) - 1
             unknown = codes > gap if column.has_gaps else codes >= gap
             if unknown.any():
                 _warn_of_levels(column_at(inputs, position)[unknown], column)
+    if far:
+        warnings.warn(
+            f"The model is extrapolating: {'; '.join(far)}. Replace any code for a missing value "
+            "with NaN. out_of_range(X) flags the rows.",
+            ExtrapolationWarning,
+            stacklevel=2,
+        )
+
+
+def _far_values(values: Floats, column: Column) -> list[str]:
+    """In words, how the values are unlike any in training, unless the user had them clipped."""
+    found = []
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    far = ends[column.is_beyond(ends, _FAR)]
+    if len(far) and column.limits != (column.low, column.high):
+        written = partial(Notation([column]).value, 0)
+        value, low, high = map(written, (float(far[0]), column.low, column.high))
+        found.append(f"{column.name!r} has {value}, and ran from {low} to {high} in training")
+    if any(column.unseen) and column.is_off_cycle(values).any():
+        found.append(f"{column.name!r} falls in a part of its cycle that training lacked")
+    return found
 
 
 def _warn_of_levels(unknown: pd.Series, column: Column) -> None:

@@ -87,6 +87,7 @@ class Survey:
     weighted: bool  # whether any weight is other than 1
     n_rows: int
     total_weight: float
+    whole_weights: bool
 
     def settle_kinds(self) -> None:
         """Ask no questions about what the columns hold, since a fitted model has the answers."""
@@ -120,6 +121,7 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
         chunk.kept is not None or (weights is not None and bool((weights != 1).any())),
         len(chunk.y),
         float(len(chunk.y) if weights is None else weights.sum()),
+        weights is None or bool((weights == np.round(weights)).all()),
     )
 
 
@@ -131,6 +133,7 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
     for part in others:
         whole.n_rows += part.n_rows
         whole.total_weight += part.total_weight
+        whole.whole_weights &= part.whole_weights
         whole.class_dtype = np.promote_types(whole.class_dtype, part.class_dtype).str
         _add_tally(whole.classes, part.classes)
         for name, column, addition in zip(whole.names, whole.columns, part.columns, strict=True):

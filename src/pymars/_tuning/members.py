@@ -20,9 +20,9 @@ from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT
 from pymars._optimisers.monotone import clip_partners
 from pymars._optimisers.objective import Objective
-from pymars._passes.dataset import prepare
 from pymars._passes.forward import grow
 from pymars._passes.settings import Settings
+from pymars._passes.trends import prepare_search
 from pymars._rows.rows import load_rows
 from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.ridge import SHRINKAGES, RidgePaths
@@ -93,7 +93,7 @@ class Part:
         threads: Threads,
     ) -> None:
         self.sample, self.held_out, self.settings = sample, held_out, settings
-        self.data = prepare(load_rows(sample, threads), encoding, settings)
+        self.data = prepare_search(load_rows(sample, threads), encoding, settings)
         self.objective: Objective | None
         try:
             self.objective = self.data.objective(settings)

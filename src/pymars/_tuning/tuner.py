@@ -28,6 +28,7 @@ from pymars._optimisers.objective import Fit
 from pymars._passes.progress import Progress
 from pymars._passes.settings import Settings
 from pymars._strategies.assembly import Outcome, assemble
+from pymars._strategies.bounding import measure_bounds
 from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.conformal import OutOfFold
 from pymars._tuning.ensemble import Ensemble
@@ -101,9 +102,17 @@ class _Frontier:
             _equations(fold, fits, sizes, settings)
             for fold, fits in zip(ensemble.folds, students, strict=True)
         ]
+        self._losses = np.vstack(
+            [
+                self._judge.row_losses(partial(_linear, equations), rows, len(sizes))
+                for equations, rows in zip(self.equations, self._held_out, strict=True)
+            ]
+        )
+        self._judge.discount_lone_rows(self._losses, self._rows)
+        by_fold = np.split(self._losses, np.cumsum([len(rows) for rows in self._held_out])[:-1])
         losses = [
-            self._judge.mean_losses(partial(_linear, own), rows, len(sizes))
-            for own, rows in zip(self.equations, self._held_out, strict=True)
+            np.average(in_fold, axis=0, weights=self._judge.weights[rows])
+            for in_fold, rows in zip(by_fold, self._held_out, strict=True)
         ]
         self.table: Table = {"n_terms": sizes} | self._judge.summary(np.array(losses))
 
@@ -112,8 +121,7 @@ class _Frontier:
         means = np.array(self.table["mean_loss"])
         means[:first] = np.inf
         best = int((means <= means.min() + 1e-9 * abs(means.min())).argmax())
-        simplest, model = self._judge.losses(self._linear([first, best]), self._rows).T
-        if not self._judge.is_better(model, simplest, self._rows):
+        if not self._judge.is_better(self._losses[:, best], self._losses[:, first], self._rows):
             return first
         return int((means <= means[best] + one_se * self.table["std_error"][best]).argmax())
 
@@ -136,8 +144,13 @@ def _equations(fold: Part, fits: list[Fit], sizes: list[int], settings: Settings
     """For each size, the fold's largest student that is no larger."""
     pool = tuple(term for fit in fits for term in fit.terms)
     columns = clip_partners(fold.data.columns, settings.monotone, pool)
-    nearest = ([fit for fit in fits if len(fit.terms) <= size][-1] for size in sizes)
-    return [Equation(with_reach(columns, f.terms), f.terms, f.coefficients) for f in nearest]
+    pairs = [(fit.terms, fit.coefficients) for fit in fits]
+    bounds = measure_bounds(fold.objective, settings, pairs) if fold.objective else [None]
+    equations = [
+        Equation(with_reach(columns, terms), terms, coefficients, bound=bound)
+        for (terms, coefficients), bound in zip(pairs, bounds, strict=True)
+    ]
+    return [[fit for fit in equations if len(fit.terms) <= size][-1] for size in sizes]
 
 
 def _linear(equations: list[Equation], table: Floats) -> Floats:

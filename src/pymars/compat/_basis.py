@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pymars._model.factors import CubicHinge, Factor, HingeFunction, IsMissing, Linear
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
+from pymars._model.withholding import Withheld
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +84,8 @@ def _factor_name(factor: Factor, label: str) -> str:
             return f"h({factor.knot:g}-{label})"
         case CubicHinge(_, knot, direction, lower, upper):
             return f"C({label}|s={direction:+d},{lower:g},{knot:g},{upper:g})"
+        case Withheld():
+            return f"withheld({label})"
         case Linear(_, origin):
             return f"({label}{-origin:+g})" if origin else label
     return f"missing({label})" if isinstance(factor, IsMissing) else f"present({label})"

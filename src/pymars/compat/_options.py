@@ -99,6 +99,7 @@ def translate(
         "smooth": bool(given["smooth"]),
         "verbose": option("verbose", "verbose", 0),
         "threshold": option("thresh", "threshold", _THRESH),
+        "extrapolation": "unbounded",
         "linear_features": sorted(linear) or None,
         "pruning": "backward" if given["enable_pruning"] else "none",
     }

@@ -112,13 +112,16 @@ class _C(Printer):
         # Compilers warn of an array that no term happens to read.
         body = [" ".join(f"(void){name};" for name in self._arrays)]
         body += [f"const double {s.name} = {self(s.value)};" for s in self.formula.factors]
-        for k, step in enumerate(self.formula.scores):
+        sums = {f"const double {step.name}": step for step in self.formula.bounded}
+        sums |= {f"out[{k}]": step for k, step in enumerate(self.formula.scores)}
+        for target, step in sums.items():
             *lines, last = self.lines(step.value)
-            body += [f"out[{k}] =", *indented([*lines, f"{last};"])]
+            body += [f"{target} =", *indented([*lines, f"{last};"])]
         return self._definition("static void scores", ["double out[]"], body)
 
     def _gradient(self) -> list[str]:
-        gradient, own = Gradient(self.formula), (*self.formula.factors, *self.formula.scores)
+        formula, gradient = self.formula, Gradient(self.formula)
+        own = (*formula.factors, *formula.bounded, *formula.scores)
         body = [f"const double {s.name} = {self(s.value)};" for s in (*own, *gradient.steps)]
         body += [f"(void){name};" for name in (*self._arrays, *(step.name for step in own))]
         slopes = (slope for by_output in gradient.slopes for slope in by_output)

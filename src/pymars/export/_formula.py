@@ -6,14 +6,20 @@ from typing import Any
 
 from pymars._estimators.base import require_fitted
 from pymars._model.columns import Column
+from pymars._model.equation import Bound
 from pymars._model.expressions import (
     ZERO,
     Expression,
+    Number,
     Product,
+    Quotient,
     Read,
     Step,
     Sum,
     Winner,
+    clip,
+    difference,
+    maximum,
     softmax,
     times,
 )
@@ -41,6 +47,7 @@ class Formula:
     ramps: tuple[Step, ...]  # inputs on the scale of a bend, a peak or a power
     bends: tuple[Step, ...]
     terms: tuple[Product, ...]
+    bounded: tuple[Step, ...]  # for each output, the sum that the model's bound holds, if any
     scores: tuple[Step, ...]  # on the link scale
     predictions: dict[str, Expression]  # by the output's name
     probabilities: dict[str, Expression]
@@ -69,14 +76,18 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
     offsets = [_offset(name, scope) for name in offset_names]
     scores = []
     for k, name in enumerate(model.output_names):
-        parts = [times(weights[k], *factors) for weights, factors in rows if weights[k]]
+        words = [name] if len(model.output_names) > 1 else []
+        products = {m: times(c[k], *factors) for m, (c, factors) in enumerate(rows) if c[k]}
+        parts = _with_bound(products, model.bound, k, scope, words)
         parts += [(1, offsets[k % len(offsets)])] if offsets else []
-        words = [name] * (len(model.output_names) > 1)
         scores.append(scope.step("score", Sum(tuple(parts or [times(0.0)])), *words))
     effects = {}
     for label, part in parts_by(model, "effect").items() if with_effects else ():
         pairs = zip(part.coefficients[:, 0].tolist(), part.terms, strict=True)
         total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
+        if model.bound and set(part.used) <= set(model.held_inputs):
+            kept = _share_kept(scope.steps("bounded")[0], model.bound, model.held_mean[0])
+            total = Sum(((1, Product((total, *kept))),))
         effects[label] = scope.step("effect", total, label)
     return Formula(
         model,
@@ -87,6 +98,7 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
         scope.steps("ramp"),
         scope.steps("bend"),
         tuple(Product(tuple(factors)) for _, factors in rows),
+        scope.steps("bounded"),
         tuple(scores),
         *_outputs(model, scores),
         effects,
@@ -95,6 +107,32 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
 
 def holds_text(column: Column) -> bool:
     return column.content == "text"
+
+
+def _with_bound(
+    products: dict[int, tuple[int, Expression]],
+    bound: Bound | None,
+    output: int,
+    scope: Scope,
+    words: list[str],
+) -> list[tuple[int, Expression]]:
+    """The parts of a score, given each term times its coefficient."""
+    if bound is None:
+        return list(products.values())
+    members = set(bound.members)
+    held = [part for m, part in products.items() if m in members]
+    total = scope.step("bounded", Sum(tuple(held or [times(0.0)])), *words)
+    limits = Number(float(bound.low[output])), Number(float(bound.high[output]))
+    return [*(part for m, part in products.items() if m not in members), (1, clip(total, *limits))]
+
+
+def _share_kept(total: Step, bound: Bound, mean: float) -> list[Expression]:
+    """Factors that are 1 inside the bound, and beyond it shrink an effect as `explain` does."""
+    sides = (
+        (float(bound.high[0] - mean), difference(total, Number(float(mean)))),
+        (float(mean - bound.low[0]), difference(Number(float(mean)), total)),
+    )
+    return [Quotient(Number(room), maximum(Number(room), away)) for room, away in sides if room > 0]
 
 
 def _term(term: BasisFunction, scope: Scope) -> list[Expression]:

@@ -30,7 +30,7 @@ class Gradient:
 
     def __init__(self, formula: Formula) -> None:
         self.steps: list[Step] = []
-        self._names = {step.name for step in (*formula.factors, *formula.scores)}
+        self._names = {step.name for step in (*formula.factors, *formula.bounded, *formula.scores)}
         self._known: dict[tuple[Step, int], Expression] = {}
         is_classifier = bool(formula.model.response.classes)
         outputs = formula.scores if is_classifier else tuple(formula.predictions.values())

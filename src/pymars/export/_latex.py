@@ -69,14 +69,16 @@ class _Latex(Printer):
             for letter, layer in (("s", formula.bends), ("u", formula.ramps))
             for k, step in enumerate((own for own in layer if not own.meaning), 1)
         }
+        self._sums = {step: f"b_{{{k}}}" for k, step in enumerate(formula.bounded, 1)}
         self._notes: set[str] = set()
 
     def equation(self) -> str:
         formula, rows = self.formula, []
-        for name, score in zip(formula.model.output_names, formula.scores, strict=True):
-            assert isinstance(score.value, Sum)
-            first, *rest = self._signed(score.value)
-            rows += [f"{self._left_side(name)} ={{}}& {first}", *(f"&{part}" for part in rest)]
+        left_sides = map(self._left_side, formula.model.output_names)
+        for step, left in (dict(zip(formula.scores, left_sides, strict=True)) | self._sums).items():
+            assert isinstance(step.value, Sum)
+            first, *rest = self._signed(step.value)
+            rows += [f"{left} ={{}}& {first}", *(f"&{part}" for part in rest)]
         rows += filter(None, [formula.model.response.link.latex_note])
         rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
         rows += [f"& {note}" for note in sorted(self._notes)]
@@ -106,7 +108,7 @@ class _Latex(Printer):
             )
             self._notes.add(rf"{self(read)} \text{{ is held to }} [{low}, {high}].")
             return self(read)
-        return self._symbols.get(step) or self(step.value)
+        return self._symbols.get(step) or self._sums.get(step) or self(step.value)
 
     def read(self, read: Read) -> str:
         return _text(self.columns[read.column].name)

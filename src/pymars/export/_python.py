@@ -218,7 +218,7 @@ class _Python(Printer):
         """A function that computes the scores, and goes on."""
         body = ['if not hasattr(row, "keys"):', "    row = dict(zip(COLUMNS, row, strict=True))"]
         body += [f"{step.name} = {self(step.value)}" for step in self.formula.factors]
-        for step in self.formula.scores:
+        for step in (*self.formula.bounded, *self.formula.scores):
             body += [f"{step.name} = (", *indented(self.lines(step.value)), ")"]
         return "\n".join([f"def {name}(row):", *indented([*body, *ending])])
 

@@ -53,6 +53,8 @@ def to_rating_table(
         `Interval`, and an interaction's a tuple. `error` is the largest relative error within the
         row, and `attrs["max_error"]` bounds that of a whole rate. A logit link adds `points`.
         An input whose rows cover one cycle has its length in `period`; look up its remainder.
+        If the model is bounded, `attrs["bound"]` has the `low` and `high` limits on the product of
+        the relativities of some `inputs`.
     """
     fitted = require_fitted(model, "model")._purified
     if dates := _repeating_dates(fitted):
@@ -92,12 +94,23 @@ def to_rating_table(
     if periods := {fitted.columns[j].name: axis.period for j, axis in axes.items() if axis.period}:
         table["period"] = table["input"][1:].map(periods)
     table.attrs["max_error"] = float(np.expm1(sum(own["error"].max() for own in tables)))
+    if bound := fitted.bound:
+        table.attrs["bound"] = {
+            "inputs": [fitted.columns[j].name for j in fitted.held_inputs],
+            "low": float(np.exp(bound.low - fitted.held_mean)[0]),
+            "high": float(np.exp(bound.high - fitted.held_mean)[0]),
+        }
     return table
 
 
 def with_text_levels(table: pd.DataFrame) -> pd.DataFrame:
     """For a file, which can hold neither a tuple nor an interval. Distinct levels stay distinct."""
-    return table.assign(level=["", *map(_as_text, table["level"][1:])])
+    written = table.assign(level=["", *map(_as_text, table["level"][1:])])
+    if bound := table.attrs.get("bound"):
+        inputs = ", ".join(bound["inputs"])
+        note = f"the product for {inputs} is held to {bound['low']!r} to {bound['high']!r}"
+        written.loc[len(written), ["input", "level"]] = "(bound)", note
+    return written
 
 
 def has_rating_table(model: Model) -> bool:

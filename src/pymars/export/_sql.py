@@ -205,6 +205,7 @@ class _Sql(Printer):
             "positions": formula.positions,
             "ramps": formula.ramps,
             "bends": formula.bends,
+            "bounded": formula.bounded,
             "scores": (*formula.scores, *formula.effects.values()),
         }
         definitions = {title: [*map(self._definition, steps)] for title, steps in layers.items()}
@@ -218,7 +219,7 @@ class _Sql(Printer):
                 continue
             name = unique(title, [table[-1].lower()])
             shared = title == "scores" and formula.model.response.link.couples_outputs
-            shared |= bool(ranking) and title.startswith(("scores", "ranked"))
+            shared |= bool(ranking) and title.startswith(("bounded", "scores", "ranked"))
             hint = self._dialect.once if shared else ""
             lines += [f"{'), ' if lines else 'WITH '}{name} AS{hint} ("]
             lines += indented(_select([*carried, *steps], source))

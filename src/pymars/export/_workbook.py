@@ -12,7 +12,17 @@ import pandas as pd
 
 from pymars._core.levels import MILLISECONDS_A_DAY, Level, milliseconds
 from pymars._model.columns import Column
-from pymars._model.expressions import ONE, Expression, Member, Product, Read, Step, Sum, Winner
+from pymars._model.expressions import (
+    ONE,
+    Expression,
+    Member,
+    Number,
+    Product,
+    Read,
+    Step,
+    Sum,
+    Winner,
+)
 from pymars._model.model import Model
 from pymars._model.notation import as_datetime
 from pymars._reading.curves import curve_frame, table_along, usual_values
@@ -54,6 +64,8 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
     calculator = _Calculator(formula_of(model, offset))
     terms = model.terms().drop(columns=["degree", "inputs"])
     terms["term"] = terms["term"].map(_shortened)
+    if bound := calculator.formula.model.bound:
+        terms["bounded"] = terms.index.isin(bound.members).astype(int)
     header, rows = calculator.header(terms["term"].tolist()), calculator.rows()
     tables = {"terms": cell_rows(terms), "tables": cell_rows(_tables(model))}
     if labels := calculator.labels():
@@ -196,12 +208,22 @@ class _Calculator(Excel):
         return [0.0 if is_offset else None] * _ROWS
 
     def _score(self, k: int) -> str:
-        letter = self._letters(1 + k)
-        coefficients = f"terms!${letter}$2:${letter}${len(self._terms) + 1}"
+        model, terms = self.formula.model, self._range(self._terms)
+        coefficients = self._terms_column(1 + k)
         total = self.formula.scores[k].value
         assert isinstance(total, Sum)
         offset = f"+{self(total.parts[-1][1])}" if self.formula.offsets else ""
-        return f"=SUMPRODUCT(MMULT({self._range(self._terms)},{coefficients})){offset}"
+        if model.bound is None:
+            return f"=SUMPRODUCT(MMULT({terms},{coefficients})){offset}"
+        is_held = self._terms_column(1 + len(self.formula.scores))
+        free = f"SUMPRODUCT(MMULT({terms},{coefficients}*(1-{is_held})))"
+        held = f"SUMPRODUCT(MMULT({terms},{coefficients}*{is_held}))"
+        low, high = (self(Number(float(end[k]))) for end in (model.bound.low, model.bound.high))
+        return f"={free}+MIN(MAX({held},{low}),{high}){offset}"
+
+    def _terms_column(self, position: int) -> str:
+        letter = self._letters(position)
+        return f"terms!${letter}$2:${letter}${len(self._terms) + 1}"
 
     def _range(self, steps: Any) -> str:
         return f"{self.step(steps[0])}:{self.step(steps[-1])}"
