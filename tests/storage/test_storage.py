@@ -484,7 +484,7 @@ def places(data, keys=(), field=()):
 JUNK = [None, -1, 0, 7, 0.5, "x", True, [], [[]], {}]
 # These give a sound model of other data, which rightly asks for other arguments or shapes.
 NOT_DAMAGE = [("name", "x"), ("is_matrix", True), ("needs_offset", True)]
-NOT_DAMAGE += [("n_errors", 7), ("n_errors", 0.5)]
+NOT_DAMAGE += [("n_errors", 7), ("n_errors", 0.5), ("n_fixed", 7)]
 
 
 def random_damage(text, count, rng):

@@ -31,7 +31,7 @@ NO_SURCHARGE = Surcharge()
 
 
 def wide_table_charge(n_inputs: int, n_samples: float) -> float:
-    """2 ln d variances, which the best of d useless inputs gains (Foster and George, 1994).
+    """2 ln d variances, which the best of d useless inputs gains: the risk inflation criterion.
 
     It applies in full once the inputs outnumber the rows, and is phased in from half that many.
     """

@@ -3,7 +3,7 @@
 Errors in time come in spells. The criterion takes rows to be independent, and so would pay for a
 knot at every spell, the last of which then becomes the forecast. So a first fit takes out the
 cycles and the other inputs, and what is left is averaged over blocks of time. Each block is then
-forecast from a trend and from the error of the block before it, as in Prais and Winsten (1954). The
+forecast from a trend and from the error of the block before it, by the Prais-Winsten transform. The
 search is offered only the line and the knots that improve those forecasts.
 """
 
