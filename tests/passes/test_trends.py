@@ -94,3 +94,13 @@ def test_a_code_first_seen_at_prediction_is_flagged_once():
     with pytest.warns(UserWarning, match="'a' has -999.*'b' has -999.*NaN") as caught:
         model.predict(new)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("row", [0, 700, 999])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_one_far_value_in_a_long_array_is_noticed(row, order):
+    X = np.array(default_rng(0).normal(size=(1000, 2)), order=order)
+    model = MARS(3).fit(X, X.sum(axis=1))
+    X[row, 1] = 999
+    with pytest.warns(UserWarning, match="'x1' has 999"):
+        model.predict(X)

@@ -55,7 +55,7 @@ class FittedModel(BaseEstimator):
         needed = None if model.has_custom_factors else sorted({*model.used, *also})
         table = encode(inputs, model.columns, needed)
         if warn:
-            warn_of_surprises(inputs, table, model.columns, model.used)
+            warn_of_surprises(inputs, table, model.columns, model.may_surprise(table))
         return table
 
     def _prepare(self, X: Any, also: Iterable[int] = ()) -> Floats:

@@ -11,6 +11,8 @@ from pymars._core.cells import Content, Kind, Timed
 from pymars._core.cycles import Cycle
 from pymars._core.levels import Level, milliseconds, other_precision
 
+FAR = 1.0  # training ranges beyond it; new rows of a long-tailed input often stray a little
+
 
 @dataclass(frozen=True)
 class Column:
@@ -105,8 +107,12 @@ class Column:
 
     def is_beyond(self, values: Floats, margin: float) -> Flags:
         """Whether each number lies outside the training range by more than this share of it."""
+        low, high = self.widened(margin)
+        return (values < low) | (values > high)
+
+    def widened(self, margin: float) -> tuple[float, float]:
         room = math.inf if self.only_repeats else margin * (self.high - self.low)
-        return (values < self.low - room) | (values > self.high + room)
+        return self.low - room, self.high + room
 
     def is_off_cycle(self, values: Floats) -> Flags:
         """Whether each falls where training had no rows in a cycle, as a weekend after weekdays."""

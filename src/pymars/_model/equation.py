@@ -1,6 +1,7 @@
 """A weighted sum of terms, and how it is computed."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,12 +10,13 @@ import numpy as np
 
 from pymars._core.arrays import Flags, Floats
 from pymars._core.threads import Threads
-from pymars._model.columns import Column
+from pymars._model.columns import FAR, Column
 from pymars._model.factors import is_custom
 from pymars._model.program import Compiler, Program
 from pymars._model.terms import Terms
 
 _CHUNK_CELLS = 2**16  # a chunk of the table is transposed while it is in cache
+_FOLD = 256
 
 
 class Bound(NamedTuple):
@@ -64,6 +66,22 @@ class Equation:
         is_held = np.isin(np.arange(len(self.terms)), self.bound.members)[:, None]
         return np.hstack([self.coefficients * ~is_held, self.coefficients * is_held])
 
+    @cached_property
+    def _not_far(self) -> tuple[Floats, Floats, list[int]]:
+        """For each column, the limits of the values that are no surprise; and those with none."""
+        limits = np.tile([-np.inf, np.inf], (len(self.columns), 1))
+        for j in self.used:
+            if not self.columns[j].is_categorical:
+                limits[j] = self.columns[j].widened(FAR)
+        others = [j for j in self.used if self.columns[j].levels or any(self.columns[j].unseen)]
+        return limits[:, 0].copy(), limits[:, 1].copy(), others
+
+    def may_surprise(self, table: Floats) -> Sequence[int]:
+        """The used columns that could hold a value far from training's, by one quick look."""
+        lows, highs, others = self._not_far
+        least, greatest = _folded(np.fmin, table), _folded(np.fmax, table)
+        return self.used if ((least < lows) | (greatest > highs)).any() else others
+
     def prepare(self, table: Floats, warn: bool = True) -> Floats:
         """What the terms see: inputs clipped, and a median for each gap that training never had."""
         unexpected = []
@@ -107,7 +125,8 @@ class Equation:
         if self.bound is None:
             return self.program.predict(x, self.coefficients).T
         sums, n_outputs = self.program.predict(x, self._free_and_held).T, len(self.bound.low)
-        return sums[:, :n_outputs] + sums[:, n_outputs:].clip(self.bound.low, self.bound.high)
+        held = np.minimum(np.maximum(sums[:, n_outputs:], self.bound.low), self.bound.high)
+        return np.asarray(sums[:, :n_outputs] + held)
 
     def excess(self, prepared: Floats) -> Floats:
         """What the bound takes off the sum of the terms, (n, n_outputs). It is mostly 0."""
@@ -124,3 +143,14 @@ class Equation:
         for j in self.used:
             flags[:, j] = self.columns[j].is_unlike(table[:, j])
         return flags
+
+
+def _folded(extreme: np.ufunc, table: Floats) -> Floats:
+    """A few rows with each column's extreme among them. NumPy is slow to reduce short rows."""
+    if len(table) <= _FOLD:
+        return table
+    if not table.flags.c_contiguous:
+        return np.asarray(extreme.reduce(table, keepdims=True))
+    whole = len(table) - len(table) % _FOLD
+    folded = extreme.reduce(table[:whole].reshape(-1, _FOLD * table.shape[1]))
+    return np.vstack([folded.reshape(_FOLD, -1), table[whole:]])

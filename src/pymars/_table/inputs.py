@@ -26,13 +26,12 @@ from pymars._core.cycles import from_clock, is_known_zone
 from pymars._core.frames import is_collection, is_frame, to_pandas
 from pymars._core.levels import MILLISECONDS_A_DAY, levels_of, match
 from pymars._core.memory import require_memory
-from pymars._model.columns import Column
+from pymars._model.columns import FAR, Column
 from pymars._model.notation import Notation
 
 Inputs: TypeAlias = pd.DataFrame | Floats
 
 _LEVELS_SHOWN = 3
-_FAR = 1.0  # training ranges beyond it; new rows of a long-tailed input often stray a little
 _DENSE_BYTES = 19  # a cell, with the working copy that a fit or a prediction goes on to make
 
 
@@ -147,7 +146,7 @@ def _far_values(values: Floats, column: Column) -> list[str]:
     """In words, how the values are unlike any in training, unless the user had them clipped."""
     found = []
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    far = ends[column.is_beyond(ends, _FAR)]
+    far = ends[column.is_beyond(ends, FAR)]
     if len(far) and column.limits != (column.low, column.high):
         written = partial(Notation([column]).value, 0)
         value, low, high = map(written, (float(far[0]), column.low, column.high))
