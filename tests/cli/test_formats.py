@@ -459,6 +459,7 @@ COUNTERS = {
     "Id": X + 1,
     "Unnamed: 0": X,
     "Probe": X + 1,
+    "X": X + 1,
     "ticket": X + 50_001,
     "rank": X[::-1] + 1,
     "customerID": X**2,
@@ -492,6 +493,13 @@ def test_a_quantity_that_rises_with_the_rows_is_an_input(run, column):
     sorted_rows(**column).to_csv("a.csv", index=False)
     run("fit a.csv --target y -o m.json")
     assert inputs_of("m.json") == [*column, "size"]
+
+
+@pytest.mark.parametrize("name", ["voltage", "X"])
+def test_a_sweep_in_steps_of_one_is_an_input(run, name):
+    pd.DataFrame({name: X + 1, "size": np.sin(X), "y": abs(X - 20)}).to_csv("a.csv", index=False)
+    run("fit a.csv --target y -o m.json")
+    assert inputs_of("m.json") == [name, "size"]
 
 
 def test_a_count_that_starts_again_in_each_file_is_an_input(run):

@@ -77,6 +77,16 @@ def assert_matches(result, case, label=""):
             assert result[name].tolist() == values.tolist(), label
 
 
+def test_some_rows_reach_a_bound_on_products_and_one_on_a_log_link():
+    links = set()
+    for case in (build() for build in CASES.values()):
+        model = case.model._model
+        with warnings.catch_warnings(action="ignore"):
+            if model.excess(case.model._prepare(case.rows.iloc[:, : len(model.columns)])).any():
+                links.add(model.response.link.name)
+    assert {"identity", "log"} <= links
+
+
 def test_the_cases_are_not_trivial():
     models = {name: build().model._model for name, build in CASES.items()}
     assert {name for name in models if len(models[name].terms) == 1} == {"constant", "constant_tie"}

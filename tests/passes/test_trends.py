@@ -69,6 +69,27 @@ def test_half_a_year_cannot_tell_a_trend_from_the_season():
     ).all()
 
 
+def test_spells_of_noise_make_no_peaks_in_a_year_that_has_not_come_round():
+    errors = []
+    for seed in range(8):
+        X, y, truth, is_past = load(seed, np.zeros_like)
+        model = MARS(periodic_features={"time": ["day", "week", "year"]}).fit(
+            X[is_past], y[is_past]
+        )
+        with pytest.warns(UserWarning, match="part of its cycle"):
+            errors.append(np.abs(model.predict(X[~is_past]) - truth[~is_past]).mean())
+    assert np.median(errors) < 0.3
+    assert max(errors) < 2
+
+
+def test_one_year_shows_a_line_that_no_season_could_make():
+    X, days = pd.DataFrame({"time": pd.date_range("2023-01-01", periods=425)}), np.arange(425)
+    truth = 0.1 * days + 3 * np.sin(days / 58.13)
+    y = truth + default_rng(0).normal(size=425)
+    model = MARS(periodic_features={"time": ["week", "year"]}).fit(X[:365], y[:365])
+    assert np.abs(model.predict(X[365:]) - truth[365:]).max() < 2
+
+
 def test_a_weekend_after_training_on_weekdays_is_flagged_once():
     X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=140)})
     is_weekend = (X.time.dt.day_of_week > 4).to_numpy()

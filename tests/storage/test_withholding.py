@@ -68,6 +68,14 @@ def test_no_value_of_an_unused_column_is_written(fit, path):
         assert_array_equal(twin.forward_history_["rss"], estimator.forward_history_["rss"])
 
 
+def test_intervals_do_not_read_addresses_that_the_equation_has_no_use_for():
+    rng, people = np.random.default_rng(0), pd.factorize(X.email)[0]
+    noise = np.where(people % 2, 3, 0.01) * rng.choice([-1, 1], 400)
+    model = MARSCV(2, 1, cv=3).fit(X[["dose", "email"]], 20 * X.dose + noise)
+    assert model.feature_importances_.tolist() == [1, 0]
+    assert leaks(pickle.dumps(model)) == []
+
+
 def test_a_pickled_earth_holds_none_either():
     earth = Earth(penalty=20, thresh=0).fit(X[["dose", "number"]], Y)
     twin = pickle.loads(content := pickle.dumps(earth))

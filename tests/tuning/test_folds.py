@@ -81,6 +81,18 @@ def test_repeated_measures_with_no_key_are_found():
     assert "the same Diet, first, second kept together" in str(model.summary())
 
 
+@pytest.mark.parametrize(("n_patients", "n_visits", "by"), [(50, 8, "visit"), (8, 40, "patient")])
+def test_runs_are_found_in_other_layouts(n_patients, n_visits, by):
+    rng = default_rng(0)
+    patient, visit = np.divmod(np.arange(n_patients * n_visits), n_visits)
+    X = np.column_stack([rng.normal(size=(n_patients, 4))[patient], visit])
+    y = 5 * rng.normal(size=n_patients)[patient] + rng.normal(size=len(X))
+    order = np.argsort(visit if by == "visit" else patient, kind="stable")
+    model = MARSCV(20, 2).fit(X[order], y[order])
+    assert f"as {n_patients} runs" in str(model.summary())
+    assert claimed_loss(model) > 10
+
+
 def test_sorted_rows_with_independent_errors_are_shuffled():
     found = 0
     for rng in map(default_rng, range(6)):
@@ -153,3 +165,13 @@ def test_the_command_holds_out_rows_in_the_same_way(make, heading, tmp_path, cap
         assert heading in out.partition("Tested on")[2]
         scores.append(float(out.partition("Held-out R²")[2].split()[0]))
     assert np.median(scores) < 0.5
+
+
+@pytest.mark.parametrize("options", [[], ["--drop", "day", "--periodic", "hour=24"]])
+def test_the_command_holds_out_the_latest_files_of_a_folder(options, tmp_path, capsys):
+    X, y = wandering(default_rng(0))
+    rows = X.assign(day=X.day[0] + pd.to_timedelta(X.index // 24, "D"), hour=X.index % 24, y=y)
+    for k, part in rows.groupby("day"):
+        part.to_parquet(tmp_path / f"{k.date()}.parquet", index=False)
+    assert main(["fit", str(tmp_path), "--target", "y", *options]) == 0
+    assert "Tested on the last 120 rows" in capsys.readouterr().out

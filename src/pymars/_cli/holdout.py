@@ -38,12 +38,12 @@ def held_out_scores(fitted: Any, rows: Any, split: Split) -> Section:
     if training.n_rows < _MIN_ROWS:
         return Section(heading, [], "", note=f"None, since it needs {_MIN_ROWS} rows or more.")
     trial = clone(fitted)
-    side, roles = split.side, split.roles
+    others, held_out = split.divide(rows)
+    roles = split.roles
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they would be about a model that nobody keeps
-            split.fit(trial, parts.subset(rows, partial(side, held_out=False)))
-            held_out = parts.subset(rows, partial(side, held_out=True))
+            split.fit(trial, others)
             tallies = [t for t in parts.results(held_out, partial(_tally, trial, roles)) if t]
     except ValueError as error:
         return Section(heading, [], "", note=f"None, since the rest cannot be fitted: {error}")

@@ -22,6 +22,14 @@ def results(rows: Any, function: Callable[[pd.DataFrame], _Result]) -> list[_Res
     return list(dask.compute(*map(dask.delayed(function), rows.to_delayed())))
 
 
+def excerpt(rows: Any, size: int) -> pd.DataFrame:
+    """Rows in memory as they are, or about so many from the tops of all the partitions."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    each = -(-size // rows.npartitions)
+    return pd.concat(results(rows, lambda part: part.head(each)), ignore_index=True)
+
+
 def subset(rows: Any, function: Callable[[pd.DataFrame], pd.DataFrame]) -> Any:
     """The rows that `function` keeps of each part."""
     if isinstance(rows, pd.DataFrame):

@@ -68,7 +68,9 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
     candidates = [name for name in table.names if name not in others]
     asked_for = {*owners, *periodic, *_named_in(arguments.keep_terms or [], candidates)}
-    row_labels = _unwanted_row_labels(table, candidates, asked_for, arguments.keep_index)
+    row_labels = _unwanted_row_labels(
+        table, candidates, asked_for, arguments.keep_index, named["target"][0]
+    )
     inputs = [name for name in candidates if name not in row_labels]
     if not inputs:
         raise ValueError(f"{table.source} has no columns left to predict from.")
@@ -96,12 +98,12 @@ def _named_in(terms: list[str], names: list[str]) -> list[str]:
 
 
 def _unwanted_row_labels(
-    table: Table, candidates: list[str], asked_for: Collection[str], keep: bool
+    table: Table, candidates: list[str], asked_for: Collection[str], keep: bool, target: str
 ) -> list[str]:
     """Row labels would give the answer away in a table that was sorted by its target."""
     columns = [name for name in candidates if name not in table.index]
     reasons = dict.fromkeys(table.index, "pandas stored as the index")
-    reasons |= dict.fromkeys(numbers_the_rows(table, columns), "numbers the rows")
+    reasons |= dict.fromkeys(numbers_the_rows(table, columns, target), "numbers the rows")
     if keep and not reasons:
         raise ValueError(
             f"--keep-index needs a named pandas index or a column that numbers the rows, and "

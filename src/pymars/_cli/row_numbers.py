@@ -12,12 +12,12 @@ from pymars._cli.tables.table import Table
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?(id|nr)\.?|no\.?|#|index|idx|level_0|unnamed: \d+"
     r"|(row|obs|record|serial|sample|case)[ _.-]?(no|num|number|names?)?\.?)"
-    r"|.*[a-z]I[dD]|X"  # R calls its row names X
+    r"|.*[a-z]I[dD]"
 )
 # These often rise by one from row to row, and their effect is the point of the fit.
 _AXIS = re.compile(
-    r"(?i)x\d*|t|(.*[ _.-])?(time|trend|period|step|age|year|quarter|month|week|day|hour|minute"
-    r"|second|dose|depth|count)s?([ _.(-].*)?"
+    r"x\d*|X\d+|(?i:t|(.*[ _.-])?(time|trend|period|step|age|year|quarter|month|week|day|hour"
+    r"|minute|second|dose|depth|count)s?([ _.(-].*)?)"
 )
 _YEARS = range(1500, 2101)
 _LEAST_ROWS = 5
@@ -33,11 +33,11 @@ class _Run(NamedTuple):
     is_consecutive: bool  # from each row to the next
 
 
-def numbers_the_rows(table: Table, names: list[str]) -> list[str]:
+def numbers_the_rows(table: Table, names: list[str], target: str) -> list[str]:
     """The columns that hold a different whole number on each row, as a label and not a quantity.
 
-    Under a name such as `id` that is enough. Any other must count the rows one by one, and leave
-    something else to predict from.
+    Under a name such as `id` that is enough. Any other may be a sweep of a real input, so it must
+    count the rows of a table that is sorted by its target, and leave something to predict from.
     """
     parts = table.in_parts().results(_runs, names)
     found = []
@@ -45,9 +45,22 @@ def numbers_the_rows(table: Table, names: list[str]) -> list[str]:
         runs = [part[name] for part in parts if name in part]
         if len(runs) < len(parts) or sum(run.n_rows for run in runs) < _LEAST_ROWS:
             continue
-        if _IDENTIFIER.fullmatch(name) or (len(names) > 1 and _is_a_count(name, runs)):
+        is_count = len(names) > 1 and _is_a_count(name, runs)
+        if _IDENTIFIER.fullmatch(name) or (is_count and _is_sorted_by(table, target)):
             found.append(name)
     return found
+
+
+def _is_sorted_by(table: Table, target: str) -> bool:
+    return all(table.in_parts().results(_is_in_order, target))
+
+
+def _is_in_order(part: Table, name: str) -> bool:
+    """Whether its values rise, fall, or come in one block each."""
+    values = part.inferred(part.find(name), "--task classification").dropna()
+    codes, distinct = pd.factorize(values)
+    is_in_blocks = 2 * len(distinct) <= len(codes) and (np.diff(codes) >= 0).all()
+    return bool(is_in_blocks or values.is_monotonic_increasing or values.is_monotonic_decreasing)
 
 
 def _is_a_count(name: str, runs: list[_Run]) -> bool:

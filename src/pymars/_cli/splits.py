@@ -22,6 +22,7 @@ from pymars._table.survey import read_chunk
 from pymars._tuning.dependence import Dependence, find_dependence, unit_hashes
 
 _ONE_IN = 5
+_EXCERPT = 100_000  # rows of a folder, in which to look for what ties them together
 _MARKS = 10_000  # values by which a part tells where its rows lie
 
 
@@ -38,7 +39,12 @@ class Split:
     def fit(self, estimator: Any, rows: Any) -> None:
         estimator.fit(*self.roles.arguments(rows))
 
-    def side(self, part: pd.DataFrame, held_out: bool) -> pd.DataFrame:
+    def divide(self, rows: Any) -> tuple[Any, Any]:
+        """The rows to fit, and those to hold out."""
+        fitted, held_out = (partial(self._side, held_out=flag) for flag in (False, True))
+        return parts.subset(rows, fitted), parts.subset(rows, held_out)
+
+    def _side(self, part: pd.DataFrame, held_out: bool) -> pd.DataFrame:
         """The held-out rows of a part, or the others."""
         if self.roles.weights is not None:
             part = part[part[self.roles.weights] > 0]
@@ -78,6 +84,12 @@ class _Random(Split):
 class _LastRows(Split):
     def holds_out(self, part: pd.DataFrame) -> Flags:
         return np.arange(len(part)) >= len(part) - len(part) // _ONE_IN
+
+    def divide(self, rows: Any) -> tuple[Any, Any]:
+        if isinstance(rows, pd.DataFrame) or rows.npartitions == 1:
+            return super().divide(rows)
+        first = rows.npartitions - max(1, round(rows.npartitions / _ONE_IN))
+        return rows.partitions[:first], rows.partitions[first:]
 
     def describe(self, n_rows: int) -> str:
         return f"the last {counted(n_rows, 'row')}"
@@ -156,7 +168,7 @@ def choose_split(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
 
 def _by_dependence(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
     is_partitioned = not isinstance(rows, pd.DataFrame)
-    found = _dependence(rows.partitions[0].compute() if is_partitioned else rows, roles, estimator)
+    found = _dependence(parts.excerpt(rows, _EXCERPT), roles, estimator)
     if found.clock is not None:
         return _latest(rows, roles, roles.inputs[found.clock])
     if found.is_in_order:
@@ -171,7 +183,7 @@ def _dependence(part: pd.DataFrame, roles: Roles, estimator: Any) -> Dependence:
         chunk = read_chunk(X, y, weights, offset, is_classifier(estimator))
         job = estimator._job(chunk, Origin(y, None, chunk.kept), Threads())
         return find_dependence(job.sample, job.encoding, job.settings)
-    except ValueError:  # one part may lack a class, and the fit itself will name any real fault
+    except ValueError:  # an excerpt may lack a class, and the fit itself will name any real fault
         return Dependence()
 
 

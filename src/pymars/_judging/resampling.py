@@ -158,7 +158,10 @@ def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats
     counts = sample.counts if is_counted else None
     n_units = units.max() + 1 if counts is None else counts.sum()
     if n_units < _FEWEST_UNITS:
-        raise ValueError(f"A bootstrap needs {_FEWEST_UNITS} rows or groups; got {n_units:g}.")
+        raise ValueError(
+            f"A bootstrap needs {_FEWEST_UNITS} rows or groups, and repeats of one subject "
+            f"count as one; got {n_units:g}."
+        )
     shares = np.empty(0)
     for k in range(count):
         if k % 2:

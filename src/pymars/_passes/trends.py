@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._core.arrays import Floats
+from pymars._core.cycles import Cycle
 from pymars._losses.tweedie import NoEventsError
 from pymars._model.columns import Column
 from pymars._model.factors import HingeFunction
@@ -45,6 +46,7 @@ class _Series(NamedTuple):
     values: Floats  # (n_blocks, n_outputs)
     weights: Floats
     dispersion: float  # of the rows
+    has_spells: bool  # whether the errors of the first fit were far from independent
 
 
 class _Trend(NamedTuple):
@@ -78,24 +80,45 @@ def _clear_of_the_ends(knots: Knots, date: Column) -> Knots:
 
 def _borne_out(data: Dataset, j: int, settings: Settings) -> Knots:
     date, knots = data.columns[j], data.grid.knots[j]
-    span = date.high - date.low
-    if span <= max(cycle.period for cycle in date.cycles):
-        return _NO_TREND  # until a cycle comes round again, nothing tells it from a trend
+    if date.high == date.low:
+        return _NO_TREND
     try:
         series = _trend_and_errors(data, j, settings)
     except NoEventsError:
         return _NO_TREND
     if len(series.times) < _FEWEST_BLOCKS:
         return NO_KNOTS
+    knots = _trend_knots(series, date, knots)
+    if not (series.has_spells and _unrepeated(date)):
+        return knots
+    # No later rows can tell a spell from a narrow peak in a cycle that has not come round again.
+    share = 0.5 if _has_season(series, date) else math.inf
+    widths = (share * cycle.length if cycle in _unrepeated(date) else 0.0 for cycle in date.cycles)
+    return knots._replace(least_widths=tuple(widths))
+
+
+def _has_season(series: _Series, date: Column) -> bool:
+    """Whether harmonics, with no trend, improve on the constant by more than spells would."""
+    season, no_places = _season(series.times, date), np.empty(0)
+
+    def score(columns: Floats) -> float:
+        return min(next(_trends(series, columns, no_places, rho)).score for rho in _CORRELATIONS)
+
+    return score(season) + 2 * _LINE_CHARGE < score(season[:, :0])
+
+
+def _trend_knots(series: _Series, date: Column, knots: Knots) -> Knots:
     allowed = knots.searched if knots.finer is None else knots.finer
     allowed = allowed[:: 1 + len(allowed) // _MAX_PLACES]
-    places = (allowed - date.low) / span
-    trends = [trend for rho in _CORRELATIONS for trend in _trends(series, places, rho)]
+    places = (allowed - date.low) / (date.high - date.low)
+    season = _season(series.times, date)
+    trends = [trend for rho in _CORRELATIONS for trend in _trends(series, season, places, rho)]
     best = min(trends, key=lambda trend: trend.score)
+    is_independent = best.variance < _INDEPENDENT * series.dispersion and not best.correlation
+    if is_independent and (best.has_line or not _unrepeated(date)):
+        return knots  # the criterion can judge these itself, and any that only a product needs
     if not best.has_line:
         return _NO_TREND
-    if best.variance < _INDEPENDENT * series.dispersion and not best.correlation:
-        return knots  # the criterion can judge these itself
     return Knots(np.unique(allowed[best.knots]))
 
 
@@ -105,7 +128,7 @@ def _trend_and_errors(data: Dataset, j: int, settings: Settings) -> _Series:
     max_terms = len(data.kept) + 30
     pilot = replace(settings, rules=rules, max_terms=max_terms, split_hook=None, verbose=0)
     objective, fit, *_ = grow(data, data.objective(pilot), replace(pilot, coarse=True))
-    is_trend = np.array([_is_trend(term, j) for term in fit.terms])
+    is_trend = np.array([_is_trend(term, j, data.columns[j]) for term in fit.terms])
     trend = fit.coefficients * is_trend[:, None]
     curvatures = objective.curvatures(fit)
     (sums,) = data.rows.sum(
@@ -113,17 +136,33 @@ def _trend_and_errors(data: Dataset, j: int, settings: Settings) -> _Series:
     )
     sums = sums[:, sums[0] > 0]
     weights, means = sums[0], sums[1:] / sums[0]
-    return _Series(means[0], (objective.scales(fit) * means[1:]).T, weights, fit.dispersion)
+    trends, errors = (objective.scales(fit) * part for part in np.split(means[1:], 2))
+    has_spells = np.mean(weights * (errors**2).sum(axis=0)) > _INDEPENDENT * fit.dispersion
+    return _Series(means[0], (trends + errors).T, weights, fit.dispersion, bool(has_spells))
 
 
-def _is_trend(term: BasisFunction, j: int) -> bool:
-    return term.variables == [j] and not any(isinstance(f, Periodic) for f in term.hinges)
+def _unrepeated(date: Column) -> list[Cycle]:
+    """The cycles that have not come round again, and so could pass for a trend."""
+    return [cycle for cycle in date.cycles if cycle.period >= date.high - date.low]
+
+
+def _is_trend(term: BasisFunction, j: int, date: Column) -> bool:
+    cycles = {factor.cycle for factor in term.hinges if isinstance(factor, Periodic)}
+    return term.variables == [j] and cycles <= set(_unrepeated(date))
+
+
+def _season(times: Floats, date: Column) -> Floats:
+    """Two harmonics of any such cycle. A trend must show itself beside them."""
+    periods = [cycle.period / (date.high - date.low) for cycle in _unrepeated(date)][:1]
+    angles = 2 * np.pi * np.outer(times, [k / period for period in periods for k in (1, 2)])
+    return np.hstack([np.cos(angles), np.sin(angles)])
 
 
 def _block_sums(
     shard: Shard, point: Point, trend: Floats, curvatures: Floats, j: int, date: Column
 ) -> Sums:
-    values = point.program.predict(shard.x, trend) + point.at(shard)[1].gradient / curvatures
+    """For each block: the weights, and the weighted times, trends and working residuals."""
+    values = *point.program.predict(shard.x, trend), *point.at(shard)[1].gradient / curvatures
     times = (shard.x[j] - date.low) / (date.high - date.low)
     weights = np.where(np.isnan(times), 0.0, shard.weights)
     times = np.nan_to_num(times)
@@ -132,7 +171,9 @@ def _block_sums(
     return (np.array(sums, dtype=np.float64),)
 
 
-def _trends(series: _Series, places: Floats, correlation: float) -> Iterator[_Trend]:
+def _trends(
+    series: _Series, season: Floats, places: Floats, correlation: float
+) -> Iterator[_Trend]:
     """The constant, the line, and lines with more and more knots, given the errors' correlation."""
     times, n_blocks = series.times[:, None], len(series.times)
     first = math.sqrt(1 - correlation**2)
@@ -142,11 +183,12 @@ def _trends(series: _Series, places: Floats, correlation: float) -> Iterator[_Tr
         return np.vstack([first * scaled[:1], scaled[1:] - correlation * scaled[:-1]])
 
     values = innovations(series.values - series.values.mean(axis=0))
-    line = innovations(np.hstack([np.ones_like(times), times]))
+    plain, line = innovations(np.hstack([np.ones_like(times), season])), innovations(times)
     hinges = innovations(np.maximum(times - places, 0))
 
-    def left_by(columns: Floats, knots: list[int], n_plain: int = 2) -> Floats:
-        basis = np.linalg.qr(np.hstack([line[:, :n_plain], hinges[:, knots]]))[0]
+    def left_by(columns: Floats, knots: list[int], has_line: bool = True) -> Floats:
+        trend = [line, hinges[:, knots]] if has_line else []
+        basis = np.linalg.qr(np.hstack([plain, *trend]))[0]
         return np.asarray(columns - basis @ (basis.T @ columns))
 
     def best_beside(knots: list[int]) -> int:
@@ -155,7 +197,7 @@ def _trends(series: _Series, places: Floats, correlation: float) -> Iterator[_Tr
         return int(np.argmax(((left.T @ values) ** 2).sum(axis=1) / lengths))
 
     def trend(has_line: bool, knots: list[int]) -> _Trend:
-        squares = np.sum(left_by(values, knots, 1 + has_line) ** 2) + 1e-12 * np.sum(values**2)
+        squares = np.sum(left_by(values, knots, has_line) ** 2) + 1e-12 * np.sum(values**2)
         score = n_blocks * math.log(squares + 1e-300) - 2 * math.log(first)
         score += _LINE_CHARGE * has_line + _KNOT_CHARGE * len(knots)
         return _Trend(has_line, knots, correlation, squares / n_blocks, score)

@@ -71,6 +71,7 @@ class Knots(NamedTuple):
     finer: Floats | None = None  # a superset, tried only next to a winner
     spaced: bool = True  # whether the spans apply
     has_line: bool = True  # whether the input may enter as a straight line
+    least_widths: tuple[float, ...] = ()  # of the peaks in each of its cycles, if they are limited
 
     def thinned(self, size: int) -> "Knots":
         """About so many of the searched knots, with the others as finer ones."""

@@ -81,10 +81,12 @@ class Powers(Menu):
 class Periodics(Menu):
     least_new = 1e-3  # any less may be no more than the rounding of positions
 
-    def __init__(self, variable: int, column: Column, cycle: Cycle) -> None:
+    def __init__(self, variable: int, column: Column, cycle: Cycle, least_width: float) -> None:
         super().__init__(variable, column)
         self._cycle = cycle
         self.factors, self._values = _periodic_factors(variable, cycle)
+        widths = [f.width if isinstance(f, Peak) else math.inf for f in self.factors]
+        self._is_offered = np.array(widths) >= least_width
 
     def _products(self, x: Floats, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
         n_cells = len(self._values)
@@ -95,7 +97,8 @@ class Periodics(Menu):
 
     def allowed(self, totals: Floats, squares: Floats, least_rows: float) -> Flags:
         # Rows that touch only a peak's foot would give it any height.
-        return (totals >= least_rows / 2) & (squares >= _NEAR_THE_TOP * totals)
+        has_rows = (totals >= least_rows / 2) & (squares >= _NEAR_THE_TOP * totals)
+        return self._is_offered & has_rows
 
     def may_repeat_in(self, parent: BasisFunction) -> bool:
         own = (f for f in parent.hinges if f.variable == self.variable)
@@ -105,7 +108,8 @@ class Periodics(Menu):
 def menus_for(grid: Grid, rules: Rules) -> list[Menu]:
     menus: list[Menu] = []
     for j, column in enumerate(grid.columns):
-        menus += [Periodics(j, column, cycle) for cycle in column.cycles]
+        widths = grid.knots[j].least_widths or (0.0,) * len(column.cycles)
+        menus += [Periodics(j, column, *pair) for pair in zip(column.cycles, widths, strict=True)]
         if rules.powers and not column.cycles and len(grid.knots[j].searched):
             menus.append(Powers(j, column))
     return [own for own in menus if rules.inputs is None or own.variable in rules.inputs]

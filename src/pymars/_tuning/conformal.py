@@ -29,6 +29,7 @@ from pymars._table.encoding import Encoding, Sample
 from pymars._tuning.folds import Fold
 
 _COUNTS = "poisson", "negative_binomial"
+_MANY_LEVELS = 20
 _MAX_QUANTILES = 2001
 _WRITTEN_SHARE = 0.0051  # how far a share that is written with two decimals can be from its value
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
@@ -94,7 +95,7 @@ def calibrate_intervals(
                 _softened(y - link.inverse(linear)),
             )
             lesson = Sample(table, sizes[:, None], sample.weights, sample.counts, None)
-            spreads.append(_spread(lesson, encoding, threads))
+            spreads.append(_spread(lesson, model, encoding, threads))
         if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
             zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
     intervals = Intervals(tuple(spreads), np.empty(0), n_errors, link.floor, variances, zeros)
@@ -129,12 +130,17 @@ def _softened(errors: Floats) -> Floats:
     return np.asarray(sizes + (_SOFTENING * sizes.mean() or 1.0))
 
 
-def _spread(sizes: Sample, encoding: Encoding, threads: Threads) -> Equation:
-    """A small additive model of the log of the errors' size."""
+def _spread(sizes: Sample, model: Model, encoding: Encoding, threads: Threads) -> Equation:
+    """A small additive model of the log of the errors' size.
+
+    A category of many levels that the model does not use may name people, so it is not read.
+    """
+    inputs = {j for j, column in enumerate(model.columns) if len(column.levels) <= _MANY_LEVELS}
+    inputs |= {*model.used, len(model.columns)}
     encoding = copy.copy(encoding)
     encoding.columns = (*encoding.columns, Column("prediction"))
     encoding.response_names = ("spread",)
-    rules = Rules(1, Spans(None, None, 0.05, len(encoding.columns)))
+    rules = Rules(1, Spans(None, None, 0.05, len(encoding.columns)), inputs=frozenset(inputs))
     settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", extrapolation="clip")
     data = prepare(load_rows(sizes, threads), encoding, settings)
     fitted = fit_friedman(data, settings, keep_all=False)

@@ -23,9 +23,12 @@ from pymars._rows.rows import load_rows
 from pymars._strategies.friedman import fit_friedman
 from pymars._table.encoding import Encoding, Sample
 
-_FEWEST_UNITS = 10  # times or runs, from which folds can be made
+_FEWEST_TIMES, _FEWEST_RUNS = 10, 5  # from which folds can be made
 _FEW_VALUES = 20  # a number with no more is a setting, and new rows will have the same ones
-_LARGEST_UNIT = 0.12  # of the rows; more that are alike are a kind of row, and not one subject
+_LARGEST_SHARE, _LARGEST_RATIO = (
+    0.12,
+    3,
+)  # of the rows, and times the median: more are a kind of row, not a subject
 _NOTABLE = 0.01  # of the rows, that must repeat others for the summary to say so
 _CHANCE, _LEAST_CORRELATION = 1e-3, 0.2  # for the errors within runs
 
@@ -57,7 +60,9 @@ def unit_hashes(keys: pd.DataFrame) -> Any:
     """A hash for each row, which equal rows share unless they are too many to be one subject."""
     hashes = _hashes(keys)
     codes = pd.factorize(hashes)[0]
-    is_common = np.bincount(codes)[codes] > _LARGEST_UNIT * len(keys)
+    sizes = np.bincount(codes)
+    usual = np.median(sizes) if len(sizes) >= _FEWEST_RUNS else 0
+    is_common = sizes[codes] > max(_LARGEST_SHARE * len(keys), _LARGEST_RATIO * usual)
     return np.where(is_common, pd.util.hash_array(np.arange(len(keys))), hashes)
 
 
@@ -67,7 +72,10 @@ def find_dependence(sample: Sample, encoding: Encoding, settings: Settings) -> D
 
 def find_units(sample: Sample, encoding: Encoding, settings: Settings) -> Dependence:
     """`find_dependence`, for a split that does not follow time."""
-    return _runs(sample, encoding, settings) or _repeats(sample, encoding.columns)
+    for lag in dict.fromkeys([1, _usual_return(sample.table)]):
+        if found := _runs(sample, lag, encoding, settings):
+            return found
+    return _repeats(sample, encoding.columns)
 
 
 def _time(table: Floats, columns: Sequence[Column]) -> Dependence | None:
@@ -89,7 +97,7 @@ def _is_clock(values: Floats, column: Column) -> bool:
     if column.kind != "date" and not column.cycles:
         return False
     present = np.unique(values[~np.isnan(values)])
-    if len(present) < _FEWEST_UNITS or np.isnan(values).mean() > 0.1:
+    if len(present) < _FEWEST_TIMES or np.isnan(values).mean() > 0.1:
         return False
     return column.kind == "date" or bool(np.ptp(present) > 2 * column.cycles[-1].period)
 
@@ -130,12 +138,13 @@ def _is_design(table: Floats, columns: Sequence[Column]) -> bool:
     return math.prod(counts) <= 2 * n_cells or 2 * max(counts) >= n_cells
 
 
-def _runs(sample: Sample, encoding: Encoding, settings: Settings) -> Dependence | None:
+def _runs(sample: Sample, lag: int, encoding: Encoding, settings: Settings) -> Dependence | None:
     """Inputs that stay the same along runs of rows whose errors are correlated.
 
-    Together they name the run, so a model can learn each run's error from them.
+    Together they name the run, so a model can learn each run's error from them. A run's rows are
+    `lag` apart: 1 in a table sorted by subject, and the number of subjects in one sorted by visit.
     """
-    key = tuple(j for j, values in enumerate(sample.table.T) if _comes_in_runs(values))
+    key = tuple(j for j, values in enumerate(sample.table.T) if _comes_in_runs(values, lag))
     if not key:
         return None
     table, columns = sample.table[:, key], [encoding.columns[j] for j in key]
@@ -143,7 +152,7 @@ def _runs(sample: Sample, encoding: Encoding, settings: Settings) -> Dependence 
     # A category that names the runs is there to have its effects learned.
     is_named = any(0.9 * n_runs <= len(column.levels) - 1 for column in columns)
     is_crossed = math.prod(len(pd.unique(values)) for values in table.T) <= 2 * n_runs
-    if is_named or not _FEWEST_UNITS <= n_runs <= len(table) / 2:
+    if is_named or not _FEWEST_RUNS <= n_runs <= len(table) / 2:
         return None
     if is_crossed and _is_design(table, columns):
         return None
@@ -155,11 +164,22 @@ def _runs(sample: Sample, encoding: Encoding, settings: Settings) -> Dependence 
     return Dependence(key=key, note=note)
 
 
-def _comes_in_runs(values: Floats) -> bool:
+def _usual_return(table: Floats) -> int:
+    """The number of rows after which many-valued inputs most often take the same value again."""
+    votes = np.zeros(len(table) + 1)
+    for values in table.T:
+        order = np.argsort(values, kind="stable")
+        is_same = np.diff(values[order]) == 0
+        if len(values) - is_same.sum() > _FEW_VALUES:
+            votes += np.bincount(np.diff(order)[is_same], minlength=len(votes))
+    return int(votes.argmax()) if votes.max() > len(table) / 4 else 1
+
+
+def _comes_in_runs(values: Floats, lag: int) -> bool:
     """Whether it changes from row to row far less often than it would in shuffled rows."""
     codes = pd.factorize(values, use_na_sentinel=False)[0]
-    by_chance = (len(codes) - 1) * (1 - np.sum((np.bincount(codes) / len(codes)) ** 2))
-    return bool(np.count_nonzero(np.diff(codes)) < 0.6 * by_chance)
+    by_chance = (len(codes) - lag) * (1 - np.sum((np.bincount(codes) / len(codes)) ** 2))
+    return bool(np.count_nonzero(codes[lag:] != codes[:-lag]) < 0.6 * by_chance)
 
 
 def _errors_on_new_units(
