@@ -132,7 +132,9 @@ def test_sql_reasons_grow_in_step_with_the_effects():
         X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, n_effects))).add_prefix("c")
         model = MARS(n_effects + 1, keep_terms=list(X)).fit(X, X.sum(axis=1))
         sql = export.to_sql(model, "data", reasons=3)
-        (tree,) = duckdb.execute("SELECT json_serialize_sql(CAST(? AS TEXT))", [sql]).fetchone()
+        with duckdb.connect() as database:
+            parse = "SELECT json_serialize_sql(CAST(? AS TEXT))"
+            (tree,) = database.execute(parse, [sql]).fetchone()
         assert not json.loads(tree)["error"]
         return len(tree)
 
