@@ -7,10 +7,10 @@ import numpy as np
 from common import best_seconds, full_search, print_header, print_row, uniform
 from threadpoolctl import threadpool_limits
 
-from pymars._kernels import products, scores, sweep, terms, window
-from pymars._kernels.scratch import aligned
-from pymars._kernels.simd import add_to_cell, load
-from pymars._rows import sums
+from pymars._mars.search import histograms
+from pymars._numeric.kernels import products, scores, sweep, terms, window
+from pymars._numeric.kernels.scratch import aligned
+from pymars._numeric.kernels.simd import add_to_cell, load
 
 KERNELS = [
     sweep.add_histograms,
@@ -46,7 +46,7 @@ def recorded_sweeps():
         calls.append(arguments)
         sweep.add_histograms(*arguments)
 
-    sums.add_histograms = record
+    histograms.add_histograms = record
     full_search(51, n_jobs=1).fit(*uniform(100_000, 20))
     return calls
 

@@ -22,9 +22,9 @@ from distributed import Client
 from fixtures.saved_models import FOLDER
 from packaging.requirements import Requirement
 
-from pymars._kernels.jit import kernel
-from pymars._rows.tasks import Kept, Sealed
-from pymars._table.pieces import RESIZING_TASK, SHUFFLE_STORE_TASK, keys_named, pieces_alike
+from pymars._data.dask.alignment import RESIZING_TASK, SHUFFLE_STORE_TASK, keys_named, pieces_alike
+from pymars._data.dask.tasks import Kept, Sealed
+from pymars._numeric.kernels.jit import kernel
 
 VALUES = np.arange(5.0)
 

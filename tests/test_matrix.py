@@ -16,7 +16,7 @@ from summaries import terms_not_in_summary
 
 import pymars
 from pymars import export
-from pymars._losses import LOSSES as NAMED_LOSSES
+from pymars._glm.losses import LOSSES as NAMED_LOSSES
 from pymars.compat import Earth
 from pymars.losses import CustomLoss
 

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pymars
 from pymars import MARS, BoostedMARS, MARSClassifier, MARSClassifierCV, SparseMARS
-from pymars._core import memory
+from pymars._numeric import memory
 
 
 def fit_and_predict(seed):
@@ -75,7 +75,7 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(estimator):
 
 
 def test_a_fit_too_large_for_memory_is_refused_with_a_remedy(monkeypatch):
-    monkeypatch.setattr("pymars._core.memory.available_bytes", lambda: 10**7)
+    monkeypatch.setattr("pymars._numeric.memory.available_bytes", lambda: 10**7)
     X, y = friedman(5000, 20)
     model = MARS(200, 3, minspan=1, knots="all")
     with pytest.raises(MemoryError, match=r"about [\d.,]+ GB.*0\.01 GB is available.*max_terms"):
@@ -183,7 +183,7 @@ def test_a_new_build_never_runs_kernels_compiled_from_the_old_one(tmp_path):
         return float(done.stdout or done.stderr)
 
     assert slope() == pytest.approx(1)
-    kernel = package / "_kernels" / "terms.py"
+    kernel = package / "_numeric" / "kernels" / "terms.py"
     old, new = "ramp = direction * (", "ramp = 2 * direction * ("
     assert old in kernel.read_text()
     kernel.write_text(kernel.read_text().replace(old, new))
@@ -211,7 +211,7 @@ def test_classes_go_to_other_processes_by_name_whatever_was_imported():
     script = """
 import cloudpickle, pickle
 from pymars import MARS
-from pymars._losses.custom import CustomLoss
+from pymars._glm.losses.custom import CustomLoss
 from pymars._model.terms import BasisFunction
 from pymars._model.factors import HingeFunction
 for kind in (MARS, CustomLoss, BasisFunction, HingeFunction):

@@ -1,7 +1,10 @@
 """Multivariate adaptive regression splines: find bends and interactions, and get an equation."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from pymars._addresses import MovedModules
 
 if TYPE_CHECKING:
     from pymars import basis, gcv, losses, utils
@@ -9,12 +12,14 @@ if TYPE_CHECKING:
     from pymars._estimators.mars import MARS, MARSClassifier
     from pymars._estimators.tuned import MARSCV, MARSClassifierCV
     from pymars._estimators.variants import BoostedMARS, SparseMARS
-    from pymars._judging.bands import Bootstrap
-    from pymars._judging.evaluation import Evaluation, evaluate
-    from pymars._judging.resampling import bootstrap
+    from pymars._evaluation.bands import Bootstrap
+    from pymars._evaluation.evaluation import Evaluation, evaluate
+    from pymars._evaluation.resampling import bootstrap
     from pymars.basis import BasisFunction, HingeFunction
 
 __version__ = "0.2.0"
+
+sys.meta_path.append(MovedModules())
 
 __all__ = [
     "MARS",
@@ -43,9 +48,9 @@ _HOMES = {
     "_estimators.mars": ("MARS", "MARSClassifier"),
     "_estimators.tuned": ("MARSCV", "MARSClassifierCV"),
     "_estimators.variants": ("BoostedMARS", "SparseMARS"),
-    "_judging.bands": ("Bootstrap",),
-    "_judging.evaluation": ("Evaluation", "evaluate"),
-    "_judging.resampling": ("bootstrap",),
+    "_evaluation.bands": ("Bootstrap",),
+    "_evaluation.evaluation": ("Evaluation", "evaluate"),
+    "_evaluation.resampling": ("bootstrap",),
     "basis": ("BasisFunction", "HingeFunction"),
 }
 

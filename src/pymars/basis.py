@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pymars._core.arrays import Floats
 from pymars._model.factors import HingeFunction
 from pymars._model.terms import BasisFunction
+from pymars._numeric.arrays import Floats
 
 __all__ = ["BasisFunction", "HingeFunction", "build_design_matrix"]
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import KFold
 
-from pymars._core import criterion
-from pymars._core.arrays import Floats, Integers
-from pymars._core.criterion import Penalty, Size
-from pymars._core.solver import column_norms, solve_least_squares
+from pymars._numeric import criterion
+from pymars._numeric.arrays import Floats, Integers
+from pymars._numeric.criterion import Penalty, Size
+from pymars._numeric.solver import column_norms, solve_least_squares
 
 __all__ = ["CVCalculator", "GCVCalculator", "calculate_mse", "calculate_r2", "compute_gcv"]
 

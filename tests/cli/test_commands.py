@@ -17,7 +17,7 @@ from problems import cyclic_table
 
 import pymars
 from pymars._cli import main
-from pymars._losses import LOSSES
+from pymars._glm.losses import LOSSES
 
 CONCRETE = Path(__file__).parents[2] / "examples" / "concrete.csv"
 INPUTS = ["x", "shop", "day"]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from pymars._cli.tables import text as text_files
 from pymars._cli.tables.files import Hints, open_table
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 
 CLEAN = """\
 price,size,region,sold,ok

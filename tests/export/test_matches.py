@@ -30,7 +30,7 @@ from export_runners import (
 from problems import mixed_table
 
 from pymars import MARS, export
-from pymars._core.cycles import zone_name
+from pymars._data.cycles import zone_name
 from pymars._model.factors import KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is extrapolating")

@@ -10,7 +10,7 @@ from export_cases import Case
 from export_runners import package, run_workbooks
 
 from pymars import MARS, MARSClassifier, export
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 
 
 def cells_of(path):

@@ -10,7 +10,7 @@ import pytest
 from reading_cases import case
 
 from pymars import MARS, MARSClassifier, _report
-from pymars._rows.parts import Given, OnePart
+from pymars._data.parts import Given, OnePart
 
 
 def render(model, X, y=None, offset=None, sample_weight=None, bootstrap=None):

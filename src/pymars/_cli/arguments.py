@@ -257,7 +257,7 @@ def _levels(text: str) -> float | list[float]:
 
 
 def _periods(text: str) -> tuple[str, list[str | float]]:
-    from pymars._core.cycles import CALENDAR
+    from pymars._data.cycles import CALENDAR
 
     name, _, periods = text.rpartition("=")
     words = [own.strip().lower() for own in periods.split(",")]
@@ -272,7 +272,7 @@ def _periods(text: str) -> tuple[str, list[str | float]]:
 
 
 def _zone(name: str) -> str:
-    from pymars._core.cycles import is_known_zone
+    from pymars._data.cycles import is_known_zone
 
     if not is_known_zone(name):
         raise argparse.ArgumentTypeError(f"{name!r} is not a time zone such as Europe/Paris")

@@ -4,11 +4,11 @@ import pandas as pd
 
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
-from pymars._core.levels import named
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.levels import named
+from pymars._data.notation import as_datetime
+from pymars._inspection.layout import Section
 from pymars._model.model import Model
-from pymars._model.notation import as_datetime
-from pymars._reading.layout import Section
 
 _LEVELS_SHOWN = 5
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pymars._cli.tables.names import counted
-from pymars._core.cells import as_numbers
+from pymars._data.cells import as_numbers
+from pymars._data.inputs import encode
 from pymars._model.model import Model
-from pymars._table.inputs import encode
 
 _FAR = 0.1  # of the training range; new rows from the same source often stray a little
 

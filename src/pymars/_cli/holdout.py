@@ -11,12 +11,12 @@ from sklearn.base import clone, is_classifier
 from pymars._cli import parts
 from pymars._cli.problem import Roles
 from pymars._cli.splits import Split
-from pymars._core.arrays import Floats
-from pymars._core.cells import as_numbers
+from pymars._data.cells import as_numbers
 from pymars._estimators.options import regression_loss
 from pymars._estimators.scoring import TIED, pinball
+from pymars._inspection.layout import Section, figure
 from pymars._model.links import IDENTITY
-from pymars._reading.layout import Section, figure
+from pymars._numeric.arrays import Floats
 
 _MIN_ROWS = 10
 _FEWEST_ERRORS = 20  # from which a 90% interval can be made

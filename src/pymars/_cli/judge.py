@@ -12,11 +12,11 @@ import pymars
 from pymars._cli import matching, parts, streams
 from pymars._cli.tables.names import counted, listed, matches
 from pymars._cli.tables.table import Table
-from pymars._core.arrays import Flags
-from pymars._judging.evaluation import Evaluation, totals_section
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.parts import Given, OnePart, Parts
+from pymars._evaluation.evaluation import Evaluation, totals_section
 from pymars._model.model import Model
-from pymars._rows.parts import Given, OnePart, Parts
+from pymars._numeric.arrays import Flags
 
 
 class _Piece(NamedTuple):
@@ -39,7 +39,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def report(arguments: Namespace) -> None:
-    from pymars._report import render  # Matplotlib is slow to import
+    from pymars.plots._report import render  # Matplotlib is slow to import
 
     streams.check_output(arguments.output, arguments.model, arguments.data)
     streams.refuse_terminal(arguments, "report.html")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pymars._cli.tables.names import listed
 from pymars._cli.tables.table import Table
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.model import Model
 
 

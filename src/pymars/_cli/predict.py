@@ -14,7 +14,7 @@ import pymars
 from pymars._cli import matching, results, streams
 from pymars._cli.extrapolation import FarRows, clipped
 from pymars._cli.tables.table import Table
-from pymars._table.inputs import ExtrapolationWarning
+from pymars._data.inputs import ExtrapolationWarning
 
 
 def predict(arguments: Namespace) -> None:

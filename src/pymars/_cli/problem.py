@@ -16,8 +16,8 @@ from pymars._cli.row_numbers import numbers_the_rows
 from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
-from pymars._core.cells import Content, content_of
-from pymars._core.levels import Level, plain_level
+from pymars._data.cells import Content, content_of
+from pymars._data.levels import Level, plain_level
 
 _MAX_CLASSES = 100
 _FEW_VALUES = 10

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from pymars._cli.tables import parquet, workbook
-from pymars._core.levels import plain_level
+from pymars._data.levels import plain_level
 from pymars.export._sheets import cell_rows, text_safe
 
 Writer = Callable[[Iterable[pd.DataFrame]], Iterator[bytes]]

@@ -14,12 +14,12 @@ from sklearn.base import is_classifier
 from pymars._cli import parts
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
-from pymars._core.arrays import Flags, Floats
-from pymars._core.cells import as_numbers, kind_of
-from pymars._core.threads import Threads
-from pymars._estimators.source import Origin
-from pymars._table.survey import read_chunk
-from pymars._tuning.dependence import Dependence, find_dependence, unit_hashes
+from pymars._data.cells import as_numbers, kind_of
+from pymars._data.source import Origin
+from pymars._data.survey import read_chunk
+from pymars._estimators.tuning.dependence import Dependence, find_dependence, unit_hashes
+from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.threads import Threads
 
 _ONE_IN = 5
 _EXCERPT = 100_000  # rows of a folder, in which to look for what ties them together

@@ -14,35 +14,35 @@ from sklearn.base import TransformerMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from pymars._core.arrays import Floats
-from pymars._core.criterion import Penalty, Rule
-from pymars._core.frames import is_collection
-from pymars._core.threads import Threads, single_threaded_blas, thread_count
+from pymars._data.encoding import Encoding, Sample
+from pymars._data.frames import is_collection
+from pymars._data.parts import Given
+from pymars._data.rows import load_rows
+from pymars._data.source import Origin, Source, parts_of
+from pymars._data.survey import Chunk, Survey, read_chunk, take_survey
+from pymars._data.vectors import by_name
 from pymars._estimators import options
 from pymars._estimators.cycles import apart_from_cycles, with_cycles
 from pymars._estimators.edits import kept_terms, read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
-from pymars._estimators.source import Origin, Source, parts_of
-from pymars._losses.base import Loss
+from pymars._estimators.strategies.editing import edit
+from pymars._glm.losses.base import Loss
+from pymars._mars.dataset import Dataset, prepare
+from pymars._mars.search.knots import Spans
+from pymars._mars.search.rules import Rules
+from pymars._mars.search.split import Split
+from pymars._mars.settings import Settings
+from pymars._mars.trends import prepare_search
 from pymars._model.effects import condition_number
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
 from pymars._model.withholding import described_anew
-from pymars._passes.dataset import Dataset, prepare
-from pymars._passes.settings import Settings
-from pymars._passes.trends import prepare_search
-from pymars._rows.parts import Given
-from pymars._rows.rows import load_rows
-from pymars._search.knots import Spans
-from pymars._search.rules import Rules
-from pymars._search.split import Split
+from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import Penalty, Rule
+from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
 from pymars._storage import Unsaved
-from pymars._strategies.editing import edit
-from pymars._table.encoding import Encoding, Sample
-from pymars._table.survey import Chunk, Survey, read_chunk, take_survey
-from pymars._table.vectors import by_name
 
 ILL_CONDITIONED = 1e10
 NEEDS_MEMORY = (
@@ -164,7 +164,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         encoding = edited._encoding(survey)
         model = described_anew(model, encoding.columns)
         edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
-        encoding.follow(model)
+        _read_as(model, encoding)
         if len(survey.response_names) != len(model.response.names):
             raise ValueError(f"y must have {len(model.response.names)} column(s), as in fit.")
         settings = replace(BaseMARS._settings(recipe, encoding), smooth=False, split_hook=None)
@@ -329,3 +329,15 @@ def require_fitted(estimator: Any, parameter: str) -> BaseMARS:
         )
     estimator._model  # noqa: B018 (it raises NotFittedError)
     return estimator
+
+
+def _read_as(model: Model, encoding: Encoding) -> None:
+    """Make `encoding` read the columns and the response as a fitted model does."""
+    response = model.response
+    if tuple(encoding.classes.tolist()) != response.classes:
+        raise ValueError(
+            f"y must have the model's classes, {list(response.classes)}; got "
+            f"{encoding.classes.tolist()}."
+        )
+    encoding.columns, encoding.named = model.columns, model.named
+    encoding.response_names, encoding.y_is_matrix = response.names, response.is_matrix

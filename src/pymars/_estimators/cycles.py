@@ -6,9 +6,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from pymars._core.cycles import CALENDAR, Cycle, is_known_zone
-from pymars._model.columns import Column
-from pymars._table.references import position_of
+from pymars._data.columns import Column
+from pymars._data.cycles import CALENDAR, Cycle, is_known_zone
+from pymars._data.references import position_of
 
 Groups = tuple[frozenset[int], ...] | None
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymars._data.inputs import encode
+from pymars._data.references import position_of
 from pymars._estimators.options import as_list, listed_terms
+from pymars._estimators.strategies.editing import Edits, Moves
+from pymars._inspection.segments import knots_of
 from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
 from pymars._model.parsing import TermReader, suggestion
 from pymars._model.terms import BasisFunction, Names, Terms, unguarded
-from pymars._reading.segments import knots_of
-from pymars._strategies.editing import Edits, Moves
-from pymars._table.inputs import encode
-from pymars._table.references import position_of
 
 _SAME_KNOT = 0.01  # of the middle 90% of the values, between a knot and the user's name for it
 

@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from pymars._core.arrays import Floats
-from pymars._core.frames import is_collection, require_table
-from pymars._core.threads import thread_count
+from pymars._data import vectors
+from pymars._data.frames import is_collection, require_table
+from pymars._data.inputs import encode, read_inputs, warn_of_surprises
+from pymars._inspection.parts import variance_shares
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
-from pymars._reading.parts import variance_shares
-from pymars._table import vectors
-from pymars._table.inputs import encode, read_inputs, warn_of_surprises
+from pymars._numeric.arrays import Floats
+from pymars._numeric.threads import thread_count
 
 
 class FittedModel(BaseEstimator):
@@ -114,7 +114,7 @@ class FittedModel(BaseEstimator):
             if weights is not None:
                 extras.append(vectors.read_weights(weights, len(table)))
             return read(self._model, table, *extras)
-        from pymars._estimators.lazy import apply_lazily
+        from pymars._data.dask.results import apply_lazily
 
         self._check_layout(X)
         extras = [self._offset(None if given is None else 0.0, 1) for given in offset]

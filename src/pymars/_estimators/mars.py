@@ -9,19 +9,19 @@ from typing import Self
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pymars._core.criterion import Penalty
-from pymars._core.public import public
+from pymars._addresses import public
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS, with_options
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Classifier, Regressor
+from pymars._mars.dataset import Dataset
+from pymars._mars.friedman import fit_friedman
+from pymars._mars.settings import Settings
 from pymars._model import selection
 from pymars._model.model import Model
 from pymars._model.records import Subset
 from pymars._model.terms import Names
-from pymars._passes.dataset import Dataset
-from pymars._passes.settings import Settings
-from pymars._strategies.friedman import fit_friedman
+from pymars._numeric.criterion import Penalty
 
 
 @with_options

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pymars._losses import LOSSES
-from pymars._losses.base import Loss
-from pymars._losses.custom import UserLoss
-from pymars._losses.robust import Quantiles
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.references import position_of, positions_of
+from pymars._glm.losses import LOSSES
+from pymars._glm.losses.base import Loss
+from pymars._glm.losses.custom import UserLoss
+from pymars._glm.losses.robust import Quantiles
+from pymars._mars.search.knots import KnotRule
 from pymars._model.parsing import TermReader
 from pymars._model.terms import Terms
-from pymars._search.knots import KnotRule
-from pymars._table.references import position_of, positions_of
 from pymars.basis import HingeFunction
 from pymars.losses import CustomLoss
 

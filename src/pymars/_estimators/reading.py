@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from pymars._core.arrays import Floats
+from pymars._data.references import position_of
 from pymars._estimators.fitted import FittedModel
+from pymars._inspection import curves, parts, tables
+from pymars._inspection.derivatives import slopes_of
+from pymars._inspection.layout import Summary
+from pymars._inspection.segments import segments
+from pymars._inspection.sobol import sobol
+from pymars._inspection.summary import summarise
+from pymars._inspection.views import view_of
 from pymars._model.model import Model
-from pymars._reading import curves, parts, tables
-from pymars._reading.derivatives import slopes_of
-from pymars._reading.layout import Summary
-from pymars._reading.segments import segments
-from pymars._reading.sobol import sobol
-from pymars._reading.summary import summarise
-from pymars._reading.views import view_of
-from pymars._table.references import position_of
+from pymars._numeric.arrays import Floats
 
 
 class Readable(FittedModel):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from pymars._core.arrays import Floats
-from pymars._rows.distribution import Distribution
-from pymars._rows.parts import Given, Parts
-from pymars._table import vectors
+from pymars._data import vectors
+from pymars._data.distribution import Distribution
+from pymars._data.parts import Given, Parts
+from pymars._numeric.arrays import Floats
 
 Predict = Callable[[Any, Any], Any]
 

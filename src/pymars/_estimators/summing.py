@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 
+from pymars._data.encoding import Encoding
+from pymars._data.source import Source
 from pymars._estimators.base import BaseMARS, Job
-from pymars._estimators.source import Source
+from pymars._mars.dataset import Dataset
+from pymars._mars.settings import Settings
+from pymars._mars.trends import prepare_search
 from pymars._model.model import Model
-from pymars._passes.dataset import Dataset
-from pymars._passes.settings import Settings
-from pymars._passes.trends import prepare_search
-from pymars._table.encoding import Encoding
 
 
 class Summing(BaseMARS):

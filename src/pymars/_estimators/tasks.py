@@ -9,19 +9,19 @@ from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from pymars._core.arrays import Floats
+from pymars._data.encoding import Encoding, require_few_outputs
+from pymars._data.parts import Given
+from pymars._data.source import parts_of
+from pymars._data.survey import Survey
+from pymars._data.vectors import by_name
 from pymars._estimators import options, scoring
 from pymars._estimators.base import BaseMARS, with_options
-from pymars._estimators.source import parts_of
-from pymars._losses import LOSSES
-from pymars._losses.base import Loss
-from pymars._losses.classes import Binomial, Multinomial
-from pymars._losses.custom import CustomLoss
+from pymars._glm.losses import LOSSES
+from pymars._glm.losses.base import Loss
+from pymars._glm.losses.classes import Binomial, Multinomial
+from pymars._glm.losses.custom import CustomLoss
 from pymars._model.model import Model
-from pymars._rows.parts import Given
-from pymars._table.encoding import Encoding, require_few_outputs
-from pymars._table.survey import Survey
-from pymars._table.vectors import by_name
+from pymars._numeric.arrays import Floats
 
 
 @with_options

@@ -12,25 +12,25 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from sklearn.utils import check_random_state
 
-from pymars._core.arrays import Floats
-from pymars._core.frames import to_series
-from pymars._core.public import public
-from pymars._core.threads import Threads, thread_count
+from pymars._addresses import public
+from pymars._data.encoding import Encoding, Sample
+from pymars._data.frames import to_series
+from pymars._data.source import Source
 from pymars._estimators.base import BaseMARS, Job, with_options
 from pymars._estimators.mars import plain_copy
-from pymars._estimators.source import Source
 from pymars._estimators.tasks import Classifier, Regressor
+from pymars._estimators.tuning.all_rows import on_all_rows
+from pymars._estimators.tuning.conformal import calibrate_intervals, with_either_drift
+from pymars._estimators.tuning.dependence import Dependence, find_dependence
+from pymars._estimators.tuning.folds import Fold, forward_folds, shuffled_folds
+from pymars._estimators.tuning.tuner import tune
+from pymars._mars.settings import Settings
+from pymars._mars.trends import prepare_search
 from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.selection import prune_as_asked
-from pymars._passes.settings import Settings
-from pymars._passes.trends import prepare_search
-from pymars._table.encoding import Encoding, Sample
-from pymars._tuning.all_rows import on_all_rows
-from pymars._tuning.conformal import calibrate_intervals, with_either_drift
-from pymars._tuning.dependence import Dependence, find_dependence
-from pymars._tuning.folds import Fold, forward_folds, shuffled_folds
-from pymars._tuning.tuner import tune
+from pymars._numeric.arrays import Floats
+from pymars._numeric.threads import Threads, thread_count
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 30_000, 2_000_000, 5000  # for tuning on Dask
 _NO_FRONTIER = (

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import train_test_split
 
-from pymars._core.arrays import Floats
-from pymars._core.public import public
+from pymars._addresses import public
+from pymars._data.encoding import Encoding
+from pymars._data.rows import load_rows
+from pymars._data.source import Source
 from pymars._estimators.base import NEEDS_MEMORY, BaseMARS, Job, with_options
 from pymars._estimators.mars import plain_copy
-from pymars._estimators.source import Source
+from pymars._estimators.strategies.boosting import Schedule, fit_boosted
+from pymars._estimators.strategies.sparse import fit_sparse
 from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
+from pymars._estimators.tuning.dependence import find_dependence
+from pymars._estimators.tuning.folds import Fold
+from pymars._mars.dataset import Dataset
+from pymars._mars.settings import Settings
 from pymars._model.equation import Equation
 from pymars._model.model import Model
-from pymars._passes.dataset import Dataset
-from pymars._passes.settings import Settings
-from pymars._rows.rows import load_rows
-from pymars._strategies.boosting import Schedule, fit_boosted
-from pymars._strategies.sparse import fit_sparse
-from pymars._table.encoding import Encoding
-from pymars._tuning.dependence import find_dependence
-from pymars._tuning.folds import Fold
+from pymars._numeric.arrays import Floats
 
 
 @public("pymars")

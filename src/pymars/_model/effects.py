@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._core.criterion import Criterion
-from pymars._core.solver import gram_factor, invert_triangle
-from pymars._kernels.triangles import eliminate
 from pymars._model.pieces import Pieces, subsets_of
 from pymars._model.records import AnovaFunction, Effects, Moments, Quality
 from pymars._model.terms import Terms, size_of
+from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import Criterion
+from pymars._numeric.kernels.triangles import eliminate
+from pymars._numeric.solver import gram_factor, invert_triangle
 
 
 def group_by_inputs(terms: Terms) -> dict[tuple[int, ...], list[int]]:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Flags, Floats
-from pymars._core.threads import Threads
-from pymars._model.columns import FAR, Column
+from pymars._data.columns import FAR, Column
 from pymars._model.factors import is_custom
 from pymars._model.program import Compiler, Program
 from pymars._model.terms import Terms
+from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.threads import Threads
 
 _CHUNK_CELLS = 2**16  # a chunk of the table is transposed while it is in cache
 _FOLD = 256

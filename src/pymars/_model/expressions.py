@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pymars._core.levels import Level
+from pymars._data.levels import Level
 
 
 @dataclass(frozen=True)

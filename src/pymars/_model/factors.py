@@ -13,17 +13,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._core.frames import numeric_matrix, to_pandas
-from pymars._core.levels import Level, match, other_precision
-from pymars._core.public import public
-from pymars._kernels.terms import CUBIC, FLAG, LEVELS, RAMP
+from pymars._addresses import public
+from pymars._data.columns import Column, content_of_levels
+from pymars._data.frames import numeric_matrix, to_pandas
+from pymars._data.levels import Level, match, other_precision
+from pymars._data.notation import Notation
 from pymars._model import expressions as ex
-from pymars._model.columns import Column, content_of_levels
-from pymars._model.notation import Notation
 from pymars._model.scope import Scope
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.terms import CUBIC, FLAG, LEVELS, RAMP
 
-Instruction = tuple[int, Sequence[float]]  # see `_kernels/terms.py`
+Instruction = tuple[int, Sequence[float]]  # see `_numeric/kernels/terms.py`
 
 KINDS: dict[str, type["Factor"]] = {}
 

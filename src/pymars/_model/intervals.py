@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
-from pymars._core.arrays import Floats
 from pymars._model.equation import Equation
 from pymars._model.links import LOGIT, Link
+from pymars._numeric.arrays import Floats
 
 LEVELS = 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995
 _WIDEST = 700  # the log of a width that floating point still holds

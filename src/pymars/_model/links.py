@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from pymars._core.arrays import Floats
 from pymars._model.expressions import ZERO, Call, Expression, maximum, minimum, softmax
+from pymars._numeric.arrays import Floats
 
 _LEAST_SHARE = 1e-9  # of a class that some rows lack altogether
 

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.effects import group_by_inputs, measure_effects
 from pymars._model.equation import Equation
 from pymars._model.intervals import Intervals
@@ -24,6 +23,7 @@ from pymars._model.records import (
     Training,
     Tuning,
 )
+from pymars._numeric.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from pymars._core.cycles import WEEKDAYS, Cycle
-from pymars._core.levels import Level
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.cycles import WEEKDAYS, Cycle
+from pymars._data.levels import Level
+from pymars._data.notation import Notation, quoted
 from pymars._model.factors import (
     CubicHinge,
     Curve,
@@ -20,7 +21,6 @@ from pymars._model.factors import (
     LevelSet,
     Linear,
 )
-from pymars._model.notation import Notation, quoted
 from pymars._model.periodic import Peak, Periodic, Weekdays
 from pymars._model.powers import Power
 from pymars._model.terms import BasisFunction

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._core.cycles import WEEK_SHIFT, WEEKDAYS, Cycle, fixed_offset
-from pymars._kernels.terms import LEVELS, PEAK
+from pymars._data.columns import Column
+from pymars._data.cycles import WEEK_SHIFT, WEEKDAYS, Cycle, fixed_offset
+from pymars._data.notation import Notation
 from pymars._model import expressions as ex
-from pymars._model.columns import Column
 from pymars._model.factors import Curve, Factor, Instruction
-from pymars._model.notation import Notation
 from pymars._model.scope import Scope
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.terms import LEVELS, PEAK
 
 
 @dataclass(frozen=True)

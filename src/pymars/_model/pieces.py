@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Flags, Floats
 from pymars._model.terms import BasisFunction, Terms
+from pymars._numeric.arrays import Flags, Floats
 
 Inputs = tuple[int, ...]  # positions of columns, sorted
 

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from pymars._core.arrays import Floats
-from pymars._kernels.terms import POWER
+from pymars._data.columns import Column
+from pymars._data.notation import Notation
 from pymars._model import expressions as ex
-from pymars._model.columns import Column
 from pymars._model.factors import Curve, Instruction
-from pymars._model.notation import Notation
 from pymars._model.scope import Scope
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.terms import POWER
 
 MAX_EXPONENT = 12
 

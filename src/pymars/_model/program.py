@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._kernels import terms as kernels
-from pymars._kernels.scratch import stack_scratch
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.factors import Curve, Factor
 from pymars._model.terms import BasisFunction, unguarded
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels import terms as kernels
+from pymars._numeric.kernels.scratch import stack_scratch
 
 _AS_IT_IS = kernels.RAMP, (0.0, 1.0, -math.inf, 0.0)
 _NOTHING = np.empty((0, 0))

@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats
 from pymars._model.equation import Equation
 from pymars._model.pieces import Inputs, PieceMoments, inputs_of, subsets_of
+from pymars._numeric.arrays import Floats
 
 _NEGLIGIBLE = 1e-9  # share of the equation's variance; a shape with less is taken for rounding
 

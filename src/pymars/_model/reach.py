@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.powers import Power
 from pymars._model.terms import Terms
 

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pymars._core.arrays import Floats, Score, Scores
-from pymars._core.criterion import NO_SURCHARGE, Criterion, Surcharge
 from pymars._model.equation import Bound
 from pymars._model.links import Link
 from pymars._model.terms import Terms
+from pymars._numeric.arrays import Floats, Score, Scores
+from pymars._numeric.criterion import NO_SURCHARGE, Criterion, Surcharge
 
 Table = dict[str, list[Any]]  # a small data frame, column by column
 

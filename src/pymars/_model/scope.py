@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Container, Sequence
 from typing import Literal, get_args
 
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.expressions import (
     ZERO,
     Call,

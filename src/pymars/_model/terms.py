@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pymars._core.arrays import Floats
-from pymars._core.criterion import NO_SURCHARGE, Size, Surcharge
-from pymars._core.public import public
-from pymars._model.columns import Column
+from pymars._addresses import public
+from pymars._data.columns import Column
+from pymars._data.notation import Notation
 from pymars._model.factors import Factor, IsPresent, is_custom
-from pymars._model.notation import Notation
+from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import NO_SURCHARGE, Size, Surcharge
 
 
 @public("pymars.basis")

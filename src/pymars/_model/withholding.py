@@ -8,10 +8,10 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.notation import Notation, quoted
 from pymars._model.factors import Factor, IsMissing, IsPresent
 from pymars._model.model import Model
-from pymars._model.notation import Notation, quoted
 from pymars._model.terms import BasisFunction, Terms
 
 _QUOTING_NOTES = "Dropped", "Added", "Moved", "Left out"

@@ -6,10 +6,9 @@ Unpacking has checked each field's type. The compiled kernels also trust every i
 from collections.abc import Sequence
 from typing import Any
 
-from pymars._core.arrays import Floats
-from pymars._losses import LOSSES
+from pymars._data.columns import Column
+from pymars._glm.losses import LOSSES
 from pymars._model import records
-from pymars._model.columns import Column
 from pymars._model.effects import group_by_inputs
 from pymars._model.equation import Bound, Equation
 from pymars._model.intervals import LEVELS, Intervals
@@ -18,6 +17,7 @@ from pymars._model.model import Model
 from pymars._model.pieces import Pieces
 from pymars._model.terms import INTERCEPT, Terms
 from pymars._model.withholding import withheld_in
+from pymars._numeric.arrays import Floats
 from pymars._storage import values
 
 _N_QUANTILES = 21

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_ty
 import msgspec
 import numpy as np
 
-from pymars._core.levels import Level
+from pymars._data.levels import Level
 from pymars._model import periodic, powers, withholding  # noqa: F401 (their factors join KINDS)
 from pymars._model.factors import KINDS, Factor, is_custom
 from pymars._model.links import LINKS, Link

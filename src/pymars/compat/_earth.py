@@ -11,14 +11,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pymars._core.arrays import Floats
-from pymars._core.cells import kind_of
-from pymars._core.frames import is_frame, to_pandas
-from pymars._core.public import public
+from pymars._addresses import public
+from pymars._data import vectors
+from pymars._data.cells import kind_of
+from pymars._data.frames import is_frame, to_pandas
+from pymars._data.references import position_of, positions_of
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
-from pymars._table import vectors
-from pymars._table.references import position_of, positions_of
+from pymars._numeric.arrays import Floats
 from pymars.compat._basis import Basis
 from pymars.compat._options import PENALTY, EarthMARS, translate
 from pymars.compat._records import Record, gain, ruled_table

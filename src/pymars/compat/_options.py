@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._core.arrays import Floats
-from pymars._core.threads import Threads, single_threaded_blas, thread_count
+from pymars._data.encoding import Encoding
+from pymars._data.rows import load_rows
+from pymars._data.survey import read_chunk, take_survey
 from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._estimators.options import check_options
+from pymars._estimators.strategies.refit import refit
+from pymars._inspection.layout import Summary
+from pymars._inspection.summary import summarise
+from pymars._mars.dataset import prepare
+from pymars._mars.search.knots import Spans
+from pymars._mars.settings import Settings
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
-from pymars._passes.dataset import prepare
-from pymars._passes.settings import Settings
-from pymars._reading.layout import Summary
-from pymars._reading.summary import summarise
-from pymars._rows.rows import load_rows
-from pymars._search.knots import Spans
-from pymars._strategies.refit import refit
-from pymars._table.encoding import Encoding
-from pymars._table.survey import read_chunk, take_survey
+from pymars._numeric.arrays import Floats
+from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
 
 _ALPHA, PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pymars._core.levels import MILLISECONDS_A_DAY, Level
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._gradient import Gradient

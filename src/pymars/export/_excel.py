@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar
 
-from pymars._core.levels import MILLISECONDS_A_DAY, Level
+from pymars._data.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.expressions import Expression, Gap, Member, Number, Point, Read, Step, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import blank_is_gap, require_exact, require_no_nul

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pymars._data.columns import Column
 from pymars._estimators.base import require_fitted
-from pymars._model.columns import Column
+from pymars._inspection.parts import parts_by
 from pymars._model.equation import Bound
 from pymars._model.expressions import (
     ZERO,
@@ -30,7 +31,6 @@ from pymars._model.factors import (
 from pymars._model.model import Model
 from pymars._model.scope import Scope
 from pymars._model.terms import BasisFunction
-from pymars._reading.parts import parts_by
 
 Offset = str | Sequence[str] | None
 

@@ -4,7 +4,7 @@ import math
 from numbers import Integral
 from typing import Any, ClassVar
 
-from pymars._core.levels import Level
+from pymars._data.levels import Level
 from pymars._model.expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
 from pymars._model.terms import Names
 from pymars.export._formula import Formula, Offset, formula_of

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NoReturn
 
-from pymars._core.levels import Level
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.levels import Level
 from pymars._model.expressions import Local, Member
 
 DOUBLE_INTEGERS = 2**53

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymars._core.levels import MILLISECONDS_A_DAY
+from pymars._data.levels import MILLISECONDS_A_DAY
 from pymars._model.expressions import (
     Call,
     Expression,

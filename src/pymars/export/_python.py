@@ -5,8 +5,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from pymars._core.cycles import fixed_offset, is_known_zone
-from pymars._core.levels import MILLISECONDS_A_DAY
+from pymars._data.cycles import fixed_offset, is_known_zone
+from pymars._data.levels import MILLISECONDS_A_DAY
 from pymars._model.expressions import Expression, Gap, Local, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._gradient import Gradient

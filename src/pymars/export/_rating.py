@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._core.arrays import Floats
+from pymars._data.columns import Column
+from pymars._data.references import position_of
 from pymars._estimators.base import require_fitted
-from pymars._model.columns import Column
+from pymars._inspection.parts import function_label
 from pymars._model.links import LOG, LOGIT
 from pymars._model.model import Model
 from pymars._model.pieces import Inputs
-from pymars._reading.parts import function_label
-from pymars._table.references import position_of
+from pymars._numeric.arrays import Floats
 from pymars.export._bands import Axis, Rows
 from pymars.export._tables import narrowed
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from pymars._core.cycles import fixed_offset, is_known_zone
-from pymars._core.levels import MILLISECONDS_A_DAY, Level
+from pymars._data.cycles import fixed_offset, is_known_zone
+from pymars._data.levels import MILLISECONDS_A_DAY, Level
+from pymars._inspection.parts import warn_if_unpurified
 from pymars._model.expressions import (
     MAX_EXPONENT,
     Gap,
@@ -19,7 +20,6 @@ from pymars._model.expressions import (
     maximum,
 )
 from pymars._model.scope import unique
-from pymars._reading.parts import warn_if_unpurified
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import require_no_nul
 from pymars.export._printer import Printer, indented

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Container
 from typing import Any
 
-from pymars._model.columns import Column
+from pymars._data.columns import Column
 from pymars._model.equation import Equation
 from pymars._model.factors import Factor
 from pymars._model.pieces import Inputs

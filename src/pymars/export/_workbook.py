@@ -10,8 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._core.levels import MILLISECONDS_A_DAY, Level, milliseconds
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.levels import MILLISECONDS_A_DAY, Level, milliseconds
+from pymars._data.notation import as_datetime
+from pymars._inspection.curves import curve_frame, table_along, usual_values
+from pymars._inspection.parts import main_effect
+from pymars._inspection.views import legible_views
 from pymars._model.expressions import (
     ONE,
     Expression,
@@ -24,10 +28,6 @@ from pymars._model.expressions import (
     Winner,
 )
 from pymars._model.model import Model
-from pymars._model.notation import as_datetime
-from pymars._reading.curves import curve_frame, table_along, usual_values
-from pymars._reading.parts import main_effect
-from pymars._reading.views import legible_views
 from pymars._storage import FilePath, write_atomically
 from pymars.export._excel import Excel
 from pymars.export._formula import Formula, Offset, formula_of

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pymars._core.arrays import Flags, Floats
-from pymars._reading.summary import output_label
-from pymars._table import vectors
+from pymars._data import vectors
+from pymars._inspection.summary import output_label
+from pymars._numeric.arrays import Flags, Floats
 from pymars.plots._common import (
     BLUE,
     GREY,

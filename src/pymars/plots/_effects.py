@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from pymars._core.arrays import Floats, Integers
-from pymars._judging.bands import Bootstrap
+from pymars._evaluation.bands import Bootstrap
+from pymars._inspection.parts import along, main_effect, partners, table_with
+from pymars._inspection.segments import knots_of
+from pymars._inspection.summary import link_scale
+from pymars._inspection.views import Turn, View, legible_views, view_of
 from pymars._model.model import Model
-from pymars._reading.parts import along, main_effect, partners, table_with
-from pymars._reading.segments import knots_of
-from pymars._reading.summary import link_scale
-from pymars._reading.views import Turn, View, legible_views, view_of
+from pymars._numeric.arrays import Floats, Integers
 from pymars.plots._common import (
     GREY,
     RED,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pymars._judging.evaluation import Evaluation, label_of
-from pymars._reading.summary import output_label
+from pymars._evaluation.evaluation import Evaluation, label_of
+from pymars._inspection.summary import output_label
 from pymars.plots._common import BLUE, GREY, RED, legend, literal, output_position, remark, styled
 from pymars.plots._rankings import label_rows
 

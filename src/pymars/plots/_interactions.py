@@ -9,11 +9,11 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
-from pymars._core.arrays import Floats
+from pymars._inspection.parts import table_with, total
+from pymars._inspection.segments import knots_of
+from pymars._inspection.views import legible_views
 from pymars._model.equation import Equation
-from pymars._reading.parts import table_with, total
-from pymars._reading.segments import knots_of
-from pymars._reading.views import legible_views
+from pymars._numeric.arrays import Floats
 from pymars.plots._common import (
     GREY,
     PALETTE,

@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pymars._judging.bands import Bootstrap
-from pymars._reading import tables
-from pymars._reading.parts import main_effect
-from pymars._reading.views import legible_views
+from pymars._evaluation.bands import Bootstrap
+from pymars._inspection import tables
+from pymars._inspection.parts import main_effect
+from pymars._inspection.views import legible_views
 from pymars.plots._common import model_of, new_figure
 from pymars.plots._diagnostics import calibration, residuals
 from pymars.plots._effects import effect

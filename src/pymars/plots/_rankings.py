@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from pymars._core.arrays import Floats
+from pymars._inspection import parts, tables
+from pymars._inspection.summary import link_scale
 from pymars._model.links import IDENTITY, ORDERED
 from pymars._model.model import Model
-from pymars._reading import parts, tables
-from pymars._reading.summary import link_scale
+from pymars._numeric.arrays import Floats
 from pymars.plots._common import BLUE, GREY, RED, literal, model_of, output_position, remark, styled
 from pymars.plots._scale import value_label
 

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
-from pymars._core.arrays import Floats
-from pymars._model.columns import Column
-from pymars._model.notation import Notation, as_datetime
-from pymars._reading.segments import level_labels
+from pymars._data.columns import Column
+from pymars._data.notation import Notation, as_datetime
+from pymars._inspection.segments import level_labels
+from pymars._numeric.arrays import Floats
 from pymars.plots._common import literal
 
 _MAX_LEVELS = 24  # the commonest are shown

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from pymars._inspection.frontier import measure_name, shortest_with, trade
 from pymars._model.model import Model
 from pymars._model.records import PruningPath, Tuning
-from pymars._reading.frontier import measure_name, shortest_with, trade
 from pymars.plots._common import BLUE, GREY, RED, colour, model_of, styled
 
 

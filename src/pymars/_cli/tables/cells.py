@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from pymars._cli.tables.names import listed, loose, tidy
 from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation, read_duration
-from pymars._core.levels import Level
-from pymars._model.columns import Column
+from pymars._data.columns import Column
+from pymars._data.levels import Level
 
 TEXT = pd.StringDtype("pyarrow")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from pymars._cli.tables.cells import TEXT, Cells
 from pymars._cli.tables.names import counted, listed, loose
 from pymars._cli.tables.notation import CellError, Notation, read_number
-from pymars._core.arrays import Flags, Floats
+from pymars._numeric.arrays import Flags, Floats
 
 HEADER_WITHIN = 100  # rows
 

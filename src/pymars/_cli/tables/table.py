@@ -10,11 +10,11 @@ import pandas as pd
 from pymars._cli.tables import names
 from pymars._cli.tables.cells import TEXT, Cells
 from pymars._cli.tables.notation import CellError, Notation
-from pymars._core.cells import content_of
-from pymars._core.levels import TIMED, levels_of
-from pymars._estimators.source import parts_of
-from pymars._model.columns import Column
-from pymars._rows.parts import Given, OnePart, Parts
+from pymars._data.cells import content_of
+from pymars._data.columns import Column
+from pymars._data.levels import TIMED, levels_of
+from pymars._data.parts import Given, OnePart, Parts
+from pymars._data.source import parts_of
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,187 @@
+"""A first look at the training data. Surveys of parts merge, so Dask partitions can take them."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+
+from pymars._data import vectors
+from pymars._data.cells import NO_ZONE, Kind, Timed, content_of, zone_of
+from pymars._data.inputs import (
+    Inputs,
+    column_at,
+    column_kind,
+    column_names,
+    read_inputs,
+)
+from pymars._data.levels import Level, levels_of, named
+from pymars._data.references import positions_of
+from pymars._numeric.arrays import Flags, Floats
+
+Tally = dict[Any, Floats]  # for each value, the number of rows and their total weight
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The arguments of `fit`, checked, without the rows of weight 0."""
+
+    inputs: Inputs
+    y: NDArray[Any]  # labels as a vector, or numbers as they were shaped
+    response_names: tuple[str, ...]
+    weights: Floats | None
+    offset: Floats | None
+    kept: Flags | None  # which of the user's rows these are, if not all
+
+
+def read_chunk(X: Any, y: Any, sample_weight: Any, offset: Any, classify: bool) -> Chunk:
+    inputs = read_inputs(X)
+    n_rows = len(inputs)
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if classify:
+        values = vectors.read_labels(y, n_rows)
+    else:
+        values = vectors.read_numbers(y, "y", n_rows, " For labels, use MARSClassifier.")
+    names = vectors.response_names(y, 1 if values.ndim == 1 else values.shape[1])
+    weights = None if sample_weight is None else vectors.read_weights(sample_weight, n_rows)
+    offsets = None if offset is None else vectors.read_offset(offset, n_rows)
+    kept = None
+    if weights is not None and not weights.all():
+        kept = weights > 0
+        inputs, values, weights = inputs[kept], values[kept], weights[kept]
+        offsets = None if offsets is None else offsets[kept]
+    if values.dtype.kind == "f":
+        vectors.require_finite(values, "y")
+    elif pd.isna(values).any():
+        raise ValueError("y has missing labels; remove those rows.")
+    if classify and len(values):
+        check_classification_targets(values[:1].repeat(2) if len(values) == 1 else values)
+    return Chunk(inputs, values, names, weights, offsets, kept)
+
+
+@dataclass
+class ColumnSurvey:
+    kind: Kind | None = None  # None while no value has been seen
+    tally: Tally = field(default_factory=dict)
+    order: tuple[Level, ...] = ()  # of an ordered category
+    marked: bool = False
+    timed: Timed | None = None
+    zone: str | None = None
+
+
+@dataclass
+class Survey:
+    names: tuple[str, ...]
+    named: bool
+    columns: list[ColumnSurvey]
+    response_names: tuple[str, ...]
+    y_is_matrix: bool
+    classes: Tally
+    class_dtype: str
+    has_offset: bool
+    weighted: bool  # whether any weight is other than 1
+    n_rows: int
+    total_weight: float
+    whole_weights: bool
+
+    def settle_kinds(self) -> None:
+        """Ask no questions about what the columns hold, since a fitted model has the answers."""
+        for column in self.columns:
+            column.marked = True
+
+
+def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
+    names, is_named = column_names(chunk.inputs)
+    marked = positions_of(categorical_features, names, "categorical_features")
+    weights = chunk.weights
+    columns = [
+        _survey_column(column_at(chunk.inputs, j), name, j in marked, weights)
+        if j in marked or isinstance(chunk.inputs, pd.DataFrame)
+        else ColumnSurvey("number")
+        for j, name in enumerate(names)
+    ]
+    classes: Tally = {}
+    if classify:
+        labels, codes = np.unique(chunk.y, return_inverse=True)
+        classes = _tally(codes, labels.tolist(), weights)
+    return Survey(
+        names,
+        is_named,
+        columns,
+        chunk.response_names,
+        chunk.y.ndim == 2,
+        classes,
+        chunk.y.dtype.str,
+        chunk.offset is not None,
+        chunk.kept is not None or (weights is not None and bool((weights != 1).any())),
+        len(chunk.y),
+        float(len(chunk.y) if weights is None else weights.sum()),
+        weights is None or bool((weights == np.round(weights)).all()),
+    )
+
+
+def merge_surveys(surveys: Sequence[Survey]) -> Survey:
+    """The survey of all the parts together."""
+    first, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
+    whole = copy.deepcopy(first) if others else first
+    whole.weighted = any(survey.weighted for survey in surveys)
+    for part in others:
+        whole.n_rows += part.n_rows
+        whole.total_weight += part.total_weight
+        whole.whole_weights &= part.whole_weights
+        whole.class_dtype = np.promote_types(whole.class_dtype, part.class_dtype).str
+        _add_tally(whole.classes, part.classes)
+        for name, column, addition in zip(whole.names, whole.columns, part.columns, strict=True):
+            if len({column.kind, addition.kind} - {None}) > 1:
+                raise ValueError(
+                    f"Column {name!r} is a {column.kind} in one partition and a {addition.kind} "
+                    "in another; give it one type."
+                )
+            if {column.zone, addition.zone} - {None} > {NO_ZONE}:
+                raise ValueError(
+                    f"Column {name!r} has a time zone in one partition and none in another; give "
+                    "it one type."
+                )
+            column.kind, column.timed = column.kind or addition.kind, column.timed or addition.timed
+            column.zone = addition.zone if column.zone is None else column.zone
+            column.order = max(column.order, addition.order, key=len)
+            _add_tally(column.tally, addition.tally)
+    return whole
+
+
+def _survey_column(
+    series: pd.Series, name: str, marked: bool, weights: Floats | None
+) -> ColumnSurvey:
+    kind, content = column_kind(series, name, marked), content_of(series)
+    survey = ColumnSurvey(kind, marked=marked or isinstance(series.dtype, pd.CategoricalDtype))
+    if content == "date":
+        survey.timed, survey.zone = content, zone_of(series)
+    elif content == "duration":
+        survey.timed = content
+    if series.dtype.kind in "OU" and kind != "ordered" and not marked and series.isna().all():
+        survey.kind = None
+    if survey.kind in ("category", "ordered", None):
+        survey.tally = _tally(*levels_of(series), weights)
+    if kind == "ordered":
+        order = series.astype("category").cat.categories.to_series()
+        survey.order = tuple(dict.fromkeys(named(order)))
+    return survey
+
+
+def _tally(codes: NDArray[Any], values: list[Any], weights: Floats | None) -> Tally:
+    sums = np.column_stack([np.bincount(codes, w, len(values)) for w in (None, weights)])
+    tally: Tally = {}
+    for value, row in zip(values, sums.astype(float), strict=True):
+        if row[0]:
+            tally[value] = tally[value] + row if value in tally else row
+    return tally
+
+
+def _add_tally(total: Tally, addition: Tally) -> None:
+    for value, sums in addition.items():
+        total[value] = total.get(value, 0.0) + sums

@@ -1,0 +1,194 @@
+"""Drop, add, move or round terms, and refit their coefficients with no search."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from pymars._data.columns import Column
+from pymars._data.notation import as_datetime
+from pymars._glm.mean_loss import mean_loss
+from pymars._glm.monotone import constraints_for
+from pymars._glm.objective import EXACT, Fit, Objective
+from pymars._mars.assembly import Outcome, assemble
+from pymars._mars.backward import prune
+from pymars._mars.dataset import Dataset, require_independent
+from pymars._mars.forward import grow
+from pymars._mars.knot_moves import Knot
+from pymars._mars.settings import Settings
+from pymars._model.factors import Curve, Factor
+from pymars._model.model import Model
+from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
+
+Moves = Mapping[Knot, float]  # to the new place
+
+_KNOT_COST = 2.0  # dispersions that rounding one knot may cost: about 1.4 standard errors
+_ALL_KNOTS_COST = 0.01  # of the loss
+
+
+class Edits(NamedTuple):
+    drop: frozenset[BasisFunction]
+    add: Terms
+    moves: Moves
+    round: bool
+    kept: Terms  # the model's first terms, which `keep_terms` gave it
+
+    @property
+    def inputs(self) -> set[int]:
+        """Those whose terms the user has decided. Rounding leaves that to the rows."""
+        of_terms = {j for term in (*self.drop, *self.add) for j in term.variables}
+        return of_terms | {j for j, _ in self.moves}
+
+
+def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model:
+    """`data` must be encoded as the model reads it."""
+    added = tuple(map(data.with_gap_fills, edits.add))
+    left = tuple(term for term in model.terms[1:] if term not in edits.drop)
+    moved = _filled(_moved(left, edits.moves), model, data)
+    terms = data.independent(wanted := (*moved, *added))
+    require_independent(added, tuple(term for term in terms if term not in moved), data, "add")
+    names = Names(data.columns, (*model.terms, *wanted))
+    lost = [names.term(term) for term in moved if term not in terms]
+    if lost:
+        warnings.warn(
+            f"Left out {'; '.join(lost)}: on these rows, each is constant or a sum of other terms.",
+            stacklevel=3,
+        )
+    kept = tuple(term for term in edits.kept if term not in edits.drop)
+    kept = _filled(_moved(kept, edits.moves), model, data)
+    data = replace(data, kept=tuple(term for term in terms if term in kept))
+    objective, fits = _fit_every_size(data, settings, terms)
+    moves = dict(edits.moves)
+    if edits.round:
+        free = _knots(terms) - _knots(added) - _knots(data.kept)
+        moves = _rounded(data, replace(objective, quadratic=None), settings, fits[-1], sorted(free))
+        objective, fits = _fit_every_size(data, settings, data.independent(_moved(terms, moves)))
+
+    alone = Names(data.columns, ()).value  # with no more digits than it needs itself
+    record = [("Dropped", names.term(term)) for term in model.terms if term in edits.drop]
+    record += [("Added", names.term(term)) for term in added]
+    record += [
+        (
+            "Moved",
+            f"the knot of {names.name(j)} from {names.value(j, old)} to {alone(j, new)}",
+        )
+        for (j, old), new in moves.items()
+    ]
+    costs = _costs(model, data, settings, objective, fits[-1], is_edited=bool(record))
+    record += [*(("Left out", f"{term} (it adds nothing on these rows)") for term in lost), *costs]
+    steps, reason = model.training.steps, "refitted: the terms were given, with no search"
+    edited = assemble(data, settings, Outcome(objective, fits[-1], fits[0], steps, reason, fits))
+    training = replace(
+        edited.training,
+        edits=(*model.training.edits, *record),
+        edited_inputs=tuple(sorted({*model.training.edited_inputs, *edits.inputs})),
+        has_groups=model.training.has_groups,
+    )
+    return replace(edited, training=training)
+
+
+def _fit_every_size(data: Dataset, settings: Settings, terms: Terms) -> tuple[Objective, list[Fit]]:
+    """With the smaller sizes too, so that the result can be pruned like any other model."""
+    objective = data.objective(settings)
+    full = replace(settings, max_terms=len(terms) + 1, verbose=0)
+    grown = grow(replace(data, kept=terms), objective, full)
+    return grown.objective, prune(data, grown, settings)
+
+
+def _filled(terms: Terms, model: Model, data: Dataset) -> Terms:
+    """Gaps that are new in these rows count as the median that the model has used for them."""
+
+    def filled(factor: Factor) -> Factor:
+        old, new = model.columns[factor.variable], data.columns[factor.variable]
+        if isinstance(factor, Curve) and new.has_gaps and not old.has_gaps:
+            return factor._changed(gap_fill=old.median)
+        return factor
+
+    return tuple(BasisFunction(map(filled, term.hinges)) for term in terms)
+
+
+def _moved(terms: Terms, moves: Moves) -> Terms:
+    def moved(factor: Factor) -> Factor:
+        key = factor.variable, (factor._corner or (math.nan,))[0]
+        return factor._at(moves[key]) if key in moves else factor
+
+    return tuple(dict.fromkeys(BasisFunction(map(moved, term.hinges)) for term in terms))
+
+
+def _knots(terms: Terms) -> set[Knot]:
+    return {(j, knot) for term in terms for j, knot, _ in term.get_knot_info()}
+
+
+def _rounded(
+    data: Dataset, objective: Objective, settings: Settings, fit: Fit, knots: list[Knot]
+) -> dict[Knot, float]:
+    """For each knot in turn, the roundest value that costs next to nothing."""
+
+    def refitted(terms: Terms, known: Fit) -> Fit:
+        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        return objective.fit(terms, known.coefficients, constraint, EXACT)
+
+    fit, moves = refitted(fit.terms, fit), {}
+    ceiling = fit.loss + _ALL_KNOTS_COST * objective.left_by(fit)
+    for position, (j, knot) in enumerate(knots):
+        fair_share = min(1, 2 / (len(knots) - position)) * (ceiling - fit.loss)
+        limit = fit.loss + min(_KNOT_COST * fit.dispersion, fair_share) + objective.negligible
+        for places in _round_values(data.columns[j], knot):
+            if knot in places:
+                break
+            ahead = [own for k, own in knots[position + 1 :] if k == j]
+            trials = {x: _moved(fit.terms, {(j, knot): x}) for x in places if x not in ahead}
+            fits = {
+                place: refitted(terms, fit)
+                for place, terms in trials.items()
+                if len(data.independent(terms[1:])) == len(fit.terms) - 1
+            }
+            best = min(fits, key=lambda place: fits[place].loss, default=None)
+            if best is not None and fits[best].loss <= limit:
+                fit, moves[j, knot] = fits[best], best
+                break
+    return moves
+
+
+def _round_values(column: Column, knot: float) -> Iterator[list[float]]:
+    """The round values on either side of a knot, from the roundest down."""
+    if column.kind == "date":
+        day, epoch = as_datetime(knot), as_datetime(0)
+        months = [12 * day.year + day.month - 1 + step for step in (0, 1)]
+        firsts = [[12 * day.year, 12 * day.year + 12], months]
+        dates = [[datetime(m // 12, m % 12 + 1, 1) for m in own] for own in firsts]
+        ladder = [[float((first - epoch).days) for first in own] for own in dates]
+        ladder += _multiples(knot, [1, 1 / 24, 1 / 1440])
+    else:
+        top = math.ceil(math.log10(column.bulk))
+        steps = [size * 10.0**power for power in range(top, top - 7, -1) for size in (1, 0.5)]
+        ladder = [[float(f"{x:.15g}") for x in own] for own in _multiples(knot, steps)]
+    for places in ladder:
+        near = (x for x in places if abs(x - knot) <= column.bulk / 8)
+        yield [float(x) for x in near if column.low < x < column.high]
+
+
+def _multiples(value: float, steps: list[float]) -> list[list[float]]:
+    return [[step * math.floor(value / step), step * math.ceil(value / step)] for step in steps]
+
+
+def _costs(
+    model: Model, data: Dataset, settings: Settings, objective: Objective, fit: Fit, is_edited: bool
+) -> Iterator[tuple[str, str]]:
+    on_rows, terms = (
+        replace(objective, quadratic=None),
+        (INTERCEPT, *_filled(model.terms[1:], model, data)),
+    )
+    name, rival = "the model before", fit._replace(terms=terms, coefficients=model.coefficients)
+    if is_edited:
+        terms = (INTERCEPT, *data.independent(terms[1:]))
+        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        name = "the unedited terms, refitted"
+        rival = on_rows.fit(terms, rival.start_for(terms), constraint, EXACT)
+    loss = on_rows.calibrated(fit).loss
+    new, old = (mean_loss(loss, on_rows.predictions(each)) for each in (fit, rival))
+    change = f"{new / old - 1:+.2%}" if old > 0 else f"{new - old:+.3g}"
+    text = f"mean loss {new:.6g} on these rows, against {old:.6g} for {name} ({change})"
+    yield "Cost of the edits" if is_edited else "Recalibrated", text

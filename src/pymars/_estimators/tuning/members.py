@@ -1,0 +1,161 @@
+"""The many models that are averaged: every degree, shrinkage and size, on each part of the rows.
+
+A part repeats the search on its own rows, knots included. It is prepared once for all degrees, and
+one forward pass serves every size and shrinkage.
+"""
+
+import math
+from dataclasses import replace
+from itertools import product
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pymars._data.encoding import Encoding, Sample
+from pymars._data.rows import load_rows
+from pymars._estimators.tuning.ridge import SHRINKAGES, RidgePaths
+from pymars._glm.losses.tweedie import NoEventsError
+from pymars._glm.monotone import clip_partners
+from pymars._glm.objective import Objective
+from pymars._mars.forward import grow
+from pymars._mars.settings import Settings
+from pymars._mars.trends import prepare_search
+from pymars._model.equation import Equation
+from pymars._model.reach import with_reach
+from pymars._model.records import Step
+from pymars._model.terms import INTERCEPT
+from pymars._numeric.arrays import Floats, Integers
+from pymars._numeric.threads import Threads
+
+_SURE = 2.5  # times the log of the candidates' number; the best of them gains twice that from noise
+
+
+def sizes_to(limit: int, every: int = 12, ratio: float = 1.15) -> list[int]:
+    """Every size to some point, then ever larger steps, and the limit itself."""
+    sizes = list(range(1, min(every, limit) + 1))
+    while sizes[-1] < limit:
+        sizes.append(min(limit, round(ratio * sizes[-1])))
+    return sizes
+
+
+def settings_to(limit: int) -> list[tuple[float, int]]:
+    return list(product(SHRINKAGES, sizes_to(limit)))
+
+
+class Search(NamedTuple):
+    """One forward pass, which every part makes."""
+
+    degree: int
+    # "screened" takes only the inputs that the plain search was sure of. "curved" has powers too.
+    kind: Literal["plain", "screened", "curved"] = "plain"
+
+
+class Family(NamedTuple):
+    """Several models over one list of terms."""
+
+    equation: Equation  # its coefficients are (n_terms, n_models * n_outputs)
+    n_outputs: int
+
+    @classmethod
+    def of(cls, equation: Equation, coefficients: Floats) -> "Family":
+        """From coefficients as (n_models, n_terms, n_outputs)."""
+        return cls(
+            replace(equation, coefficients=np.hstack(list(coefficients))), coefficients.shape[2]
+        )
+
+    @property
+    def coefficients(self) -> Floats:
+        """(n_terms, n_models, n_outputs)."""
+        return self.equation.coefficients.reshape(len(self.equation.terms), -1, self.n_outputs)
+
+    def linear(self, table: Floats) -> Floats:
+        """(n_rows, n_models, n_outputs), before any offset."""
+        design = self.equation.design(self.equation.prepare(table, warn=False))
+        return (design @ self.equation.coefficients).reshape(len(table), -1, self.n_outputs)
+
+    def mixed(self, shares: Floats) -> Equation:
+        """The weighted sum of the models."""
+        coefficients = np.einsum("tmk,m->tk", self.coefficients, shares)
+        kept = [0, *(np.flatnonzero(coefficients[1:].any(axis=1)) + 1).tolist()]
+        terms = tuple(self.equation.terms[m] for m in kept)
+        return Equation(with_reach(self.equation.columns, terms), terms, coefficients[kept])
+
+
+class Part:
+    """Some training rows, and the rows that they leave out."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        held_out: Integers,
+        encoding: Encoding,
+        settings: Settings,
+        threads: Threads,
+    ) -> None:
+        self.sample, self.held_out, self.settings = sample, held_out, settings
+        self.data = prepare_search(load_rows(sample, threads), encoding, settings)
+        self.objective: Objective | None
+        try:
+            self.objective = self.data.objective(settings)
+        except NoEventsError:
+            if not len(held_out):
+                raise
+            self.objective = None
+        self.families: dict[Search, Family] = {}
+        self.steps: dict[Search, tuple[Step, ...]] = {}
+        self.sure_inputs: dict[int, frozenset[int]] = {}  # by degree
+        self.spreads = _spreads(sample)
+
+    @property
+    def sizes(self) -> Integers:
+        """The terms that each setting of each search really has."""
+        slopes = [family.coefficients[1:] for family in self.families.values()]
+        return np.concatenate([1 + own.any(axis=2).sum(axis=0) for own in slopes])
+
+    def linear(self, table: Floats) -> Floats:
+        """(n_rows, n_settings, n_outputs), for all the searches."""
+        return np.hstack([family.linear(table) for family in self.families.values()])
+
+    def mixed(self, shares: Floats) -> list[Equation]:
+        """Equations that add up to the weighted mean of the settings."""
+        families = list(self.families.values())
+        ends = np.cumsum([family.coefficients.shape[1] for family in families])
+        pairs = zip(families, np.split(shares, ends[:-1]), strict=True)
+        return [family.mixed(own) for family, own in pairs if own.any()]
+
+    def search(self, search: Search, n_terms: int, limit: int, constant: Floats) -> None:
+        """Grow to `n_terms`, and fit `settings_to(limit)`. With no events, all are `constant`."""
+        sizes, settings, columns = sizes_to(limit), self.settings, self.data.columns
+        if self.objective is None:
+            coefficients = np.broadcast_to(constant, (len(settings_to(limit)), *constant.shape))
+            self.families[search] = Family.of(
+                Equation(columns, (INTERCEPT,), constant), coefficients
+            )
+            return
+        inputs = self.sure_inputs[search.degree] if search.kind == "screened" else None
+        is_curved = search.kind == "curved"
+        rules = replace(settings.rules, max_degree=search.degree, inputs=inputs, powers=is_curved)
+        threshold = settings.threshold ** (2 if is_curved else 1)  # there may be no noise at all
+        settings = replace(settings, rules=rules, max_terms=n_terms, threshold=threshold, kept=())
+        grown = grow(self.data, self.objective, settings)
+        paths = RidgePaths(self.data, grown, settings, self.spreads)
+        sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
+        coefficients = np.concatenate([paths.path(own, sizes) for own in SHRINKAGES])
+        coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
+        columns = with_reach(clip_partners(columns, settings.monotone, paths.pool), paths.pool)
+        self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)
+        if search.kind == "plain":
+            price = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion
+            self.sure_inputs[search.degree] = frozenset(
+                j for term in paths.worth(price) for j in term.variables
+            )
+        self.steps[search] = grown.steps
+
+
+def _spreads(sample: Sample) -> Floats:
+    """The standard deviation of each input where it is present."""
+    present = ~np.isnan(sample.table)
+    weights = present * (1.0 if sample.weights is None else sample.weights[:, None])
+    shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
+    values = np.where(present, sample.table, 0.0)
+    return np.sqrt((shares * (values - (shares * values).sum(axis=0)) ** 2).sum(axis=0))

@@ -1,0 +1,158 @@
+"""Intervals, from the fits to many halves of the rows."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pymars._addresses import public
+from pymars._data.columns import Column
+from pymars._estimators.base import BaseMARS
+from pymars._inspection import curves
+from pymars._inspection.parts import main_effect
+from pymars._inspection.segments import as_dates, knots_of
+from pymars._inspection.views import View, view_of
+from pymars._model.equation import Equation
+from pymars._model.links import LOGIT
+from pymars._numeric.arrays import Floats
+
+_NEAR = 0.1  # of the rows, between a knot and one that counts as near it
+_BLOCK_CELLS = 2**22
+_NARROWING = 0.25  # the most; chosen by simulation
+
+
+class Replicate(NamedTuple):
+    equation: Equation
+    effects: dict[int, Equation]  # main effects
+
+
+@public("pymars")
+class Bootstrap:
+    """What `pymars.bootstrap` found. Each interval is for one point, and holds the model's own."""
+
+    def __init__(self, estimator: BaseMARS, replicates: Sequence[Replicate]) -> None:
+        self._estimator, self._replicates = estimator, replicates
+
+    def __repr__(self) -> str:
+        kind = type(self._estimator).__name__
+        return f"<Bootstrap of a {kind}, from {len(self._replicates)} resamples>"
+
+    def band(
+        self, column: str | int, values: Any = None, coverage: float = 0.9, *, cycle: Any = None
+    ) -> pd.DataFrame:
+        """The model's `effect`, with the columns `lower` and `upper` as well."""
+        model, variable = self._estimator._purified, self._estimator._position(column, "column")
+        view = view_of(model, variable, cycle)
+        values, table = curves.read_along(model, view, values)
+        effect, lower, upper = self._band(view, table, coverage)
+        return curves.curve_frame(model, values, effect=effect, lower=lower, upper=upper)
+
+    def knots(self, coverage: float = 0.9) -> pd.DataFrame:
+        """A row for each knot of the model: `input`, `knot`, `share`, `lower` and `upper`.
+
+        `share` is that of the resamples with a knot within a tenth of the rows of it. The interval
+        is for the nearest knot of those resamples that bend along the input at all.
+        """
+        model, rows = self._estimator._model, []
+        _check(coverage)
+        for j in model.used:
+            column = model.columns[j]
+            for knot, share, *ends in self._knots(j, coverage):
+                values = [float(value) for value in (knot, *ends)]
+                shown = as_dates(values, column) if column.kind == "date" else values
+                rows.append((column.name, shown[0], share, *shown[1:]))
+        return pd.DataFrame(rows, columns=["input", "knot", "share", "lower", "upper"])
+
+    def mean_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Floats:
+        """Bounds for what the model predicts, and not for a new response, (n_samples, 2).
+
+        A classifier's are for the probability of the second of two classes. More classes, or
+        several responses, add a last axis. Give `offset` if `fit` had one.
+        """
+        estimator, model = self._estimator, self._estimator._model
+        equations = [own.equation for own in self._replicates]
+        table = estimator._encode(X, {j for own in equations for j in own.used})
+        shift, link = estimator._offset(offset, len(table)), model.response.link
+        shift = np.zeros((len(table), 1)) if shift is None else shift
+        estimates = model.linear(model.prepare(table)) + shift
+        step, bounds = max(1, _BLOCK_CELLS // (len(equations) * estimates.shape[1])), []
+        for rows in (slice(start, start + step) for start in range(0, len(table), step)):
+            draws = (
+                np.array([_evaluate(own, table[rows], model.columns) for own in equations])
+                + shift[rows]
+            )
+            centres, inverse = estimates[rows], link.inverse
+            if link.couples_outputs:  # a class's probability rests on every score
+                centres, draws = (LOGIT(link.inverse(own)) for own in (centres, draws))
+                inverse = LOGIT.inverse
+            bounds.append(inverse(np.stack(_interval(centres, draws, coverage), axis=1)))
+        return model.shaped(np.concatenate(bounds))
+
+    def _band(self, view: View, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
+        own = view.of(main_effect(self._estimator._model, view.variable))
+        effect = own.linear(own.prepare(table))
+        effects = (replicate.effects.get(view.variable) for replicate in self._replicates)
+        draws = [
+            0 * effect if other is None else _evaluate(view.of(other), table, own.columns)
+            for other in effects
+        ]
+        return effect, *_interval(effect, np.array(draws), coverage)
+
+    def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
+        model, rows = self._estimator._model, []
+        column = model.columns[variable]
+        others = [knots_of(own.equation, variable) for own in self._replicates]
+        for knot in knots_of(model, variable):
+            nearest = np.array(
+                [min(own, key=lambda x: abs(x - knot), default=np.nan) for own in others]
+            )
+            n_near = (np.abs(_ranks(column, nearest) - _ranks(column, knot)) <= _NEAR).sum()
+            pairs = nearest[: len(nearest) // 2 * 2].reshape(-1, 2)
+            pairs = pairs[~np.isnan(pairs).any(axis=1)]
+            ends: Any = column.low, column.high
+            if len(pairs):
+                ends = np.clip(_interval(np.array(knot), pairs.ravel(), coverage), *ends)
+            rows.append((knot, n_near / len(others), min(knot, ends[0]), max(knot, ends[1])))
+        return rows
+
+
+def _evaluate(equation: Equation, table: Floats, columns: Sequence[Column]) -> Floats:
+    """A resample's equation on a table that was encoded for the model's columns."""
+    for j in equation.used:
+        if (levels := equation.columns[j].levels) != columns[j].levels:
+            codes = [
+                levels.index(own) if own in levels else len(levels) for own in columns[j].levels
+            ]
+            table = table.copy()
+            table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]
+    return equation.linear(equation.prepare(table, warn=False))
+
+
+def _interval(estimate: Floats, draws: Floats, coverage: float) -> tuple[Floats, Floats]:
+    """Percentiles, drawn in as far as the halves' spread is the search's own noise.
+
+    Where an estimate moves smoothly with the rows, two complementary halves fall on opposite sides
+    of the middle. Where they often fall on one side, the search is choosing by chance. That
+    spreads the halves without moving their middle, so plain percentiles would cover too often.
+    """
+    _check(coverage)
+    levels = [(1 - coverage) / 2, 0.5, (1 + coverage) / 2]
+    lower, middle, upper = np.quantile(draws, levels, axis=0, method="weibull")
+    sides = np.sign(draws[: len(draws) // 2 * 2] - middle)
+    by_chance = np.clip(1 + (sides[::2] * sides[1::2]).mean(axis=0), 0, 1)
+    lower, upper = (end - _NARROWING * by_chance * (end - middle) for end in (lower, upper))
+    return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+
+def _ranks(column: Column, values: Any) -> Floats:
+    """Roughly the share of the training rows below each value."""
+    quantiles, kinds = np.unique(column.quantiles, return_inverse=True)
+    shares = np.bincount(kinds, np.linspace(0, 1, len(kinds))) / np.bincount(kinds)
+    return np.asarray(np.interp(values, quantiles, shares))
+
+
+def _check(coverage: Any) -> None:
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+        raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")

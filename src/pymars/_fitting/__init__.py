@@ -1,1 +1,0 @@
-"""An address that pickles of the first release name. Nothing else lives here."""

@@ -1,0 +1,1 @@
+"""Generalised linear models: the coefficients of given terms, by loss, penalty and constraint."""

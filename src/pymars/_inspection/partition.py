@@ -1,0 +1,35 @@
+"""Rewrite one column's overlapping sets of levels as sets that do not overlap."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pymars._data.columns import Column
+from pymars._data.levels import Level
+from pymars._model.factors import Factor, LevelSet
+from pymars._model.terms import BasisFunction
+from pymars._numeric.arrays import Floats
+
+
+def partitioned(
+    terms: Mapping[BasisFunction, Floats], columns: Sequence[Column]
+) -> Iterator[tuple[BasisFunction, Floats]]:
+    """The same sum. Terms are taken together if they differ only in their first set of levels."""
+    families: dict[tuple[BasisFunction, int], list[tuple[BasisFunction, Factor]]] = {}
+    for term in terms:
+        sets = [factor for factor in term.hinges if isinstance(factor, LevelSet)]
+        first = min(sets, key=lambda factor: factor.variable, default=None)
+        rest = BasisFunction([factor for factor in term.hinges if factor is not first])
+        key = rest, -1 if first is None else first.variable
+        families.setdefault(key, []).append((term, first or Factor()))
+    for (_, j), family in families.items():
+        holders: dict[tuple[BasisFunction, ...], list[Level]] = {}
+        for level in columns[j].levels if len(family) > 1 else ():
+            holding = (t for t, own in family if isinstance(own, LevelSet) and level in own.levels)
+            holders.setdefault(tuple(holding), []).append(level)
+        if all(len(own) < 2 for own in holders):
+            yield from ((term, terms[term]) for term, _ in family)
+            continue
+        model, replaced = family[0]
+        for (head, *others), levels in ((own, cell) for own, cell in holders.items() if own):
+            cell = LevelSet(j, tuple(levels))
+            factors = [cell if factor is replaced else factor for factor in model.hinges]
+            yield BasisFunction(factors), sum((terms[own] for own in others), terms[head])

@@ -1,0 +1,208 @@
+"""The backward pass: the best subset of the forward pass's terms at each size."""
+
+import numpy as np
+
+from pymars._glm.monotone import Constraints, constraints_for
+from pymars._glm.newton import FREE, inverses
+from pymars._glm.objective import EXACT, ROUGH, Fit, Objective
+from pymars._glm.polish import polish, rounded_off, without_prior
+from pymars._mars.dataset import Dataset
+from pymars._mars.forward import Grown
+from pymars._mars.settings import Settings
+from pymars._model.terms import BasisFunction, Terms
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.scores import TIE
+
+_VERY = 5  # times as costly as a pass must be for the forward pass to save any
+_LEAST_USUAL_PENALTY = 1.0
+_MAX_GUESSES = 5  # subsets of one size that are fitted on the quadratic expansion
+_MAX_FITS = 3  # and then on the rows
+_NEGLIGIBLE = 0.1  # dispersions
+_STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
+
+
+def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -> list[Fit]:
+    """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
+    objective, full = grown.objective, grown.fit
+    if objective.quadratic is not None and not settings.monotone:
+        return _least_squares(objective)
+    constraints = constraints_for(settings.monotone, full.terms, data.columns)
+    is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
+    if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
+        objective, full = without_prior(objective, full, constraints(full.terms))
+    elif settings.monotone:
+        full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
+    forward = {size: step.loss for size, step in zip(grown.sizes, grown.steps, strict=True)}
+    is_costly = objective.quadratic is None and objective.is_costly(len(full.terms), _VERY)
+    tolerance = EXACT if is_smooth and not is_costly else ROUGH
+    fits = _Pruner(objective, full, constraints, tolerance).fits(
+        {} if settings.monotone else forward
+    )
+    if not is_smooth:
+        return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
+    if is_costly:
+        fits = _refitted_where_it_matters(objective, fits, constraints)
+    if objective.prior is not None:
+        fits = _freed_of_prior(objective, fits, constraints)
+    return [rounded_off(objective, fit) for fit in fits]
+
+
+def smaller_fits(
+    objective: Objective, fit: Fit, constraints: Constraints, smallest: int
+) -> list[Fit]:
+    """Rough fits of the best subsets of a fit's terms, from `smallest` up to the fit itself."""
+    if objective.loss.is_quadratic:
+        objective = objective if objective.quadratic else objective.near(fit, fit.terms)
+        if constraints(fit.terms) is FREE:
+            return _least_squares(objective)[smallest - 1 :]
+    return _Pruner(objective, fit, constraints, ROUGH).fits({}, smallest)
+
+
+def _least_squares(objective: Objective) -> list[Fit]:
+    assert objective.quadratic is not None
+    pool, n_samples = objective.quadratic.pool, objective.rows.n_samples
+    found = objective.quadratic.best_subsets(objective.negligible)
+    return [
+        Fit(tuple([pool[m] for m in members]), own[members], loss, loss / n_samples)
+        for members, own, loss in zip(*found, strict=True)
+    ]
+
+
+def _refitted_where_it_matters(
+    objective: Objective, fits: list[Fit], constraints: Constraints
+) -> list[Fit]:
+    """Make exact each size that a usual penalty could choose.
+
+    The rest are within about a hundredth of a standard error already.
+    """
+    scores = [objective.quality(fit, _LEAST_USUAL_PENALTY).gcv for fit in fits]
+    refitted = list(fits)
+    for k, fit in enumerate(fits):
+        if scores[k] <= min(scores[: k + 1]) and fit.expansion is not None:
+            hessian, constraint = fit.expansion.hessian, constraints(fit.terms)
+            refitted[k] = objective.fit(
+                fit.terms, fit.coefficients, constraint, EXACT, hessian=hessian
+            )
+    return refitted
+
+
+def _freed_of_prior(objective: Objective, fits: list[Fit], constraints: Constraints) -> list[Fit]:
+    """Let go of the prior at each size that has a maximum without it."""
+    freed: list[Fit] = []
+    unbounded: set[BasisFunction] | None = None  # no more terms can give these a maximum
+    for fit in fits:
+        own = objective
+        if objective.has_exact_hessian and not (unbounded and unbounded <= set(fit.terms)):
+            own, fit = without_prior(objective, fit, constraints(fit.terms))
+            unbounded = set(fit.terms) if own is objective else unbounded
+        freed.append(fit if own.prior is None else objective.evaluated(fit))
+    return freed
+
+
+class _Pruner:
+    """Prunes under any loss or constraint, guided by a quadratic expansion over all the terms."""
+
+    def __init__(
+        self, objective: Objective, full: Fit, constraints: Constraints, tolerance: float
+    ) -> None:
+        self._objective, self._full = objective, full
+        self._constraints, self._tolerance = constraints, tolerance
+        self._expand_at(full)
+
+    def fits(self, forward: dict[int, float], smallest: int = 1) -> list[Fit]:
+        """`forward` has the loss that the forward pass had at some sizes."""
+        fits, objective = [self._full], self._objective
+        for size in range(len(self._full.terms) - 1, smallest - 1, -1):
+            centre = self._fit_nearby(fits[-1].terms, fits[-1])
+            guess, fit = self._best_of(self._guesses(centre), centre, fits[-1])
+            if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
+                terms = self._full.terms[:size]
+                first = objective.fit(terms, fit.start_for(terms), FREE, self._tolerance)
+                fit = min(fit, first, key=lambda own: own.loss)
+            rise = fit.loss - fits[-1].loss
+            is_stale = (
+                abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
+            )
+            if is_stale and size > smallest and objective.quadratic is None:
+                self._expand_at(fit)
+            fits.append(fit)
+        return fits[::-1]
+
+    def _expand_at(self, fit: Fit) -> None:
+        objective, pool = self._objective, self._full.terms
+        self._nearby = objective if objective.quadratic else objective.near(fit, pool)
+        quadratic = self._nearby.quadratic
+        assert quadratic is not None
+        self._exchanged = quadratic.best_subsets() if quadratic.is_shared else None
+
+    def _guesses(self, centre: Fit) -> list[Fit]:
+        """The likeliest subsets of one term fewer, fitted on the expansion, the best first.
+
+        A constraint can only raise a free fit's loss, so few need trying.
+        """
+        pool, terms = self._full.terms, centre.terms
+        if len(terms) <= (n_fixed := self._objective.n_fixed):
+            return [self._fit_nearby(terms[:-1], centre)]
+        costs = _drop_costs(centre) + centre.loss
+        bounds = {
+            terms[:m] + terms[m + 1 :]: float(costs[m])
+            for m in len(terms)
+            - 1
+            - np.argsort(costs[: n_fixed - 1 : -1], kind="stable")[:_MAX_GUESSES]
+        }
+        if self._exchanged is not None:
+            members, loss = (
+                self._exchanged.members[len(terms) - 2],
+                self._exchanged.losses[len(terms) - 2],
+            )
+            bounds.setdefault(tuple([pool[m] for m in members]), loss + TIE * abs(loss))
+        guesses: list[Fit] = []
+        n_wanted = (
+            1 if self._objective.quadratic or not self._nearby.has_exact_hessian else _MAX_FITS
+        )
+        for subset in sorted(bounds, key=bounds.__getitem__):
+            if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
+                break
+            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=lambda own: own.loss)
+        return guesses[:n_wanted]
+
+    def _fit_nearby(self, terms: Terms, known: Fit) -> Fit:
+        return self._nearby.fit(terms, known.start_for(terms), self._constraints(terms))
+
+    def _best_of(self, guesses: list[Fit], centre: Fit, larger: Fit) -> tuple[Fit, Fit]:
+        """Fit the guesses on the rows until none of the rest promises to do better.
+
+        They are taken to be off by as much as `centre`, the expansion's version of `larger`, is.
+        """
+        if self._objective.quadratic is not None:
+            return guesses[0], guesses[0]
+        tried: list[tuple[Fit, Fit]] = []
+        bias = larger.loss - centre.loss
+        shift = larger._replace(coefficients=larger.coefficients - centre.coefficients)
+        for guess in guesses:
+            if tried and guess.loss + bias >= tried[0][1].loss - _NEGLIGIBLE * larger.dispersion:
+                break
+            assert guess.expansion is not None
+            start, hessian = guess.coefficients, guess.expansion.hessian
+            if set(guess.terms) < set(larger.terms):
+                start = start + shift.start_for(guess.terms)
+            if self._objective.loss.link.couples_outputs:
+                start = start - start.mean(axis=1, keepdims=True)
+            constraint = self._constraints(guess.terms)
+            fit = self._objective.fit(
+                guess.terms, start, constraint, self._tolerance, hessian=hessian
+            )
+            tried = sorted([*tried, (guess, fit)], key=lambda pair: pair[1].loss)
+        return tried[0]
+
+
+def _drop_costs(fit: Fit) -> Floats:
+    """Wald's statistic for each term: the rise in a quadratic loss without it, or a lower bound on
+    that under a constraint.
+    """
+    assert fit.expansion is not None
+    n_terms, n_blocks = len(fit.terms), len(fit.expansion.hessian)
+    width = fit.coefficients.shape[1] // n_blocks
+    inverse = inverses(fit.expansion.hessian).reshape(n_blocks, width, n_terms, width, n_terms)
+    own, values = np.einsum("bjmkm->mbjk", inverse), fit.coefficients.reshape(n_terms, -1, width, 1)
+    return np.asarray((values * np.linalg.solve(own, values)).sum(axis=(1, 2, 3)))

@@ -1,0 +1,157 @@
+"""Prepare the training rows once: describe the columns, choose the knots, bin the values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from pymars._data.columns import Column
+from pymars._data.cycles import Cycle, unseen_places
+from pymars._data.distribution import Distribution
+from pymars._data.encoding import Encoding
+from pymars._data.rows import Rows, Sums
+from pymars._data.shard import Shard
+from pymars._glm.baseline import set_up
+from pymars._glm.objective import Objective
+from pymars._mars.search.basis import Basis
+from pymars._mars.search.grid import NO_KNOTS, Grid
+from pymars._mars.search.histograms import find_bins
+from pymars._mars.search.knots import Knots, choose_knots
+from pymars._mars.search.rules import multiplied
+from pymars._mars.search.search import search_bytes
+from pymars._mars.settings import Settings
+from pymars._model.factors import Curve, IsPresent
+from pymars._model.program import Compiler
+from pymars._model.records import Response
+from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
+from pymars._numeric.memory import require_memory
+
+_QUANTILES = np.linspace(0, 1, 21)
+_MAX_EXPONENT = 270  # squares of products of inputs must stay clear of overflow and underflow
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: Rows
+    columns: tuple[Column, ...]
+    grid: Grid
+    compile: Compiler
+    named: bool
+    response: Response
+    weight_type: Literal["none", "frequency", "relative"]
+    kept: Terms = ()  # those of the settings' terms that these rows can tell apart
+
+    def objective(self, settings: Settings) -> Objective:
+        n_outputs = self.response.n_outputs
+        options = settings.criterion, settings.output_weights
+        objective = set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
+        return replace(objective, n_fixed=1 + len(self.kept)) if self.kept else objective
+
+    def independent(self, terms: Terms) -> Terms:
+        """Without those that are constant on the rows, or a sum of earlier ones."""
+        n_outputs = self.response.n_outputs
+        return Basis.of(self.rows, self.compile, (INTERCEPT, *terms), n_outputs).terms[1:]
+
+    def with_gap_fills(self, term: BasisFunction) -> BasisFunction:
+        if any(isinstance(factor, IsPresent) for factor in term.hinges):
+            return term
+        filled = INTERCEPT
+        for factor in term.hinges:
+            is_set = isinstance(factor, Curve) and factor.gap_fill is not None
+            filled = (
+                filled.add_hinge(factor) if is_set else multiplied(filled, factor, self.columns)
+            )
+        return filled
+
+    def with_knots(self, knots: Sequence[Knots]) -> "Dataset":
+        grid = Grid(self.columns, range(len(knots)), knots)
+        return replace(self, grid=grid, rows=self.rows.binned(find_bins, grid.cells))
+
+    def term_limit(self, max_terms: int) -> int:
+        """No more terms than rows can be independent."""
+        return min(max_terms, self.rows.n_rows + 1)
+
+
+def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
+    def summary(position: int, seen: Distribution) -> tuple[Column, Knots]:
+        column = _described(encoding.columns[position], seen, settings)
+        if column.is_categorical or column.only_repeats or position in settings.linear:
+            return column, NO_KNOTS
+        spans = settings.rules.spans
+        return column, choose_knots(settings.knots, position, column.name, seen, spans)
+
+    columns, knots = zip(*rows.summarise(summary), strict=True)
+    columns = tuple(_with_unseen_places(column, j, rows) for j, column in enumerate(columns))
+    grid = Grid(columns, range(len(columns)), knots)
+    classes = encoding.classes
+    response = Response(
+        encoding.response_names,
+        settings.loss.label,
+        settings.loss.link,
+        encoding.y_is_matrix or len(classes) > 2 or bool(encoding.levels),
+        encoding.has_offset,
+        tuple(classes.tolist()),
+        classes.dtype.str if len(classes) else "",
+        encoding.levels,
+    )
+    data = Dataset(
+        rows, columns, grid, Compiler(columns), encoding.named, response, encoding.weight_type
+    )
+    max_terms = data.term_limit(settings.max_terms)
+    require_memory(
+        search_bytes(grid, settings.rules, max_terms, rows.n_rows, response.n_outputs),
+        f"the scores of {grid.n_cells:,} candidate knots and levels",
+        "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
+    )
+    data = replace(data, rows=rows.binned(find_bins, grid.cells))
+    if not settings.kept:
+        return data
+    wanted = tuple(map(data.with_gap_fills, settings.kept))
+    data = replace(data, kept=data.independent(wanted))
+    if not settings.is_partial:
+        require_independent(wanted, data.kept, data, "keep_terms")
+    return data
+
+
+def require_independent(wanted: Terms, found: Terms, data: Dataset, parameter: str) -> None:
+    for term in (term for term in wanted if term not in found):
+        raise ValueError(
+            f"{parameter} has {Names(data.columns, wanted).term(term)!r}, which on these rows is "
+            "constant, or a sum of other terms, so it can have no coefficient of its own."
+        )
+
+
+def _described(column: Column, seen: Distribution, settings: Settings) -> Column:
+    if column.is_categorical:
+        counts = np.bincount(seen.values.astype(int), seen.counts, len(column.levels) + 1)
+        return replace(column, shares=tuple((counts[:-1] / counts.sum()).tolist()))
+    quantiles = seen.quantiles(_QUANTILES).tolist() if len(seen.values) else [0.0] * len(_QUANTILES)
+    extent = quantiles[-1] - quantiles[0]
+    degree = min(settings.rules.max_degree, settings.rules.spans.n_inputs, 4)
+    if extent and not abs(np.log10(extent)) * 2 * degree < _MAX_EXPONENT:
+        raise ValueError(
+            f"Column {column.name!r} spans {extent:.1e}, whose powers do not fit in floating "
+            "point; rescale it."
+        )
+    rule = "linear" if column.cycles else settings.extrapolation  # a held date would stop the clock
+    return replace(
+        column,
+        quantiles=tuple(quantiles),
+        cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
+        is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
+        has_gaps=column.has_gaps or seen.n_missing > 0,
+        clipped=rule in ("clip", "auto"),
+        reach=(quantiles[0], quantiles[-1]) if rule == "auto" else None,
+    )
+
+
+def _with_unseen_places(column: Column, position: int, rows: Rows) -> Column:
+    counts = (rows.sum(_count_places, position, cycle)[0] for cycle in column.cycles)
+    return replace(column, unseen=tuple(map(unseen_places, counts))) if column.cycles else column
+
+
+def _count_places(shard: Shard, position: int, cycle: Cycle) -> Sums:
+    values = shard.x[position]
+    places = cycle.place(values[~np.isnan(values)])
+    return (np.bincount(places, minlength=cycle.n_places).astype(np.float64),)

@@ -1,0 +1,173 @@
+"""The least-squares fit of the targets on the terms so far.
+
+The orthonormal basis is never stored. Each of its columns is kept as a combination of the terms,
+which the kernels evaluate as they go.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pymars._data.rows import Rows
+from pymars._glm.gram import products, symmetrised
+from pymars._model.program import Compiler, Program
+from pymars._model.terms import Terms
+from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.triangles import orthonormalise
+
+_CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
+
+
+class Basis(NamedTuple):
+    rows: Rows
+    compile: Compiler
+    terms: Terms  # linearly independent
+    directions: (
+        Floats  # (M, M) lower triangular; row k is the k-th unit column as a combination of terms
+    )
+    explained: Floats  # (M, n_targets) the targets' component along each unit column
+    rss: float
+    measured_rss: float  # that of the residuals which were last taken from the rows
+
+    @classmethod
+    def of(cls, rows: Rows, compile: Compiler, terms: Terms, n_targets: int) -> "Basis":
+        """The basis of those terms that are independent of the ones before them."""
+        empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0, 0.0)
+        return empty.extension(terms).accepted()
+
+    @property
+    def program(self) -> Program:
+        return self.compile(self.terms)
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.directions.T.dot(self.explained)
+
+    @property
+    def is_precise(self) -> bool:
+        return self.rss > _CANCELLED * self.measured_rss
+
+    def combinations(self, columns: Floats, n_terms: int) -> Floats:
+        """Kernel combinations for some columns and then the residuals, in a program of `n_terms`
+        terms that begins with the basis's.
+        """
+        n_targets = self.explained.shape[1]
+        combinations = np.zeros((len(columns) + n_targets, n_terms + n_targets))
+        combinations[: len(columns), : columns.shape[1]] = columns
+        combinations[len(columns) :, : len(self.terms)] = -self.coefficients.T
+        for k in range(n_targets):
+            combinations[len(columns) + k, n_terms + k] = 1.0
+        return combinations
+
+    def refitted(self, rows: Rows | None = None) -> "Basis":
+        """Fit the residuals again from the rows, which may have new targets in the same metric."""
+        basis = self._replace(rows=rows or self.rows)
+        for _ in range(3):
+            basis = basis.project(()).basis
+            if basis.is_precise:
+                break
+        return basis
+
+    def extension(self, terms: Terms) -> "Extension":
+        return self.project(terms).extensions([range(len(terms))])[0]
+
+    def project(self, terms: Terms, earlier: "Projection | None" = None) -> "Projection":
+        """Measure from the rows some new terms, or what an earlier projection left of them."""
+        n_old, n_new = len(self.terms), len(terms)
+        program = self.compile(self.terms + terms)
+        columns = _new_columns(n_old, n_new) if earlier is None else earlier.columns
+        combinations = self.combinations(columns, n_old + n_new)
+        (sums,) = self.rows.sum(products, program, combinations, combinations.shape[1])
+        raw = symmetrised(sums[combinations.shape[1] :])
+        overlaps = self.directions.dot(sums[:n_old])
+        left = raw - overlaps.T.dot(overlaps)
+        # What the residuals still have along the basis is rounding, or the mark of new targets.
+        explained = self.explained + overlaps[:, n_new:]
+        norms = raw.diagonal().tolist()
+        rss, measured = max(0.0, sum(left.diagonal()[n_new:].tolist())), sum(norms[n_new:])
+        return Projection(
+            Basis(self.rows, self.compile, self.terms, self.directions, explained, rss, measured),
+            terms,
+            self._outside(columns, overlaps[:, :n_new]),
+            np.array(norms[:n_new]) if earlier is None else earlier.norms,
+            left[:n_new, :n_new].copy(),
+            left[:n_new, n_new:],
+            is_repeat=earlier is not None,
+        )
+
+    def project_from(
+        self, terms: Terms, with_old: Floats, gram: Floats, aligned: Floats
+    ) -> "Projection":
+        """`project`, given the terms' products with the old ones, each other and the residuals."""
+        overlaps = self.directions.dot(with_old)
+        columns = self._outside(_new_columns(*overlaps.shape), overlaps)
+        left = gram - overlaps.T.dot(overlaps)
+        return Projection(self, terms, columns, gram.diagonal().copy(), left, aligned)
+
+    def _outside(self, columns: Floats, overlaps: Floats) -> Floats:
+        """Combinations of terms, less their parts along the unit columns."""
+        columns = columns.copy()
+        columns[:, : len(self.terms)] -= overlaps.T.dot(self.directions)
+        return columns
+
+
+@lru_cache(maxsize=256)
+def _new_columns(n_old: int, n_new: int) -> Floats:
+    return np.eye(n_new, n_old + n_new, n_old)
+
+
+class Projection(NamedTuple):
+    """New terms with the basis projected out. Any subset of them can then join it."""
+
+    basis: Basis
+    terms: Terms
+    columns: Floats  # each new term's part outside the basis, as a combination of old and new terms
+    norms: Floats  # the terms' squared norms before projection
+    gram: Floats  # of `columns`
+    aligned: Floats  # their inner products with the residuals
+    is_repeat: bool = False
+
+    def extensions(self, subsets: Sequence[Sequence[int]]) -> list["Extension"]:
+        """What the terms at each list of positions would bring.
+
+        If little of one lies outside the basis, all are projected again. Twice is enough: the
+        second time, the columns are nearly orthogonal to it.
+        """
+        extensions = []
+        for subset in subsets:
+            order, units = np.array(subset, np.int64), np.zeros((len(subset), len(self.terms)))
+            n_kept, least = orthonormalise(self.gram, self.norms, order, units)
+            if least < _CANCELLED and not self.is_repeat:
+                return self.basis.project(self.terms, self).extensions(subsets)
+            kept, units = order.tolist()[:n_kept], units[:n_kept]
+            explained = units.dot(self.aligned)
+            terms = tuple([self.terms[k] for k in kept])
+            gain = float(np.vdot(explained, explained))
+            extensions.append(Extension(self, terms, kept, units, explained, gain))
+        return extensions
+
+
+class Extension(NamedTuple):
+    """Some of a projection's terms, which all raise the rank."""
+
+    projection: Projection
+    terms: Terms
+    positions: list[int]  # in the projection
+    units: Floats  # the new unit columns, as combinations of the projection's columns
+    explained: Floats
+    gain: float  # the fall in RSS
+
+    def accepted(self) -> Basis:
+        """The basis with these terms."""
+        old, combinations = self.projection.basis, self.units.dot(self.projection.columns)
+        n_old, terms = len(old.terms), old.terms + self.terms
+        directions = np.zeros((len(terms), len(terms)))
+        directions[:n_old, :n_old] = old.directions
+        directions[n_old:] = combinations.take(
+            [*range(n_old), *(n_old + k for k in self.positions)], 1
+        )
+        explained, rss = np.concatenate([old.explained, self.explained]), old.rss - self.gain
+        basis = Basis(old.rows, old.compile, terms, directions, explained, rss, old.measured_rss)
+        return basis if basis.is_precise else basis.refitted()

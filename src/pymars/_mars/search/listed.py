@@ -1,0 +1,155 @@
+"""The running score of every parent times every factor on a menu.
+
+As for knots, each candidate's squared length outside the basis is kept, and falls with each new
+unit column. A step takes one pass over the rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pymars._data.columns import Column
+from pymars._data.rows import Sums, add_up
+from pymars._data.shard import Shard
+from pymars._mars.search.basis import Basis
+from pymars._mars.search.menus import Menu, Powers
+from pymars._mars.search.rules import Rules, multiplied
+from pymars._mars.search.split import Split
+from pymars._model.factors import Linear
+from pymars._model.powers import Power
+from pymars._model.program import Program
+from pymars._model.terms import BasisFunction
+from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.kernels.scores import TIE
+
+_RIVALS = 4  # powers, which a knot must beat to count as a corner
+_CHANCE = 5  # times the price of a term: what the best of many knots gains from noise
+
+
+class _Pass(NamedTuple):
+    menus: Sequence[Menu]
+    program: Program
+    units: Floats  # the new unit columns, as combinations of the terms
+    coefficients: Floats
+    parents: Program
+    n_old: int  # the parents that earlier passes saw, which come first
+
+
+class ListedCandidates:
+    def __init__(self, menus: Sequence[Menu], columns: Sequence[Column], rules: Rules) -> None:
+        self._menus, self._columns, self._rules = menus, columns, rules
+        self._factors = [factor for menu in menus for factor in menu.factors]
+        ends = list(accumulate((len(menu.factors) for menu in menus), initial=0))
+        self._places = [slice(*pair) for pair in pairwise(ends)]
+        self._least_new = np.repeat([menu.least_new for menu in menus], np.diff(ends))
+        self._parents: dict[BasisFunction, None] = {}
+        self._rank = 0
+        self._norms = self._left = self._gains = np.empty((0, ends[-1]))
+        self._is_open = self._is_offered = np.empty((0, ends[-1]), dtype=bool)
+
+    def update(self, basis: Basis) -> None:
+        """Catch up with the basis, which may have new terms or new targets."""
+        old, (rank, n_targets), width = self._parents, basis.explained.shape, len(self._factors)
+        found = (own for term in basis.terms[self._rank :] for own in self._parents_in(term))
+        parents, units = old | dict.fromkeys(found), basis.directions[self._rank :]
+        new, program = list(parents)[len(old) :], basis.compile(tuple(parents))
+        request = _Pass(self._menus, basis.program, units, basis.coefficients, program, len(old))
+        plain, squared, sizes = basis.rows.sum(_sums, request)
+        of_old, of_new, totals = np.split(
+            plain, [len(old) * (len(units) + n_targets), len(plain) - len(new)]
+        )
+        of_old = of_old.reshape(len(old), len(units) + n_targets, width)
+        of_new = of_new.reshape(len(new), rank + n_targets, width)
+        norms, squares = np.split(squared, 2)
+        self._left = np.vstack(
+            [
+                self._left - (of_old[:, : len(units)] ** 2).sum(axis=1),
+                norms - ((basis.directions @ of_new[:, :rank]) ** 2).sum(axis=1),
+            ]
+        )
+        self._norms = np.vstack([self._norms, norms])
+        for parent, *own in zip(new, sizes, totals, squares, strict=True):
+            self._admit(parent, basis.rows.n_samples, *own)
+        self._parents, self._rank = parents, rank
+        pulls = np.concatenate([of_old[:, -n_targets:], of_new[:, -n_targets:]])
+        is_new = self._left > self._least_new * self._norms
+        self._unlock(~is_new)
+        is_usable = is_new & self._is_open & self._is_offered
+        self._gains = (pulls**2).sum(axis=1) / np.where(is_usable, self._left, np.inf)
+
+    def proposals(self) -> Iterator[Split]:
+        """From the best down. Ties go to the earliest parent and factor."""
+        gains, parents = self._gains.copy(), list(self._parents)
+        while (best := gains.max()) > 0:
+            p, k = divmod(int((gains >= best * (1 - TIE)).argmax()), len(self._factors))
+            parent, factor, gains[p, k] = parents[p], self._factors[k], 0.0
+            if self._rules.accepts(parent, factor):
+                yield Split(parent, factor.variable, None, float(best), factor=factor)
+
+    def is_smooth(self, split: Split, basis: Basis, price: float) -> bool:
+        """Whether the next few powers of a knot's input gain as much as it does, but for chance."""
+        for menu in self._menus if split.knot is not None else ():
+            if isinstance(menu, Powers) and menu.variable == split.column:
+                terms = (multiplied(split.parent, factor, self._columns) for factor in menu.factors)
+                rivals = tuple(term for term in terms if term not in basis.terms)[:_RIVALS]
+                chance = _CHANCE * price * (1 - split.gain / basis.rss) + TIE * split.gain
+                return bool(rivals) and basis.extension(rivals).gain + chance >= split.gain
+        return False
+
+    def _parents_in(self, term: BasisFunction) -> Iterator[BasisFunction]:
+        """The term, and what is left of it without each power, which another may then replace."""
+        if self._rules.can_be_parent(term):
+            yield term
+        for factor in term.hinges if self._rules.powers else ():
+            if isinstance(factor, Linear | Power) and self._rules.frozen.isdisjoint(term.variables):
+                yield BasisFunction(other for other in term.hinges if other is not factor)
+
+    def _admit(
+        self,
+        parent: BasisFunction,
+        n_samples: float,
+        n_rows: float,
+        totals: Floats,
+        squares: Floats,
+    ) -> None:
+        spans, open_inputs = self._rules.spans, self._rules.open_inputs(parent, len(self._columns))
+        is_open, is_offered = np.zeros((2, len(self._factors)), dtype=bool)
+        for menu, place in zip(self._menus, self._places, strict=True):
+            repeats = menu.variable in parent.variables and menu.may_repeat_in(parent)
+            is_open[place] = open_inputs[menu.variable] or repeats
+            least_rows = spans.at_ends(interaction=parent.degree > 0)
+            is_offered[place] = menu.allowed(totals[place], squares[place], least_rows)
+        is_open &= spans.allow_parent(parent, n_rows, n_samples)
+        self._is_open = np.vstack([self._is_open, is_open])
+        self._is_offered = np.vstack([self._is_offered, is_offered])
+
+    def _unlock(self, is_spanned: Flags) -> None:
+        for menu, place in zip(self._menus, self._places, strict=True):
+            menu.unlock(self._is_offered[:, place], is_spanned[:, place])
+
+
+def _sums(shard: Shard, request: _Pass) -> Sums:
+    """Inner products with the factors, and with their squares; and each new parent's rows.
+
+    The first are of each old parent times the new unit columns and the residuals, of each new one
+    times the terms and the residuals, and of the new ones' supports. The second are of the new
+    ones' squares, and of their supports.
+    """
+    menus, program, units, coefficients, parents, n_old = request
+
+    def of_block(block: Shard) -> Sums:
+        design, n = program.design(block.x), len(block.metric)
+        residuals = block.targets - coefficients.T @ design
+        old, new = np.split(parents.design(block.x), [n_old])
+        supports = (new != 0) * block.counts
+        for_old = np.vstack([units @ design, residuals]) * block.metric
+        for_new = np.vstack([design, residuals]) * block.metric
+        products = old[:, None] * for_old, new[:, None] * for_new
+        plain = np.vstack([*(own.reshape(-1, n) for own in products), supports])
+        squared = np.vstack([new**2 * block.metric, supports])
+        parts = zip(*(menu.products(block.x, plain, squared) for menu in menus), strict=True)
+        return *map(np.hstack, parts), supports.sum(axis=1)
+
+    return add_up(map(of_block, shard.blocks()))

@@ -1,0 +1,102 @@
+"""Which factors may multiply which terms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pymars._data.columns import Column
+from pymars._mars.search.grid import Grid
+from pymars._mars.search.knots import Spans
+from pymars._model.factors import Curve, Factor, HingeFunction, IsMissing, Linear
+from pymars._model.terms import BasisFunction
+from pymars._numeric.arrays import Flags
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_degree: int
+    spans: Spans
+    groups: tuple[frozenset[int], ...] | None = None  # a term's inputs must all lie in one group
+    hinge_types: tuple[type[HingeFunction], ...] = (HingeFunction,)
+    hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
+    inputs: frozenset[int] | None = None  # those that may be used, if not all
+    frozen: frozenset[int] = frozenset()  # inputs that enter no new term, even through its parent
+    powers: bool = False  # whether they compete with the hinges
+    knotless: bool = False  # whether numbers may enter only as lines
+
+    @cached_property
+    def custom_types(self) -> list[type[HingeFunction]]:
+        return [kind for kind in self.hinge_types if kind is not HingeFunction]
+
+    @cached_property
+    def _groups_with(self) -> dict[int, list[frozenset[int]]]:
+        holders: dict[int, list[frozenset[int]]] = {}
+        for group in self.groups or ():
+            for variable in group:
+                holders.setdefault(variable, []).append(group)
+        return holders
+
+    def max_parents(self, max_terms: int) -> int:
+        return 1 if self.max_degree == 1 else max_terms
+
+    def can_be_parent(self, term: BasisFunction) -> bool:
+        return term.degree < self.max_degree and self.frozen.isdisjoint(term.variables)
+
+    def open_inputs(self, parent: BasisFunction, n_inputs: int) -> Flags:
+        """The inputs that may multiply `parent`."""
+        used = parent.variables
+        is_open = np.full(n_inputs, self.groups is None or not used)
+        for group in self._groups_with.get(used[0], ()) if used else ():
+            if group.issuperset(used):
+                is_open[list(group)] = True
+        is_open[[*used, *self.frozen]] = False
+        if self.inputs is not None:
+            is_open[list(set(range(n_inputs)) - self.inputs)] = False
+        return is_open
+
+    def accepts(self, parent: BasisFunction, factor: Factor) -> bool:
+        """Ask the user's hook. It sees a linear factor as the hinge that equals it on the data."""
+        if self.hook is None:
+            return True
+        if isinstance(factor, Linear):
+            factor = HingeFunction(factor.variable, factor.origin, 1)
+        return bool(self.hook(parent, factor))
+
+    def accepts_term(self, term: BasisFunction) -> bool:
+        """Ask the hook about each factor in turn."""
+        factors = term.hinges if self.hook else []
+        return all(self.accepts(BasisFunction(factors[:k]), own) for k, own in enumerate(factors))
+
+    def accepts_knot(
+        self, parent: BasisFunction, kind: type[HingeFunction], variable: int, knot: float
+    ) -> bool:
+        return any(self.accepts(parent, kind(variable, knot, direction)) for direction in (1, -1))
+
+    def veto_cells(self, parent: BasisFunction, grid: Grid, inputs: range, allowed: Flags) -> None:
+        """Clear, in place, the candidates that a cycle, `hinge_types` or the hook rules out."""
+        for j in grid.repeating:
+            allowed[grid.cells_of(j)][:-1] = False
+        if self.knotless:
+            for j in inputs:
+                allowed[grid.cells_of(j)][:-2] = False
+        if self.hook is None and HingeFunction in self.hinge_types:
+            return
+        for j in inputs:
+            own, knots, variable = allowed[grid.cells_of(j)], grid.knots[j].searched, grid.inputs[j]
+            if HingeFunction not in self.hinge_types and len(knots):
+                own[:-1] = False
+            column = grid.columns[variable]
+            for cell in np.flatnonzero(own[:-2]):
+                own[cell] = self.accepts_knot(parent, HingeFunction, variable, knots[cell])
+            own[-2] = own[-2] and self.accepts(parent, Linear(variable, column.low))
+            own[-1] = own[-1] and column.has_gaps and self.accepts(parent, IsMissing(variable))
+
+
+def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:
+    """`parent * factor`, with the median for any gaps in the factor's input."""
+    column = columns[factor.variable]
+    if column.has_gaps and isinstance(factor, Curve):
+        factor = factor._changed(gap_fill=column.median)
+    return parent.add_hinge(factor)

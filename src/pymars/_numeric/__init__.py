@@ -1,0 +1,1 @@
+"""Numerics that know nothing of tables or models: kernels, linear algebra, GCV and threads."""

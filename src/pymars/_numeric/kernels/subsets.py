@@ -1,0 +1,182 @@
+"""The best subset of each size among the columns of a small least-squares problem, |z - R c|^2.
+
+The state is a sweep of the problem in orthogonal form, so the condition number is never squared:
+
+    vectors[m]   for a kept column, its row of the kept columns' pseudoinverse; for a dropped one,
+                 its part outside their span
+    shares[i, j] the coefficient of kept column i when dropped column j is fitted on the kept ones,
+                 and minus that at [j, i]
+    residuals    of z
+
+Dropping a column and adding one are then the same O(M^2) update, and the gain from any exchange of
+the two has a closed form. Column 0, the intercept, always stays.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.kernels.jit import kernel
+from pymars._numeric.kernels.scores import TIE
+
+
+class Sweep(NamedTuple):
+    kept: Flags  # (M,)
+    vectors: Floats  # (M, M)
+    shares: Floats  # (M, M)
+    residuals: Floats  # (n_targets, M)
+    targets: Floats  # (n_targets, M) z
+    norms: Floats  # (M,) of the vectors, squared
+    aligned: Floats  # (M, n_targets) the vectors' products with z
+
+
+@kernel(reorder=True, inner=True)
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel(inner=True)
+def _add(total: Floats, share: float, addition: Floats) -> None:
+    for i in range(len(total)):
+        total[i] += share * addition[i]
+
+
+@kernel(inner=True)
+def _measure(state: Sweep) -> float:
+    """Refresh the norms and products, and return the loss."""
+    kept, vectors, _, residuals, targets, norms, aligned = state
+    loss = 0.0
+    for k in range(len(targets)):
+        loss += _dot(residuals[k], residuals[k])
+    for m in range(len(kept)):
+        norms[m] = _dot(vectors[m], vectors[m])
+        for k in range(len(targets)):
+            aligned[m, k] = _dot(vectors[m], targets[k] if kept[m] else residuals[k])
+    return loss
+
+
+@kernel(inner=True)
+def _toggle(state: Sweep, p: int) -> float:
+    """Drop column p if it is kept, and otherwise add it. Return the loss."""
+    kept, vectors, shares, residuals, _, norms, aligned = state
+    pivot, scale = vectors[p], 1.0 / norms[p]
+    for m in range(len(kept)):
+        if kept[m] != kept[p]:
+            _add(vectors[m], shares[p, m] * scale, pivot)
+        elif m != p:
+            overlap = _dot(vectors[m], pivot) * scale
+            _add(vectors[m], -overlap, pivot)
+            _add(shares[m], -overlap, shares[p])
+            shares[m, p] = -overlap
+    kept[p] = not kept[p]
+    for m in range(len(kept)):
+        if kept[m] != kept[p]:
+            for j in range(len(kept)):
+                if kept[j] == kept[p]:
+                    shares[j, m] = -shares[m, j]
+    for k in range(len(residuals)):
+        _add(residuals[k], (-scale if kept[p] else scale) * aligned[p, k], pivot)
+    for i in range(len(pivot)):
+        pivot[i] *= scale
+    return _measure(state)
+
+
+@kernel(inner=True)
+def _best_move(state: Sweep, drop: bool, add: bool, margin: float) -> tuple[int, int, float]:
+    """The column to drop, that to add (0 for neither) and the change in loss.
+
+    Moves within `margin` are tied, and then later columns go and earlier ones stay.
+    """
+    kept, _, shares, _, _, norms, aligned = state
+    best, leaving, entering = np.inf, 0, 0
+    for i in range(len(kept) - 1 if drop else 0, 0 if drop else -1, -1):
+        if not kept[i]:
+            continue
+        cost = _dot(aligned[i], aligned[i]) / norms[i] if drop else 0.0
+        for j in range(1 if add else 0, len(kept) if add else 1):
+            if add and kept[j]:
+                continue
+            gain, ratio = 0.0, shares[i, j] / norms[i] if drop else 0.0
+            for k in range(aligned.shape[1] if add else 0):
+                gain += (aligned[j, k] + ratio * aligned[i, k]) ** 2
+            change = cost - gain / (norms[j] + ratio * shares[i, j]) if add else cost
+            if change < best - margin:
+                best, leaving, entering = change, i, j
+    return leaving, entering, best
+
+
+@kernel(inner=True)
+def _exchange(state: Sweep, loss: float, rss: float, floor: float) -> float:
+    """Exchange columns while that lowers the loss, and return the loss."""
+    for _ in range(4 * len(state.kept)):  # only rounding could make a cycle
+        margin = TIE * (rss + loss) + floor
+        leaving, entering, change = _best_move(state, True, True, margin)
+        if not change < -margin:
+            break
+        _toggle(state, entering)
+        loss = _toggle(state, leaving)
+    return loss
+
+
+@kernel(inner=True)
+def _solve(state: Sweep, columns: Floats, room: Floats, out: Floats) -> None:
+    """Overwrite `out`, (M, n_targets), with the coefficients, and the residuals with their own.
+
+    Two rounds of the corrected seminormal equations take out the rounding of earlier updates.
+    """
+    kept, vectors, _, residuals, targets, _, aligned = state
+    for k in range(len(targets)):
+        for m in range(len(kept)):
+            out[m, k] = aligned[m, k] if kept[m] else 0.0
+        for round_ in range(3):
+            for i in range(len(kept)):
+                residuals[k, i], room[i] = targets[k, i], 0.0
+            for m in range(len(kept)):
+                _add(residuals[k], -out[m, k], columns[m])
+            for m in range(len(kept) if round_ < 2 else 0):
+                if kept[m]:
+                    _add(room, _dot(columns[m], residuals[k]), vectors[m])
+            for m in range(len(kept) if round_ < 2 else 0):
+                out[m, k] += _dot(vectors[m], room) if kept[m] else 0.0
+
+
+@kernel()
+def improve_subsets(
+    state: Sweep,
+    columns: Floats,
+    rss: float,
+    floor: float,
+    room: Floats,
+    members: Flags,
+    losses: Floats,
+    coefficients: Floats,
+) -> None:
+    """Improve `members[k]`, a subset of k + 1 columns with the loss `losses[k]`, in place.
+
+    From the state with every column kept, it goes down through the sizes and up again. Each starts
+    from its neighbour and from the best subset known, and exchanges until that no longer helps.
+    `columns` is R', `rss` the loss outside the problem, and `floor` a loss that is only rounding.
+    """
+    n_columns, kept, loss = len(members), state.kept, _measure(state)
+    for step in range(1, 2 * n_columns):
+        size = abs(n_columns - step)  # less one
+        if step > 1:
+            margin = TIE * (rss + loss) + floor
+            leaving, entering, _ = _best_move(state, step <= n_columns, step > n_columns, margin)
+            loss = _exchange(state, _toggle(state, leaving + entering), rss, floor)
+        if loss > losses[size] - TIE * (rss + loss) - floor:
+            for adding in (True, False):
+                for m in range(n_columns):
+                    if members[size, m] == adding and kept[m] != adding:
+                        loss = _toggle(state, m)
+            loss = _exchange(state, loss, rss, floor)
+        if step >= n_columns:
+            _solve(state, columns, room, coefficients[size])
+            loss = _measure(state)
+        losses[size] = loss
+        for m in range(n_columns):
+            members[size, m] = kept[m]

@@ -1,1 +1,0 @@
-"""Fit the coefficients of given terms under any loss, penalty or constraint."""

@@ -1,1 +1,0 @@
-"""Friedman's forward and backward passes, which choose the terms."""

@@ -1,1 +1,0 @@
-"""Sums over the training rows, taken in memory or on a Dask cluster."""

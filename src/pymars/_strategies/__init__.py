@@ -1,1 +1,0 @@
-"""Ways from the passes to a model: prune, shrink, boost or refit."""
