@@ -1,7 +1,6 @@
 """Terms are chosen nearly as well as by an exhaustive greedy search under the loss itself."""
 
 import numpy as np
-import oracle
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
@@ -24,8 +23,7 @@ def greedy(X, y, family, n_steps):
     design, deviances = np.ones((len(X), 1)), {}
     for _ in range(n_steps):
         trials = [
-            np.column_stack([design, *(oracle.column(table, [(j, t, s)]) for s in (1, -1))])
-            for table in [oracle.Table.of(X, np.ones(len(X)))]
+            np.column_stack([design, np.maximum(0, X[:, j] - t), np.maximum(0, t - X[:, j])])
             for j in range(X.shape[1])
             for t in KNOTS
         ]

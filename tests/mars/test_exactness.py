@@ -1,19 +1,19 @@
-"""Both passes, step by step, against brute force."""
+"""Both passes, step by step, against the reference, which fits every candidate afresh."""
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 from problems import friedman, hinge, knots_on
 
 from pymars import MARS
+from pymars._mars import reference
 from pymars.utils import get_candidate_knots
 
 
-def random_problem(seed):
+def random_problem(seed, n_rows=None):
     """Small, and by turns tied, heavy-tailed, weighted, gappy and with two responses."""
     rng = np.random.default_rng(seed)
-    n_rows = int(rng.integers(45, 75))
+    n_rows = n_rows or int(rng.integers(45, 75))
     X = rng.normal(size=(n_rows, 3))
     if seed % 2:
         X[:, 1] = rng.integers(0, 6, n_rows)
@@ -39,41 +39,94 @@ def remember_products(monkeypatch):
     monkeypatch.setattr("pymars._mars.search.search.remembered_shape", shape)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_every_step_equals_brute_force(seed, monkeypatch):
-    X, y, weights, options = random_problem(seed)
-    are_counts = (weights == weights.round()).all()
-    counts = weights if are_counts else np.ones(len(X))
-    w = weights * counts.sum() / weights.sum()
-    scaled = y
-    if y.ndim == 2:
-        variances = np.average((y - np.average(y, axis=0, weights=w)) ** 2, axis=0, weights=w)
-        scaled = y * np.sqrt(variances.mean() / variances / 2)
-    table = oracle.Table.of(X, counts)
-    terms, history = oracle.forward(table, scaled, w, counts, 13, **options)
+def problem_of(X, y, weights, categorical=(), **options):
+    """With the weights and the responses scaled as the manual says."""
+    counts = weights if (weights == weights.round()).all() else np.ones(len(X))
+    w, y = weights * counts.sum() / weights.sum(), y.reshape(len(y), -1)
+    variances = np.average((y - np.average(y, axis=0, weights=w)) ** 2, axis=0, weights=w)
+    y = y * np.sqrt(variances.mean() / variances / len(variances))
+    return reference.Problem(X, y, w, counts, categorical, **options)
+
+
+def rss_of(problem, terms):
+    return reference.least_squares(problem, terms).rss
+
+
+def check_both_passes(monkeypatch, X, y, weights, categorical=(), **options):
+    """Hold an estimator to the reference at every step and size, and return the terms."""
+    problem = problem_of(X, y, weights, categorical, **options)
+    models = reference.forward(problem, 13)
+    terms, history = models[-1], [rss_of(problem, model) for model in models]
+    design = np.column_stack([reference.column(problem, term) for term in terms])
 
     model = MARS(len(terms), knots="all", threshold=0, pruning="none", **options)
-    model.set_params(weight_type="frequency" if are_counts else "auto").fit(X, y, weights)
+    model.set_params(
+        weight_type="frequency" if (weights == weights.round()).all() else "auto",
+        categorical_features=list(categorical) or None,
+    )
+    model.fit(X, y, weights)
 
     assert len(history) > 3
     np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)
-    design = np.column_stack([oracle.column(table, term) for term in terms])
     np.testing.assert_allclose(model.transform(X), design, atol=1e-12)
-    pruned, eliminated = model.pruning_history_["rss"], oracle.backward(table, scaled, w, terms)
-    for size, rss, plain in zip(range(len(terms), 0, -1), pruned, eliminated, strict=True):
-        kept = [
-            terms[model.basis_functions_.index(t)]
-            for t in model.prune(n_terms=size).basis_functions_
+    scores = []
+    for rss, plain in zip(
+        model.pruning_history_["rss"], reference.backward(problem, terms), strict=True
+    ):
+        chosen = model.prune(n_terms=len(plain)).basis_functions_
+        kept = [terms[model.basis_functions_.index(term)] for term in chosen]
+        assert rss == pytest.approx(rss_of(problem, kept), rel=1e-7)
+        exchanges = [
+            [*kept[:m], term, *kept[m + 1 :]]
+            for m in range(1, len(kept))
+            for term in terms
+            if term not in kept
         ]
-        assert rss == pytest.approx(oracle.fit(table, scaled, w, kept)[0], rel=1e-7)
-        rivals = plain, oracle.fit(table, scaled, w, terms[:size])[0]
-        assert rss <= (1 + 1e-7) * min(*rivals, oracle.best_exchange(table, scaled, w, kept, terms))
-    scores = [oracle.gcv(rss, counts.sum(), len(terms) - k, 3) for k, rss in enumerate(pruned)]
+        rivals = [plain, terms[: len(plain)], *exchanges]
+        assert rss <= (1 + 1e-7) * min(rss_of(problem, rival) for rival in rivals)
+        scores.append(reference.gcv(problem, kept))
     assert model.prune(penalty=3).gcv_score_ == pytest.approx(min(scores))
 
     remember_products(monkeypatch)
     np.testing.assert_allclose(model.fit(X, y, weights).transform(X), design, atol=1e-12)
     np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)
+    return terms
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_step_equals_brute_force(seed, monkeypatch):
+    X, y, weights, options = random_problem(seed)
+    check_both_passes(monkeypatch, X, y, weights, **options)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_every_step_equals_brute_force_under_automatic_spans(seed, monkeypatch):
+    X, y, weights, options = random_problem(seed, n_rows=[23, 70, 180][seed // 6])
+    check_both_passes(monkeypatch, X, y, weights, max_degree=options["max_degree"])
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_every_step_equals_brute_force_with_level_sets(seed, monkeypatch):
+    X, y, weights, options = random_problem(seed, n_rows=121)
+    rng = np.random.default_rng([seed, 1])
+    codes = rng.integers(0, 4 + seed % 5, len(X))
+    effect = rng.normal(size=8)[codes] * (1 + hinge(np.nan_to_num(X[:, 0])))
+    y = y + effect if y.ndim == 1 else y + effect[:, None] * [1, -50]
+    options = options if seed < 9 else {"max_degree": 2}
+    terms = check_both_passes(monkeypatch, np.c_[X, codes], y, weights, (3,), **options)
+    assert any(factor.kind == "levels" for term in terms for factor in term)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_reference_finds_a_bend_and_prunes_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((150, 2))
+    truth = 4 * hinge(X[:, 0] - 0.6)
+    problem = problem_of(X, truth + 0.05 * rng.normal(size=150), np.ones(150))
+    terms = reference.mars(problem, max_terms=13)
+    fitted = problem.y - reference.least_squares(problem, terms).residuals
+    assert len(terms) < len(reference.forward(problem, 13)[-1])
+    assert np.std(fitted[:, 0] - truth) < 0.025  # half the noise
 
 
 @pytest.mark.parametrize("shift", [0, 1e9])
