@@ -58,9 +58,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"pymars.{name}")
-    for home in (home for home, names in _HOMES.items() if name in names):
-        globals()[name] = getattr(importlib.import_module(f"pymars.{home}"), name)
-        return globals()[name]
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"pymars.{home}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'pymars' has no attribute {name!r}")
 
 

@@ -44,7 +44,8 @@ class GCVCalculator:
         self, residuals: ArrayLike, design_matrix: ArrayLike, n_basis: int, n_interactions: int = 0
     ) -> float:
         """GCV from the residuals; infinite once C >= N."""
-        errors, design = np.asarray(residuals, dtype=np.float64), _matrix(design_matrix)
+        errors = np.asarray(residuals, dtype=np.float64)
+        design = _matrix(design_matrix)
         if len(errors) != len(design):
             raise ValueError(f"There are {len(errors)} residuals for {len(design)} rows.")
         complexity = self.complexity(n_basis, design, n_interactions)

@@ -44,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(module: str, name: str, usage: str) -> argparse.ArgumentParser:
         summary = _PURPOSES[name]
         # No abbreviations, since a later option could make one that works today ambiguous.
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             prog=f"pymars {name}",
             usage=f"%(prog)s {usage}",
@@ -53,10 +53,10 @@ def build_parser() -> argparse.ArgumentParser:
             epilog=None if name == "summary" else "Defaults are in brackets.",
             allow_abbrev=False,
         )
-        own.set_defaults(run=f"pymars._cli.{module}:{name}")
+        subparser.set_defaults(run=f"pymars._cli.{module}:{name}")
         if usage.startswith("MODEL"):
-            own.add_argument("model", metavar="MODEL", type=Path, help="a saved model")
-        return own
+            subparser.add_argument("model", metavar="MODEL", type=Path, help="a saved model")
+        return subparser
 
     _add_fit(command("fit", "fit", "DATA --target COL [options]"))
     _add_predict(command("predict", "predict", "MODEL DATA [options]"))
@@ -260,10 +260,10 @@ def _periods(text: str) -> tuple[str, list[str | float]]:
     from pymars._data.cycles import CALENDAR
 
     name, _, periods = text.rpartition("=")
-    words = [own.strip().lower() for own in periods.split(",")]
+    words = [word.strip().lower() for word in periods.split(",")]
     try:
         if name:
-            return name, [own if own in CALENDAR else float(own) for own in words]
+            return name, [word if word in CALENDAR else float(word) for word in words]
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(

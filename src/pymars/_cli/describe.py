@@ -30,7 +30,9 @@ def _contents(column: Column) -> str:
 def _values(column: Column) -> str:
     if column.is_categorical:
         levels = [_printable(str(level)) for level in column.levels if level is not None]
-        shown = ", ".join(levels[:_LEVELS_SHOWN]) + ", ..." * (len(levels) > _LEVELS_SHOWN)
+        shown = ", ".join(levels[:_LEVELS_SHOWN])
+        if len(levels) > _LEVELS_SHOWN:
+            shown += ", ..."
         return f"{counted(len(levels), 'level')}: {shown}" if levels else "no level occurs twice"
     ends = column.low, column.high
     if column.kind == "date":

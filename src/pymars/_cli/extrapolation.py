@@ -28,7 +28,9 @@ class FarRows:
 
     def __init__(self, model: Model) -> None:
         used = {j: model.columns[j] for j in model.used}
-        self._columns = {j: own for j, own in used.items() if own.quantiles and not own.cycles}
+        self._columns = {
+            j: column for j, column in used.items() if column.quantiles and not column.cycles
+        }
         self._repeating = {j: column for j, column in used.items() if any(column.unseen)}
         self._off_cycle: Counter[str] = Counter()
         self._n_rows = 0

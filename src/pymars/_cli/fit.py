@@ -48,7 +48,8 @@ def fit(arguments: Namespace) -> None:
         f"Fitted {counted(model.training.n_rows, 'row')} from {table.source}.\n"
         f"Task: {TASKS[problem.classify]}, {problem.reason}."
     )
-    columns, summary = columns_read(model, roles), estimator.summary()
+    columns = columns_read(model, roles)
+    summary = estimator.summary()
     brief = replace(summary, sections=summary.sections[: _SECTIONS + arguments.auto])
     print(opening, columns.text(), brief, scores.text(), ending, sep="\n\n")
 

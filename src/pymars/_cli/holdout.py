@@ -80,7 +80,8 @@ def _class_measures(estimator: Any, X: Any, y: Any, offset: Any) -> tuple[Any, d
 def _error_measures(
     estimator: Any, X: Any, y: Any, offset: Any, weights: Floats
 ) -> tuple[Any, dict[str, Any]]:
-    truth, prediction = as_numbers(y), estimator.predict(X, offset)
+    truth = as_numbers(y)
+    prediction = estimator.predict(X, offset)
     model = estimator._model
     if levels := model.response.levels:
         errors = truth[:, None] - prediction

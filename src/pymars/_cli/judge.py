@@ -88,7 +88,8 @@ def _read(
     table: Table, model: Model, arguments: Namespace, judge: str | None, by: list[str]
 ) -> Parts:
     """The rows whose response is known, or else all. `judge` names whatever needs a response."""
-    pieces, names = table.in_parts().map(_with_truth, model), listed(model.response.names)
+    pieces = table.in_parts().map(_with_truth, model)
+    names = listed(model.response.names)
     n_rows, n_known = np.sum(pieces.results(lambda p: (len(p.is_known), p.is_known.sum())), axis=0)
     if not n_known and judge:
         raise ValueError(f"{judge} needs the target column, with values of {names}.")
@@ -122,7 +123,8 @@ def _as_given(
     if has_y:
         if not piece.is_known.any():
             return None
-        table, y = table.where(piece.is_known), piece.truth[piece.is_known].infer_objects()
+        table = table.where(piece.is_known)
+        y = piece.truth[piece.is_known].infer_objects()
         y = y if y.shape[1] > 1 else y.iloc[:, 0]
     X = matching.read_inputs(table, model, every=vars(arguments).get("bootstrap") is not None)
     for name in set(by).difference(matching.needed_names(model)):

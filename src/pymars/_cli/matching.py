@@ -32,9 +32,11 @@ def read_offset(table: Table, name: str | None) -> Any:
 
 def read_inputs(table: Table, model: Model, every: bool = False) -> pd.DataFrame:
     """The model's columns in its own order, matched by name. A new search needs `every` one."""
-    needed, unused = set(needed_names(model)), pd.Series(np.nan, table.frame.index)
+    needed = set(needed_names(model))
+    unused = pd.Series(np.nan, table.frame.index)
     columns = [
-        _read_input(table, own) if every or own.name in needed else unused for own in model.columns
+        _read_input(table, column) if every or column.name in needed else unused
+        for column in model.columns
     ]
     names = [column.name for column in model.columns] if model.named else range(len(columns))
     return pd.concat(columns, axis=1, keys=names)
@@ -46,7 +48,7 @@ def _read_input(table: Table, column: Column) -> pd.Series:
         known = dict(column.merged)
         respelled = table.respelled(column.name, cells).items()
         guessed = {
-            text: own for text, own in respelled if own in column.levels and text not in known
+            text: level for text, level in respelled if level in column.levels and text not in known
         }
         if guessed:
             warnings.warn(

@@ -59,7 +59,8 @@ def _writer(arguments: Namespace) -> Callable[[Iterator[pd.DataFrame]], None]:
 
 def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.DataFrame]:
     """The result for each part of the table."""
-    ids, far_rows = table.find_all(arguments.id), FarRows(estimator._model)
+    ids = table.find_all(arguments.id)
+    far_rows = FarRows(estimator._model)
     for part in table.parts():
         X = matching.read_inputs(part, estimator._model)
         offset = matching.read_offset(part, arguments.offset)

@@ -148,13 +148,13 @@ def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:
         raise ValueError(
             "--zone needs a --periodic column whose times have an offset; others are local already."
         )
-    for name, own in zones.items():
-        if own and zone is not None:
+    for name, column_zone in zones.items():
+        if column_zone and zone is not None:
             rows[name] = rows[name].dt.tz_convert(zone)
-        elif str(own) == "UTC" or isinstance(own, timezone):
+        elif str(column_zone) == "UTC" or isinstance(column_zone, timezone):
             warnings.warn(
-                f"The cycles of {name!r} follow {own}. For a local clock, add --zone, as in "
-                "--zone Europe/Paris.",
+                f"The cycles of {name!r} follow {column_zone}. For a local clock, add --zone, as "
+                "in --zone Europe/Paris.",
                 stacklevel=3,
             )
 

@@ -202,7 +202,8 @@ def _labels(part: pd.DataFrame, name: str) -> pd.Series:
 
 def _marks(part: pd.DataFrame, name: str) -> Floats:
     """Evenly spaced values of the column, and the rows that each stands for."""
-    values, step = np.sort(as_numbers(part[name].dropna())), 1 + len(part) // _MARKS
+    values = np.sort(as_numbers(part[name].dropna()))
+    step = 1 + len(part) // _MARKS
     return np.array([values[::step], np.full(len(values[::step]), step)])
 
 

@@ -22,7 +22,10 @@ def open_data(arguments: Namespace, wanted: Collection[str]) -> Table:
     given = vars(arguments)
     named = [given[option] for option in _ONE_COLUMN if given.get(option)]
     named += [
-        name for option in _COLUMNS for own in given.get(option, ()) for name in own.split(",")
+        name
+        for option in _COLUMNS
+        for listed in given.get(option, ())
+        for name in listed.split(",")
     ]
     hints = Hints(arguments.decimal, arguments.date_order, arguments.encoding, arguments.sheet)
     return open_table(arguments.data, {*wanted, *named}, hints)

@@ -116,7 +116,8 @@ class Column:
 
     def is_off_cycle(self, values: Floats) -> Flags:
         """Whether each falls where training had no rows in a cycle, as a weekend after weekdays."""
-        flags, is_present = np.zeros(len(values), dtype=bool), ~np.isnan(values)
+        flags = np.zeros(len(values), dtype=bool)
+        is_present = ~np.isnan(values)
         for cycle, places in zip(self.cycles, self.unseen, strict=False):
             if places:
                 flags[is_present] |= np.isin(cycle.place(values[is_present]), places)

@@ -27,7 +27,8 @@ class Distribution:
             reached = np.arange(1.0, len(values) + 1)
         else:
             order = np.argsort(values)
-            values, reached = values[order], np.cumsum(np.concatenate(counts)[order])
+            values = values[order]
+            reached = np.cumsum(np.concatenate(counts)[order])
         n_present = int(values.searchsorted(np.nan))
         present = reached[n_present - 1] if n_present else 0.0
         n_missing = reached[-1] - present if len(values) else 0.0

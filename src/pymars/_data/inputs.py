@@ -108,14 +108,15 @@ def encode(
     else:
         table = np.zeros(inputs.shape, order="F")
         for position in positions:
-            series, column = column_at(inputs, position), columns[position]
+            series = column_at(inputs, position)
+            column = columns[position]
             table[:, position] = (_codes if column.is_categorical else _amounts)(series, column)
-    if np.isinf(table).any():
-        for position in (j for j in positions if np.isinf(table[:, j]).any()):
-            raise ValueError(
-                f"Column {columns[position].name!r} contains infinity; replace it with a finite "
-                "number, or with NaN to mark it as missing."
-            )
+    suspects = positions if np.isinf(table).any() else ()  # one look at the whole is far quicker
+    if infinite := [columns[j].name for j in suspects if np.isinf(table[:, j]).any()]:
+        raise ValueError(
+            f"Column {infinite[0]!r} contains infinity; replace it with a finite number, or with "
+            "NaN to mark it as missing."
+        )
     return table
 
 

@@ -49,7 +49,7 @@ class Notation:
         tolerance = min([column.bulk * 10.0 ** (1 - _DIGITS), *gaps])
         if column.kind == "date":
             near = (round(value * per_day) / per_day for per_day in (1440, 86_400))
-            value = next((own for own in near if abs(own - value) < tolerance), value)
+            value = next((rounded for rounded in near if abs(rounded - value) < tolerance), value)
             return as_datetime(value).isoformat(sep=" ").removesuffix(" 00:00:00")
         texts = (f"{value:.{digits}g}" for digits in range(_DIGITS, 18))
         return next((text for text in texts if abs(float(text) - value) < tolerance), repr(value))

@@ -57,7 +57,7 @@ def _listed(result: Result) -> list[Result]:
 
 
 def _joined(lists: Sequence[list[Result]]) -> list[Result]:
-    return [result for own in lists for result in own]
+    return [result for results in lists for result in results]
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,9 @@ def _draw(
     chunk = _chunk(given, classify)
     if (sample := _encoded(chunk, encoding)) is None:
         return None
-    own = np.where(sample.y == 0, chances[0], chances[1]).max(axis=1)
-    is_drawn = np.random.default_rng([seed, given.position]).random(len(own)) < own
+    chance = np.where(sample.y == 0, chances[0], chances[1]).max(axis=1)
+    is_drawn = np.random.default_rng([seed, given.position]).random(len(chance)) < chance
     groups = None if given.groups is None else np.asarray(given.groups)
     groups = groups if groups is None or chunk.kept is None else groups[chunk.kept]
-    columns = *vars(sample).values(), chunk.y, groups, own
+    columns = *vars(sample).values(), chunk.y, groups, chance
     return [None if values is None else values[is_drawn] for values in columns]

@@ -157,7 +157,8 @@ def merge_surveys(surveys: Sequence[Survey]) -> Survey:
 def _survey_column(
     series: pd.Series, name: str, marked: bool, weights: Floats | None
 ) -> ColumnSurvey:
-    kind, content = column_kind(series, name, marked), content_of(series)
+    kind = column_kind(series, name, marked)
+    content = content_of(series)
     survey = ColumnSurvey(kind, marked=marked or isinstance(series.dtype, pd.CategoricalDtype))
     if content == "date":
         survey.timed, survey.zone = content, zone_of(series)

@@ -147,14 +147,16 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             `{column: {old: new}}`, or the roundest values that cost next to nothing. Rounding
             leaves the knots of `keep_terms` and of `add` where they are.
         """
-        started, model, edited = time.perf_counter(), self._model, self._plain_copy()
+        started = time.perf_counter()
+        model = self._model
+        edited = self._plain_copy()
         # What only a search needs may have been saved by name alone.
         recipe = copy.copy(edited).set_params(knots="auto", keep_terms=None)
         for name, default in (("penalty", model.quality.penalty), ("hinge_types", None)):
             if isinstance(getattr(recipe, name), Unsaved):
                 setattr(recipe, name, default)
         options.check_options(vars(recipe))
-        custom = [own for own in recipe.hinge_types or () if own is not HingeFunction]
+        custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
         self._check_inputs(X, offset)
         self._require_weights(sample_weight)
         y = by_name(y, model.response.names)
@@ -256,7 +258,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 "penalty, lower max_terms, or use SparseMARS.",
                 stacklevel=4,
             )
-        phases, total = model.training.timings, time.perf_counter() - started
+        phases = model.training.timings
+        total = time.perf_counter() - started
         timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
         self._adopt(model.with_timings(timings))
 
@@ -275,7 +278,8 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
         return self.weight_type
 
     def _settings(self, encoding: Encoding) -> Settings:
-        columns, loss = encoding.columns, self._loss(len(encoding.classes))
+        columns = encoding.columns
+        loss = self._loss(len(encoding.classes))
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
         signs = options.monotone_signs(self.monotonic_cst, columns)

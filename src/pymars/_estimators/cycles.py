@@ -18,10 +18,11 @@ def with_cycles(periods: Any, columns: tuple[Column, ...]) -> tuple[Column, ...]
         return columns
     if not isinstance(periods, Mapping):
         raise ValueError(f"periodic_features must be a dict, {{column: period}}; got {periods!r}.")
-    names, result = [column.name for column in columns], list(columns)
-    for reference, own in periods.items():
+    names = [column.name for column in columns]
+    result = list(columns)
+    for reference, given in periods.items():
         j = position_of(reference, names, "periodic_features")
-        listed = own if isinstance(own, list | tuple) and own else [own]
+        listed = given if isinstance(given, list | tuple) and given else [given]
         cycles = {_cycle(period, columns[j]) for period in listed}
         result[j] = replace(
             columns[j], cycles=tuple(sorted(cycles, key=lambda c: (c.period, c.name)))
@@ -45,7 +46,7 @@ def apart_from_cycles(
         return groups
     whole = groups or (frozenset(range(len(columns))),)
     return tuple(
-        dict.fromkeys(own.difference(out) for own in whole for out in (repeating, monotone))
+        dict.fromkeys(group.difference(out) for group in whole for out in (repeating, monotone))
     )
 
 

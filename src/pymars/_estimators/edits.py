@@ -28,10 +28,10 @@ def read_edits(
         knots is None or isinstance(knots, Mapping) or (isinstance(knots, str) and knots == "round")
     ):
         raise ValueError(f"knots must be 'round' or {{column: {{old: new}}}}; got {knots!r}.")
-    dropped = frozenset(t for own in as_list(drop, "drop") for t in _meant(model, own, custom))
+    dropped = frozenset(t for named in as_list(drop, "drop") for t in _meant(model, named, custom))
     added = listed_terms(add, model.columns, "add", custom)
     moves = _moves(model, knots) if isinstance(knots, Mapping) else {}
-    added = tuple(_like_its_own(model, term) for term in added)
+    added = tuple(_as_in_model(model, term) for term in added)
     if model.path:
         n_fixed = model.path.n_fixed
     else:
@@ -47,7 +47,8 @@ def kept_terms(model: Model) -> Terms:
 
 def _meant(model: Model, text: Any, custom: Sequence[type]) -> list[BasisFunction]:
     """The terms that one entry of `drop` stands for. A column's name means all that read it."""
-    names, columns = Names(model.columns, model.terms), [column.name for column in model.columns]
+    names = Names(model.columns, model.terms)
+    columns = [column.name for column in model.columns]
     if isinstance(text, Integral) or text in columns:
         j = position_of(text, columns, "drop")
         if j not in model.used:
@@ -74,9 +75,10 @@ def _meant(model: Model, text: Any, custom: Sequence[type]) -> list[BasisFunctio
     )
 
 
-def _like_its_own(model: Model, term: BasisFunction) -> BasisFunction:
+def _as_in_model(model: Model, term: BasisFunction) -> BasisFunction:
     """The term with the model's own knots in full, where it has them as printed, and gap fills."""
-    names, known = Names(model.columns, model.terms), [f for t in model.terms for f in t.hinges]
+    names = Names(model.columns, model.terms)
+    known = [f for t in model.terms for f in t.hinges]
     printed = {factor._label(names): factor for factor in known}
     fills = {f.variable: f.gap_fill for f in known if isinstance(f, Curve)}
 
@@ -97,19 +99,20 @@ def _moves(model: Model, knots: Mapping[Any, Any]) -> Moves:
     names, moves = Names(model.columns, model.terms), {}
     for reference, pairs in knots.items():
         j = position_of(reference, [column.name for column in model.columns], "knots")
-        column, own = model.columns[j], np.array(knots_of(model, j))
+        column = model.columns[j]
+        existing = np.array(knots_of(model, j))
         if not isinstance(pairs, Mapping):
             raise ValueError(f"knots for {column.name!r} must be {{old: new}}; got {pairs!r}.")
-        if not len(own):
+        if not len(existing):
             raise ValueError(f"knots names {column.name!r}, on which the model has no knot.")
         for pair in pairs.items():
             # Terms print their times in UTC, with no zone.
             old, new = encode(pd.DataFrame(pair), [replace(column, zone=None)])[:, 0].tolist()
-            nearest = float(own[np.abs(own - old).argmin()])
+            nearest = float(existing[np.abs(existing - old).argmin()])
             if not abs(nearest - old) <= _SAME_KNOT * column.bulk or (j, nearest) in moves:
                 raise ValueError(
                     f"knots names {pair[0]} for {column.name!r}, which is not one of its knots: "
-                    f"{', '.join(names.value(j, x) for x in own)}."
+                    f"{', '.join(names.value(j, x) for x in existing)}."
                 )
             if not np.isfinite(new):
                 raise ValueError(f"knots for {column.name!r} must be finite; got {pair[1]!r}.")

@@ -38,11 +38,12 @@ class _Pruned(Summing):
         """
         path = self._model.path
         assert path is not None
-        names, subsets = Names(self._model.columns, path.pool), path.subsets[::-1]
+        names = Names(self._model.columns, path.pool)
+        subsets = path.subsets[::-1]
 
         def listed(some: Subset, others: Subset) -> str:
-            own = (m for m in some.selected if m not in others.selected)
-            return ", ".join(names.term(path.pool[m]) for m in own)
+            missing = (m for m in some.selected if m not in others.selected)
+            return ", ".join(names.term(path.pool[m]) for m in missing)
 
         changes = [
             " for ".join(filter(None, [listed(larger, smaller), listed(smaller, larger)]))

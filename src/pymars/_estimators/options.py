@@ -150,7 +150,7 @@ def knot_rule(knots: Any, columns: Sequence[Column], linear: frozenset[int]) -> 
     names = [column.name for column in columns]
     for position in numeric_positions(list(knots), columns, "knots") & linear:
         raise ValueError(f"Column {names[position]!r} is in both knots and linear_features.")
-    return {position_of(reference, names, "knots"): own for reference, own in knots.items()}
+    return {position_of(reference, names, "knots"): places for reference, places in knots.items()}
 
 
 def interaction_limits(
@@ -160,7 +160,8 @@ def interaction_limits(
 
     As in scikit-learn's histogram boosting, the columns in no group form one more group.
     """
-    everything, names = range(len(columns)), [column.name for column in columns]
+    everything = range(len(columns))
+    names = [column.name for column in columns]
     if cst is None:
         return max_degree, None
     if isinstance(cst, str) and cst in ("no_interactions", "pairwise"):
@@ -193,10 +194,10 @@ def monotone_signs(cst: Any, columns: Sequence[Column]) -> dict[int, int]:
                 f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {names[position]!r}."
             )
     signs = {position: int(sign) for position, sign in signs.items() if sign}
-    for position in (j for j in signs if columns[j].kind == "category"):
+    if unordered := [names[j] for j in signs if columns[j].kind == "category"]:
         raise ValueError(
             f"monotonic_cst applies to numbers, dates and ordered categories, but column "
-            f"{names[position]!r} is categorical with no order; give it one, or leave it out."
+            f"{unordered[0]!r} is categorical with no order; give it one, or leave it out."
         )
     return signs
 

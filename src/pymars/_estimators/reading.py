@@ -65,8 +65,8 @@ class Readable(FittedModel):
         model = self._purified
         view = view_of(model, self._position(column, "column"), cycle)
         values, table = curves.read_along(model, view, values)
-        own = view.of(parts.main_effect(model, view.variable))
-        return curves.curve_frame(model, values, effect=own.linear(own.prepare(table)))
+        viewed = view.of(parts.main_effect(model, view.variable))
+        return curves.curve_frame(model, values, effect=viewed.linear(viewed.prepare(table)))
 
     def sobol(self, bounds: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """Exact Sobol indices on the link scale, for independent inputs.
@@ -211,4 +211,4 @@ class Readable(FittedModel):
         return self._model
 
     def _position(self, column: str | int, parameter: str) -> int:
-        return position_of(column, [own.name for own in self._model.columns], parameter)
+        return position_of(column, [column.name for column in self._model.columns], parameter)

@@ -30,7 +30,8 @@ class Pair(NamedTuple):
 
 def paired(given: Given, predict: Predict) -> Pair:
     predicted = predict(given.X, given.offset)
-    truth, n_rows = vectors.read_numbers(given.y, "y", len(predicted)), len(predicted)
+    truth = vectors.read_numbers(given.y, "y", len(predicted))
+    n_rows = len(predicted)
     vectors.require_finite(truth, "y")
     return Pair(truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1), _weights(given, n_rows))
 
@@ -90,7 +91,8 @@ def _hits(given: Given, predict: Predict) -> tuple[float, float]:
     from sklearn.metrics import accuracy_score  # slow to import
 
     labels = predict(given.X, given.offset)
-    truth, weights = vectors.read_labels(given.y, len(labels)), _weights(given, len(labels))
+    truth = vectors.read_labels(given.y, len(labels))
+    weights = _weights(given, len(labels))
     if not weights.any():
         return 0.0, 0.0
     return accuracy_score(truth, labels, normalize=False, sample_weight=weights), weights.sum()

@@ -49,7 +49,8 @@ class Regressor(RegressorMixin, BaseMARS):
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², whatever the loss; for several quantiles, the share of pinball loss explained."""
         y = by_name(y, self._model.response.names)
-        parts, levels = parts_of(Given(X, y, sample_weight, offset)), self._model.response.levels
+        parts = parts_of(Given(X, y, sample_weight, offset))
+        levels = self._model.response.levels
         pairs = parts.map(scoring.paired, self.predict)
         return scoring.pinball_explained(pairs, levels) if levels else scoring.r_squared(pairs)
 

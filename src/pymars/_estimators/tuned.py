@@ -119,7 +119,8 @@ class _Tuned(BaseMARS):
         dependence = Dependence()
         if isinstance(self.cv, Integral) and job.origin.groups is None:
             dependence = find_dependence(sample, encoding, settings)
-        one_se, folds = self.selection == "one_se", self._folds(job, dependence)
+        one_se = self.selection == "one_se"
+        folds = self._folds(job, dependence)
         model, held_out = tune(sample, folds, encoding, settings, threads, one_se)
         if dependence.note:
             training = replace(model.training, edits=(("Folds", dependence.note),))

@@ -43,7 +43,8 @@ class Bootstrap:
         self, column: str | int, values: Any = None, coverage: float = 0.9, *, cycle: Any = None
     ) -> pd.DataFrame:
         """The model's `effect`, with the columns `lower` and `upper` as well."""
-        model, variable = self._estimator._purified, self._estimator._position(column, "column")
+        model = self._estimator._purified
+        variable = self._estimator._position(column, "column")
         view = view_of(model, variable, cycle)
         values, table = curves.read_along(model, view, values)
         effect, lower, upper = self._band(view, table, coverage)
@@ -72,30 +73,34 @@ class Bootstrap:
         several responses, add a last axis. Give `offset` if `fit` had one.
         """
         estimator, model = self._estimator, self._estimator._model
-        equations = [own.equation for own in self._replicates]
-        table = estimator._encode(X, {j for own in equations for j in own.used})
-        shift, link = estimator._offset(offset, len(table)), model.response.link
+        equations = [replicate.equation for replicate in self._replicates]
+        table = estimator._encode(X, {j for equation in equations for j in equation.used})
+        shift = estimator._offset(offset, len(table))
+        link = model.response.link
         shift = np.zeros((len(table), 1)) if shift is None else shift
         estimates = model.linear(model.prepare(table)) + shift
-        step, bounds = max(1, _BLOCK_CELLS // (len(equations) * estimates.shape[1])), []
+        step = max(1, _BLOCK_CELLS // (len(equations) * estimates.shape[1]))
+        bounds = []
         for rows in (slice(start, start + step) for start in range(0, len(table), step)):
             draws = (
-                np.array([_evaluate(own, table[rows], model.columns) for own in equations])
+                np.array(
+                    [_evaluate(equation, table[rows], model.columns) for equation in equations]
+                )
                 + shift[rows]
             )
             centres, inverse = estimates[rows], link.inverse
             if link.couples_outputs:  # a class's probability rests on every score
-                centres, draws = (LOGIT(link.inverse(own)) for own in (centres, draws))
+                centres, draws = (LOGIT(link.inverse(linear)) for linear in (centres, draws))
                 inverse = LOGIT.inverse
             bounds.append(inverse(np.stack(_interval(centres, draws, coverage), axis=1)))
         return model.shaped(np.concatenate(bounds))
 
     def _band(self, view: View, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
-        own = view.of(main_effect(self._estimator._model, view.variable))
-        effect = own.linear(own.prepare(table))
+        viewed = view.of(main_effect(self._estimator._model, view.variable))
+        effect = viewed.linear(viewed.prepare(table))
         effects = (replicate.effects.get(view.variable) for replicate in self._replicates)
         draws = [
-            0 * effect if other is None else _evaluate(view.of(other), table, own.columns)
+            0 * effect if other is None else _evaluate(view.of(other), table, viewed.columns)
             for other in effects
         ]
         return effect, *_interval(effect, np.array(draws), coverage)
@@ -103,10 +108,10 @@ class Bootstrap:
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
         model, rows = self._estimator._model, []
         column = model.columns[variable]
-        others = [knots_of(own.equation, variable) for own in self._replicates]
+        others = [knots_of(replicate.equation, variable) for replicate in self._replicates]
         for knot in knots_of(model, variable):
             nearest = np.array(
-                [min(own, key=lambda x: abs(x - knot), default=np.nan) for own in others]
+                [min(places, key=lambda x: abs(x - knot), default=np.nan) for places in others]
             )
             n_near = (np.abs(_ranks(column, nearest) - _ranks(column, knot)) <= _NEAR).sum()
             pairs = nearest[: len(nearest) // 2 * 2].reshape(-1, 2)
@@ -123,7 +128,8 @@ def _evaluate(equation: Equation, table: Floats, columns: Sequence[Column]) -> F
     for j in equation.used:
         if (levels := equation.columns[j].levels) != columns[j].levels:
             codes = [
-                levels.index(own) if own in levels else len(levels) for own in columns[j].levels
+                levels.index(level) if level in levels else len(levels)
+                for level in columns[j].levels
             ]
             table = table.copy()
             table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]

@@ -52,7 +52,8 @@ def evaluate(
     Evaluation
         It prints as text and shows as HTML, and has `metrics`, `by`, `lift` and `drift`.
     """
-    estimator, given = require_fitted(model, "model"), Given(X, y, sample_weight, offset)
+    estimator = require_fitted(model, "model")
+    given = Given(X, y, sample_weight, offset)
     return Evaluation(estimator, parts_of(given), is_weighted=sample_weight is not None)
 
 
@@ -74,13 +75,14 @@ class Evaluation:
 
     def __init__(self, estimator: BaseMARS, parts: Parts, is_weighted: bool) -> None:
         model = self._model = estimator._model
-        self._parts, self._is_weighted = parts.map(Scored.of, copy.copy(estimator)), is_weighted
+        self._parts = parts.map(Scored.of, copy.copy(estimator))
+        self._is_weighted = is_weighted
         with self._parts.map(attrgetter("sample")).rows(estimator.n_jobs) as rows:
             self._n_rows = rows.n_rows
             self._ranked = ranking.rank(rows, model.response.link, len(model.output_names))
             loss = estimator._loss(len(model.response.classes))
             self.metrics = scores.score(model, loss, rows, self._ranked)
-        self._is_exposed = any((own.exposure != own.weight).any() for own in self._ranked)
+        self._is_exposed = any((totals.exposure != totals.weight).any() for totals in self._ranked)
 
     def by(self, column: Any, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, for each level or value of a column, or in bands of it.
@@ -105,14 +107,15 @@ class Evaluation:
             labels = [pd.Interval(*ends, closed="left") for ends in pairwise(marks)]
             labels[-1] = pd.Interval(labels[-1].left, labels[-1].right, closed="both")
         totals = np.sum(self._parts.results(Scored.totals_by, column, marks, are_edges), axis=0)
-        labels += ["<missing>"] * bool(totals[..., -1].any())
-        by_output = [Totals(*own[:, : len(labels)]) for own in totals]
+        if totals[..., -1].any():
+            labels.append("<missing>")
+        by_output = [Totals(*sums[:, : len(labels)]) for sums in totals]
         return self._frame(by_output, pd.Index(labels, name=seen.index.name))
 
     def lift(self, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, in groups of about equal exposure by rising predicted rate."""
         _check_bins(bins)
-        groups = [ranking.in_groups(own, bins) for own in self._ranked]
+        groups = [ranking.in_groups(totals, bins) for totals in self._ranked]
         return self._frame(groups, pd.RangeIndex(1, bins + 1, name="group"))
 
     def drift(self) -> pd.DataFrame:
@@ -176,11 +179,11 @@ class Evaluation:
 
     def _frame(self, by_output: list[Totals], labels: pd.Index) -> pd.DataFrame:
         frames = {
-            name: pd.DataFrame(own._asdict(), labels)
+            name: pd.DataFrame(totals._asdict(), labels)
             .drop(columns=[] if self._is_exposed else "exposure")
             .query("weight > 0")
             .eval("ratio = actual / expected")
-            for name, own in zip(self._model.output_names, by_output, strict=True)
+            for name, totals in zip(self._model.output_names, by_output, strict=True)
         }
         if not self._model.response.is_matrix:
             return next(iter(frames.values()))

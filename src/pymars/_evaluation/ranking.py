@@ -44,17 +44,18 @@ def rank(rows: Rows, link: Link, n_outputs: int) -> list[Totals]:
         return np.unique(seen.values if position >= n_outputs else [])
 
     return [
-        Totals(*own) for own in rows.sum_runs(_totals, link, rows.summarise(distinct)[n_outputs:])
+        Totals(*sums) for sums in rows.sum_runs(_totals, link, rows.summarise(distinct)[n_outputs:])
     ]
 
 
 def _totals(shards: Iterable[Shard], link: Link, rates: list[Floats]) -> Sums:
-    totals = tuple(np.zeros((len(Totals._fields), len(own))) for own in rates)
+    totals = tuple(np.zeros((len(Totals._fields), len(edges))) for edges in rates)
     for shard in shards:
-        linear, offset = shard.x[: len(rates)].T, None if shard.offset is None else shard.offset.T
+        linear = shard.x[: len(rates)].T
+        offset = None if shard.offset is None else shard.offset.T
         weighted = amounts(shard.y.T, linear, offset, link) * shard.weights[:, None]
-        for k, (own, sums) in enumerate(zip(rates, totals, strict=True)):
-            places = own[:-1].searchsorted(shard.x[len(rates) + k])
+        for k, (edges, sums) in enumerate(zip(rates, totals, strict=True)):
+            places = edges[:-1].searchsorted(shard.x[len(rates) + k])
             for total, values in zip(sums, weighted[..., k], strict=True):
                 np.add.at(total, places, values)
     return totals
@@ -64,7 +65,7 @@ def in_groups(ranked: Totals, count: int) -> Totals:
     """Merged into at most `count` groups of about equal exposure."""
     middles = (ranked.exposure.cumsum() - ranked.exposure / 2) / ranked.exposure.sum()
     groups = np.unique((middles * count).astype(int), return_inverse=True)[1]
-    return Totals._make(np.bincount(groups, own, count) for own in ranked)
+    return Totals._make(np.bincount(groups, column, count) for column in ranked)
 
 
 def auc(ranked: Totals) -> float:

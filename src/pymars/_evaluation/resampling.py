@@ -97,7 +97,7 @@ def bootstrap(
             found.append(replicate)
             progress.step("resampled")
     pairs = (found[start : start + 2] for start in range(0, n_resamples, 2))
-    replicates = [own for pair in pairs if None not in pair for own in pair if own]
+    replicates = [half for pair in pairs if None not in pair for half in pair if half]
     if len(replicates) < n_resamples:
         message = (
             f"{n_resamples - len(replicates)} of the {n_resamples} resamples split off every event"
@@ -180,7 +180,8 @@ def _replicates(
     yield _replicate(estimator, job, next(halves))  # which may have to load the kernels
     started = time.perf_counter()
     yield _replicate(estimator, job, next(halves))
-    n_jobs, seconds = thread_count(estimator.n_jobs), count * (time.perf_counter() - started)
+    n_jobs = thread_count(estimator.n_jobs)
+    seconds = count * (time.perf_counter() - started)
     is_large = job.sample.table.size >= _THREAD_WORTHY
     if not is_large and seconds < _PROCESS_WORTHY:
         n_jobs = 1
@@ -213,7 +214,9 @@ def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | Non
     try:
         with single_threaded_blas():
             model = _of_size(estimator._fit_job(job), estimator._model.training.asked_size)
-            effects = {own[0]: f.equation for own, f in model.functions.items() if len(own) == 1}
+            effects = {
+                inputs[0]: f.equation for inputs, f in model.functions.items() if len(inputs) == 1
+            }
     except NoEventsError:
         return None
     equation = Equation(model.columns, model.terms, model.coefficients, bound=model.bound)

@@ -30,16 +30,14 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, given: Given, estimator: BaseMARS) -> "Scored | None":
         model, table = estimator._model, read_inputs(given.X)
-        X = _own_columns(given.X, model)
+        X = _model_columns(given.X, model)
         linear = estimator._linear(X, given.offset)
         weights = 1.0 if given.sample_weight is None else given.sample_weight
         weights = vectors.read_weights(weights, len(linear))
         if not (kept := weights > 0).any():
             return None
-        truth, loss = (
-            _read_truth(model, given.y, kept),
-            estimator._loss(len(model.response.classes)),
-        )
+        truth = _read_truth(model, given.y, kept)
+        loss = estimator._loss(len(model.response.classes))
         if loss.invalid(truth, truth).any():
             raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
         shift = estimator._offset(given.offset, len(linear))
@@ -58,21 +56,24 @@ class Scored(NamedTuple):
             # A common value keeps its neighbours, so that it can still have a band to itself.
             common = np.flatnonzero(weights > weights.sum() / detail)
             ends = np.union1d(even, np.clip(common[:, None] + [-1, 0, 1], 0, len(levels) - 1))
-            levels, weights = levels[ends], np.diff(weights.cumsum()[ends], prepend=0)
+            levels = levels[ends]
+            weights = np.diff(weights.cumsum()[ends], prepend=0)
         return pd.Series(weights, pd.Index(levels, name=cells.name))
 
     def totals_by(self, column: Any, marks: pd.Index, are_edges: bool) -> Floats:
         """(n_outputs, 4, n_groups): at each mark or in each band between them, then in the gaps."""
-        cells, (table, y, weights, _, offset) = self._cells(column), vars(self.sample).values()
+        cells = self._cells(column)
+        (table, y, weights, _, offset) = vars(self.sample).values()
         if are_edges:
             bands = marks[1:-1].searchsorted(cells.fillna(marks[0]), "right")
-            codes, n_groups = np.where(cells.isna(), -1, bands), len(marks)
+            codes = np.where(cells.isna(), -1, bands)
+            n_groups = len(marks)
         else:
             codes, n_groups = marks.get_indexer(cells), len(marks) + 1
         amounts = ranking.amounts(y, table[:, : y.shape[1]], offset, self.model.response.link)
         by_output = amounts.transpose(2, 0, 1) * weights
         return np.array(
-            [[np.bincount(codes % n_groups, a, n_groups) for a in own] for own in by_output]
+            [[np.bincount(codes % n_groups, a, n_groups) for a in columns] for columns in by_output]
         )
 
     def drift_counts(self) -> tuple[Floats, ...]:
@@ -90,7 +91,8 @@ class Scored(NamedTuple):
         return tuple(found)
 
     def _cells(self, column: Any) -> pd.Series:
-        table, names = self.table, [own.name for own in self.model.columns]
+        table = self.table
+        names = [column.name for column in self.model.columns]
         if isinstance(column, str | Integral):
             if isinstance(table, pd.DataFrame) and self.model.named:
                 names = [*map(str, table.columns)]
@@ -101,7 +103,7 @@ class Scored(NamedTuple):
         return cells[self.kept].reset_index(drop=True)
 
 
-def _own_columns(X: Any, model: Model) -> Any:
+def _model_columns(X: Any, model: Model) -> Any:
     """Without any further columns, which the model would refuse."""
     names = [column.name for column in model.columns]
     if model.named and is_frame(X) and set(names) <= set(frame := to_pandas(X)):
@@ -111,7 +113,8 @@ def _own_columns(X: Any, model: Model) -> Any:
 
 def _read_truth(model: Model, y: Any, kept: Flags) -> Floats:
     """The responses of the rows that are kept, with classes as indicators."""
-    classes, n_outputs = list(model.response.classes), len(model.output_names)
+    classes = list(model.response.classes)
+    n_outputs = len(model.output_names)
     if not classes:
         y = vectors.by_name(y, model.response.names)
         truth = vectors.read_numbers(y, "y", len(kept)).reshape(len(kept), -1)[kept]

@@ -27,14 +27,14 @@ def score(model: Model, loss: Loss, rows: Rows, ranked: list[Totals]) -> dict[st
     response, weight = model.response, ranked[0].weight.sum()
     rows = rows.derive(_reweighted, rows.n_samples / weight)
     found = _losses(loss.with_shape(model.quality.shape), rows, len(ranked))
-    centre = np.array([own.actual.sum() for own in ranked]) / weight
+    centre = np.array([totals.actual.sum() for totals in ranked]) / weight
     sums = rows.sum(_comparisons, response.link, centre[:, None], TIED * found["loss"])
-    below, negative, errors, spreads, right = (own / rows.n_samples for own in sums)
+    below, negative, errors, spreads, right = (total / rows.n_samples for total in sums)
     spreads = np.where(spreads > (_ROUNDING * centre) ** 2, spreads, 0.0)
     if "explained" in found and not spreads.any():  # a constant response leaves nothing to explain
         found["explained"] = math.nan
     if response.levels:
-        found |= {f"below_{q:g}": own for q, own in zip(response.levels, below, strict=True)}
+        found |= {f"below_{q:g}": share for q, share in zip(response.levels, below, strict=True)}
         return {name: float(value) for name, value in found.items()}
     if response.classes:
         found["accuracy"] = right[0]
@@ -43,7 +43,11 @@ def score(model: Model, loss: Loss, rows: Rows, ranked: list[Totals]) -> dict[st
         if rows.n_rows > 1:
             found["r2"] = explained(errors, spreads)
     if response.link.ceiling == 1 or response.classes:
-        if areas := [ranking.auc(own) for own in ranked if 0 < own.actual.sum() < own.weight.sum()]:
+        if areas := [
+            ranking.auc(totals)
+            for totals in ranked
+            if 0 < totals.actual.sum() < totals.weight.sum()
+        ]:
             found |= {"auc": np.mean(areas), "gini": 2 * np.mean(areas) - 1}
     elif not negative.any() and centre.all():
         found["gini"] = np.mean([*map(ranking.gini, ranked)])
@@ -51,7 +55,8 @@ def score(model: Model, loss: Loss, rows: Rows, ranked: list[Totals]) -> dict[st
 
 
 def _losses(loss: Loss, rows: Rows, n_outputs: int) -> dict[str, Any]:
-    predictions, measure = predictions_at(rows.derive(_offset_by_prediction), n_outputs), loss
+    predictions = predictions_at(rows.derive(_offset_by_prediction), n_outputs)
+    measure = loss
     if not loss.has_shape:  # a loss with a width takes it from the model's residuals
         measure = loss.calibrated(predictions)
     mean = mean_loss(measure, predictions)

@@ -42,7 +42,8 @@ def set_up(
             "outside that. Correct them, or choose another loss."
         )
     objective = _with_null(objective)
-    null, predictions = objective.null, objective.predictions(objective.null)
+    null = objective.null
+    predictions = objective.predictions(objective.null)
     assert null.expansion is not None
     scale = loss.prior_scale(predictions, null.expansion.dispersions)
     strength = None if scale is None else _PRIOR / rows.n_samples * scale

@@ -46,8 +46,8 @@ class ElasticNet(Regulariser):
     def freedom(self, here: Expansion, coefficients: Floats) -> float:
         """The effective number of coefficients after the intercepts: the trace of the smoother."""
         total = 0.0
-        for hessian, own, scales in zip(here.hessian, coefficients, self._scales, strict=True):
-            used = np.append(True, own[1:] != 0)
+        for hessian, row, scales in zip(here.hessian, coefficients, self._scales, strict=True):
+            used = np.append(True, row[1:] != 0)
             ridge = np.append(0.0, self._weight * (1 - self._l1_ratio) * scales**2)[used]
             inverse = invert_triangle(gram_factor(hessian[np.ix_(used, used)] + np.diag(ridge)))
             total += len(ridge) - 1 - ridge @ (inverse**2).sum(axis=1)

@@ -48,7 +48,8 @@ def _products(
     n_values = program.n_terms + len(targets) + len(combinations)
     n_wanted = n_wanted or n_values
     out = np.zeros((n_wanted + n_wanted % 2, -(-(n_values - first) // 4) * 4))
-    x, values = program.inputs(shard.x), stack_scratch(n_values + 4, BLOCK // 2)
+    x = program.inputs(shard.x)
+    values = stack_scratch(n_values + 4, BLOCK // 2)
     add_products(x, targets, metric, program.code, combinations, first, n_values, values, out)
     return out[:n_wanted, : n_values - first]
 

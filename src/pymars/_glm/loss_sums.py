@@ -74,9 +74,11 @@ def _apply(shard: Shard, function: RowFunction, program: Program, coefficients: 
         return np.asarray(function(shard.y, shard.shifted(program.predict(shard.x, coefficients))))
 
 
-def _sum(shard: Shard, function: RowFunction, program: Program, own: Floats, by: str) -> Sums:
+def _sum(
+    shard: Shard, function: RowFunction, program: Program, coefficients: Floats, by: str
+) -> Sums:
     with np.errstate(all="ignore"):
-        return (_apply(shard, function, program, own) @ getattr(shard, by),)
+        return (_apply(shard, function, program, coefficients) @ getattr(shard, by),)
 
 
 def totals(shard: Shard, point: Point) -> Sums:
@@ -86,30 +88,28 @@ def totals(shard: Shard, point: Point) -> Sums:
 
 def gradients(shard: Shard, point: Point) -> Sums:
     """The totals, and the gradient, (n_outputs, n_terms)."""
-    _, at, own = point.at(shard)
-    return own, with_terms(shard, point.program, at.gradient, shard.weights)
+    _, at, totals = point.at(shard)
+    return totals, with_terms(shard, point.program, at.gradient, shard.weights)
 
 
 def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
     """The totals, the gradient and the Hessian: a block an output or, if `coupled`, one in all."""
-    linear, at, own = point.at(shard)
+    linear, at, totals = point.at(shard)
     n_outputs, n_terms = len(linear), point.program.n_terms
     with np.errstate(all="ignore"):
         # Rows with no curvature must still pass their gradient on.
-        least = _GAUGE if coupled else 1e-12 * own[2][:, None] / shard.weights.sum() + 1e-300
+        least = _GAUGE if coupled else 1e-12 * totals[2][:, None] / shard.weights.sum() + 1e-300
         curvatures = at.curvature + least
         steps, metrics = at.gradient / curvatures, curvatures * shard.weights
     problems = zip(steps[:, None], metrics, strict=True)
     grams = np.array([gram_matrix(shard, point.program, *problem) for problem in problems])
     gradient, blocks = grams[:, -1, :-1], grams[:, :-1, :-1]
     if not coupled:
-        return own, gradient, blocks
-    hessian, p = (
-        np.zeros((n_outputs, n_terms) * 2),
-        point.loss.link.inverse(shard.shifted(linear).T),
-    )
+        return totals, gradient, blocks
+    hessian = np.zeros((n_outputs, n_terms) * 2)
+    p = point.loss.link.inverse(shard.shifted(linear).T)
     hessian[range(n_outputs), :, range(n_outputs)] = blocks
     for j, k in combinations(range(n_outputs), 2):
         metric = shard.weights * (_GAUGE - p[:, j] * p[:, k])
         hessian[j, :, k] = hessian[k, :, j] = gram_matrix(shard, point.program, steps[:0], metric)
-    return own, gradient, hessian.reshape(1, n_outputs * n_terms, -1)
+    return totals, gradient, hessian.reshape(1, n_outputs * n_terms, -1)

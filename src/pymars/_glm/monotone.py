@@ -70,13 +70,13 @@ class _Slopes:
     """The signed slope along one input, as a linear function of the pool's coefficients."""
 
     def __init__(self, variable: int, sign: int, pool: Terms, columns: Sequence[Column]) -> None:
-        own = {
+        factors = {
             m: factor
             for m, term in enumerate(pool)
             for factor in term.hinges
             if factor.variable == variable and isinstance(factor, Curve | LevelSet)
         }
-        for factor in (f for m in own for f in pool[m].hinges):
+        for factor in (f for m in factors for f in pool[m].hinges):
             if (
                 cause := "periodic_features"
                 if columns[factor.variable].cycles
@@ -86,11 +86,11 @@ class _Slopes:
                     f"monotonic_cst on {columns[variable].name!r} cannot hold in a term with a "
                     f"factor that needs {cause}."
                 )
-        by_interval = _factor_slopes(list(own.values()), columns[variable])
+        by_interval = _factor_slopes(list(factors.values()), columns[variable])
         slopes = np.zeros((len(by_interval), len(pool)))  # of each term's factor
-        slopes[:, list(own)] = sign * by_interval
+        slopes[:, list(factors)] = sign * by_interval
         groups: dict[frozenset[int], dict[int, BasisFunction]] = {}
-        for m in own:
+        for m in factors:
             rest = BasisFunction(f for f in pool[m].hinges if f.variable != variable)
             groups.setdefault(frozenset(rest.variables), {})[m] = rest
         # Groups are padded to one shape, with terms that have no slope and with repeated corners.
@@ -104,17 +104,18 @@ class _Slopes:
             self._members[g, : len(group)] = list(group)
             self._corners[g, : len(group)] = values[:, np.arange(n_corners) % values.shape[1]]
         self._slopes = slopes[:, self._members].swapaxes(0, 1)  # (group, interval, member)
-        self._sizes, self._pool_size = self._corners.max(axis=2), len(pool)
+        self._sizes = self._corners.max(axis=2)
+        self._pool_size = len(pool)
 
     def broken(self, coefficients: Floats, slack: float) -> Floats:
         """A constraint row for each interval whose slope is negative somewhere."""
-        own = coefficients[self._members]
-        values = (self._slopes * own[:, None]) @ self._corners  # (group, interval, corner)
-        bad = values.min(axis=2).sum(axis=0) < -slack * np.vdot(np.abs(own), self._sizes)
+        shares = coefficients[self._members]
+        values = (self._slopes * shares[:, None]) @ self._corners  # (group, interval, corner)
+        bad = values.min(axis=2).sum(axis=0) < -slack * np.vdot(np.abs(shares), self._sizes)
         rows = np.zeros((np.count_nonzero(bad), self._pool_size))
         if len(rows):
             worst = values[:, bad].argmin(axis=2)
-            corners = self._corners[np.arange(len(own))[:, None], :, worst]
+            corners = self._corners[np.arange(len(shares))[:, None], :, worst]
             rows[:, self._members] = (self._slopes[:, bad] * corners).swapaxes(0, 1)
         return rows
 
@@ -123,7 +124,7 @@ def _factor_slopes(factors: Sequence[Factor], column: Column) -> Floats:
     """(n_intervals, n_factors): between each two knots, or from each ordered level to the next."""
     sets = [factor for factor in factors if isinstance(factor, LevelSet)]
     if sets:
-        inside = [[level in own.levels for own in sets] for level in column.levels[:-1]]
+        inside = [[level in level_set.levels for level_set in sets] for level in column.levels[:-1]]
         return np.diff(np.array(inside, dtype=np.float64).reshape(-1, len(sets)), axis=0)
     corners = [factor._corner or (-math.inf, 1) for factor in factors]
     knots, directions = np.array(corners).T
@@ -156,14 +157,16 @@ class Monotone(Regulariser):
     def __init__(
         self, slopes: list[_Slopes], members: list[int], pool_size: int, binding: dict[int, Floats]
     ) -> None:
-        self._slopes, self._members, self._pool_size = slopes, np.array(members), pool_size
+        self._slopes = slopes
+        self._members = np.array(members)
+        self._pool_size = pool_size
         self._binding = binding
         self._solution: Floats | None = None
 
     def cost(self, coefficients: Floats) -> float:
         if coefficients is self._solution:
             return 0.0
-        return math.inf if any(len(self._broken(own, _BREACH)) for own in coefficients) else 0.0
+        return math.inf if any(len(self._broken(row, _BREACH)) for row in coefficients) else 0.0
 
     def solve(self, here: Expansion, coefficients: Floats) -> Floats:
         problems = enumerate(zip(here.hessian, here.gradient, coefficients, strict=True))
@@ -191,7 +194,8 @@ class Monotone(Regulariser):
     ) -> tuple[Floats, bool]:
         """Project the free minimum onto the constraints, by way of the dual problem."""
         factor = gram_factor(hessian)
-        inverse, lengths = invert_triangle(factor), np.sqrt(hessian.diagonal())
+        inverse = invert_triangle(factor)
+        lengths = np.sqrt(hessian.diagonal())
         free = point = factor @ start + inverse.T @ gradient
         rows = self._binding.get(output, np.empty((0, self._pool_size)))
         for _ in range(_MAX_ROUNDS):

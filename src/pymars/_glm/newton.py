@@ -74,10 +74,14 @@ def newton(
     expand: Expand, start: Floats, here: Expansion, regulariser: Regulariser, stopping: Stopping
 ) -> Minimum:
     """Newton's method with backtracking, from `start`, where the expansion is `here`."""
-    coefficients, cost, last, patience = start, regulariser.cost(start), math.inf, stopping.patience
+    coefficients = start
+    cost = regulariser.cost(start)
+    last = math.inf
+    patience = stopping.patience
     for _ in range(_MAX_STEPS):
         target = regulariser.solve(here, coefficients)
-        step, dispersion = target - coefficients, float(here.dispersions.sum())
+        step = target - coefficients
+        dispersion = float(here.dispersions.sum())
         blocks = step.reshape(len(here.hessian), -1, 1)
         fall = float(2 * np.vdot(here.gradient, step) - np.vdot(blocks, here.hessian @ blocks))
         promised = fall + cost - regulariser.cost(target)
@@ -110,7 +114,8 @@ def quasi_newton(expand: Expand, start: Floats, here: Expansion, stopping: Stopp
         if here.hessian is not hessian:
             hessian, inverse = here.hessian, inverses(here.hessian)
         step = _two_loops(here.gradient, history, inverse)
-        promised, dispersion = float(np.vdot(here.gradient, step)), float(here.dispersions.sum())
+        promised = float(np.vdot(here.gradient, step))
+        dispersion = float(here.dispersions.sum())
         if promised <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
             return Minimum(coefficients, here, True)
         reuse = count % _MEMORY > 0 and promised < stopping.reuse * dispersion
@@ -155,17 +160,16 @@ def _descend(
     reuse: bool,
 ) -> tuple[Floats, Expansion, float] | None:
     """A better point on the way to `target`, with its expansion and cost, if one is to be had."""
-    step, least = target - coefficients, max(stopping.stall, stopping.tolerance / 100)
+    step = target - coefficients
+    least = max(stopping.stall, stopping.tolerance / 100)
     if len(step) > 1 and here.losses is not None and regulariser.solves_exactly and not cost:
         return _descend_apart(expand, coefficients, here, step, least, reuse)
     for retreats in range(_MAX_RETREATS):
         slope = float(np.vdot(here.gradient, step))
         if retreats and abs(slope) < least * here.dispersions.sum() and not cost:
             break
-        trial, trial_cost = (
-            expand(target, here.hessian if reuse else None),
-            regulariser.cost(target),
-        )
+        trial = expand(target, here.hessian if reuse else None)
+        trial_cost = regulariser.cost(target)
         if math.isfinite(trial.loss) and trial.loss + trial_cost < here.loss + cost:
             return target, trial, trial_cost
         step = step * _retreat(slope, trial.loss - here.loss)

@@ -122,7 +122,9 @@ class Objective:
         A guess that is worse than `fallback`, or far worse than the constant, gives way to that.
         With `patience`, the fit gives up after so many slow steps.
         """
-        n_samples, expand, start = self.rows.n_samples, self.expander(terms), start.T
+        n_samples = self.rows.n_samples
+        expand = self.expander(terms)
+        start = start.T
         is_costly = self.is_costly(len(terms))
         here = expand(start, hessian if is_costly else None)
         if self.quadratic is not None and regulariser.solves_exactly:
@@ -191,7 +193,8 @@ class Objective:
     def _expand_on_rows(
         self, point: Point, coefficients: Floats, hessian: Floats | None
     ) -> Expansion:
-        point, weights = point._replace(coefficients=coefficients.T), self.output_weights
+        point = point._replace(coefficients=coefficients.T)
+        weights = self.output_weights
         if hessian is not None:
             totals, gradient = self.rows.sum(loss_sums.gradients, point)
         else:
@@ -224,7 +227,8 @@ class Objective:
 def _with_ridge(
     expand: Expand, weights: Floats, coefficients: Floats, hessian: Floats | None
 ) -> Expansion:
-    here, pull = expand(coefficients, hessian), weights * coefficients
+    here = expand(coefficients, hessian)
+    pull = weights * coefficients
     if here.hessian is not hessian:
         diagonals = weights.reshape(len(here.hessian), -1, 1) * np.eye(here.hessian.shape[1])
         hessian = here.hessian + diagonals

@@ -12,16 +12,18 @@ _PATIENCE = 3  # slow steps, after which a likelihood is taken to have no maximu
 
 def polish(objective: Objective, fit: Fit, regulariser: Regulariser = FREE) -> Fit:
     """Exact coefficients, with a loss that can be compared with that of other terms."""
-    terms, own, exact = fit.terms, objective, fit
     if objective.loss.n_sharpenings:  # follow the minimum as an interior-point method does
+        sharper, exact = objective, fit
         for level in range(1, objective.loss.n_sharpenings + 1):
-            own = replace(own, loss=own.loss.sharpened(_SHARPENING))
-            exact = own.fit(terms, exact.coefficients, regulariser, ROUGH / _SHARPENING**level)
-        return fit._replace(coefficients=exact.coefficients, loss=own.evaluated(exact).loss)
+            sharper = replace(sharper, loss=sharper.loss.sharpened(_SHARPENING))
+            tolerance = ROUGH / _SHARPENING**level
+            exact = sharper.fit(fit.terms, exact.coefficients, regulariser, tolerance)
+        return fit._replace(coefficients=exact.coefficients, loss=sharper.evaluated(exact).loss)
     if objective.loss.n_rescalings:
+        freed, exact = objective, fit
         if objective.prior is not None:
-            own, exact = without_prior(objective, fit, regulariser)
-        _, exact = settled(own, exact, regulariser, EXACT, _SETTLED, own.loss.n_rescalings)
+            freed, exact = without_prior(objective, fit, regulariser)
+        _, exact = settled(freed, exact, regulariser, EXACT, _SETTLED, freed.loss.n_rescalings)
         return objective.evaluated(exact)._replace(dispersion=fit.dispersion)
     exact = without_prior(objective, fit, regulariser)[1]
     if objective.prior is not None or objective.ridge is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from pymars._glm.newton import Expand, Expansion
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats, Integers
-from pymars._numeric.kernels.subsets import Sweep, improve_subsets
+from pymars._numeric.kernels.subsets import Pivots, improve_subsets
 from pymars._numeric.kernels.triangles import eliminate
 from pymars._numeric.solver import column_norms, gram_factor, invert_triangle
 
@@ -46,7 +46,8 @@ class Quadratic:
         gradients = here.gradient.reshape(len(factors), -1)
         pulls = np.array([g @ invert_triangle(f) for g, f in zip(gradients, factors, strict=True)])
         explained = (factors @ coefficients.reshape(len(factors), -1, 1))[..., 0] + pulls
-        least, scales = here.loss - float(np.vdot(pulls, pulls)), np.ones((len(coefficients), 1))
+        least = here.loss - float(np.vdot(pulls, pulls))
+        scales = np.ones((len(coefficients), 1))
         explained = explained.reshape(coefficients.shape)
         return cls(
             pool, factors, explained, scales, least, here.dispersions, here.curvatures, n_fixed
@@ -66,7 +67,8 @@ class Quadratic:
         shape, scales = (
             ((1, -1, 1), 1.0) if is_coupled else ((len(self.scales), -1, 1), self.scales)
         )
-        scales, explained = np.reshape(scales, (-1, 1, 1)), self.explained.reshape(shape)
+        scales = np.reshape(scales, (-1, 1, 1))
+        explained = self.explained.reshape(shape)
         hessian = scales**2 * (factors.swapaxes(1, 2) @ factors)
 
         def expand(coefficients: Floats, _: Floats | None) -> Expansion:
@@ -90,10 +92,8 @@ class Quadratic:
             -1, width, n_terms, width, n_terms
         )
         blocks = np.einsum("bkikj->bkij", hessian).reshape(n_outputs, n_terms, n_terms)
-        factor, scales = (
-            gram_factor((blocks / blocks[:, :1, :1]).mean(axis=0)),
-            np.sqrt(blocks[:, 0, :1]),
-        )
+        factor = gram_factor((blocks / blocks[:, :1, :1]).mean(axis=0))
+        scales = np.sqrt(blocks[:, 0, :1])
         return replace(self, factors=factor[None], explained=coefficients @ factor.T, scales=scales)
 
     def shrunken(self, weights: Floats) -> "Quadratic":
@@ -113,22 +113,24 @@ class Quadratic:
             return self._after_fixed(floor)
         size, least = len(self.pool), max(self.least, 0.0)
         units = column_norms(self.factors[0])
-        factor, targets = (
-            self.factors[0] / units,
-            np.ascontiguousarray(self.scales * self.explained),
-        )
+        factor = self.factors[0] / units
+        targets = np.ascontiguousarray(self.scales * self.explained)
         inverse = np.ascontiguousarray(invert_triangle(factor))
-        order, costs = np.empty(size - 1, np.int64), np.empty(size - 1)
+        order = np.empty(size - 1, np.int64)
+        costs = np.empty(size - 1)
         eliminate(inverse[1:].copy(), targets, floor, order, costs)
         by_elimination, by_entry = (
-            np.append(np.cumsum(own)[::-1], 0.0) for own in (costs, (targets**2).sum(axis=0)[:0:-1])
+            np.append(np.cumsum(losses)[::-1], 0.0)
+            for losses in (costs, (targets**2).sum(axis=0)[:0:-1])
         )
-        nested, is_first = np.tri(size, dtype=bool), by_entry < by_elimination * (1 - 1e-9) - floor
+        nested = np.tri(size, dtype=bool)
+        is_first = by_entry < by_elimination * (1 - 1e-9) - floor
         eliminated = nested[:, np.argsort(np.append(0, order[::-1] + 1))]
         kept = np.ascontiguousarray(np.where(is_first[:, None], nested, eliminated))
-        losses, n_outputs = np.where(is_first, by_entry, by_elimination), len(targets)
+        losses = np.where(is_first, by_entry, by_elimination)
+        n_outputs = len(targets)
 
-        state = Sweep(
+        state = Pivots(
             np.ones(size, dtype=bool),
             inverse,
             np.zeros((size, size)),
@@ -137,9 +139,10 @@ class Quadratic:
             np.empty(size),
             np.empty((size, n_outputs)),
         )
-        solutions, columns = np.empty((size, size, n_outputs)), np.ascontiguousarray(factor.T)
+        solutions = np.empty((size, size, n_outputs))
+        columns = np.ascontiguousarray(factor.T)
         improve_subsets(state, columns, least, floor, np.empty(size), kept, losses, solutions)
-        members = [np.flatnonzero(own).tolist() for own in kept]
+        members = [np.flatnonzero(flags).tolist() for flags in kept]
         losses = self.least + np.where(losses > floor, losses, 0.0)
         return Subsets(members, solutions / (units[:, None] * self.scales.T), losses.tolist())
 
@@ -150,12 +153,12 @@ class Quadratic:
         rest = replace(self._block(slice(k, None)), n_fixed=1).best_subsets(floor)
         coefficients = np.zeros((size, size, len(self.explained)))
         coefficients[k:, k:] = rest.coefficients
-        for n, own in enumerate(coefficients, 1):
+        for n, row in enumerate(coefficients, 1):
             above = slice(min(n, k))
-            left = self.explained.T[above] - factor[above] @ own
-            own[above] = invert_triangle(factor[above, above]) @ left
+            left = self.explained.T[above] - factor[above] @ row
+            row[above] = invert_triangle(factor[above, above]) @ left
         firsts = range(1, k + 1)
-        members = [[*range(k), *(k + m for m in own)] for own in rest.members]
+        members = [[*range(k), *(k + m for m in subset)] for subset in rest.members]
         losses = [self.first(n).least for n in firsts] + rest.losses
         return Subsets([list(range(n)) for n in firsts] + members, coefficients, losses)
 
@@ -164,5 +167,6 @@ class Quadratic:
         return replace(self, pool=self.pool[terms], factors=factors, explained=explained)
 
     def _slots(self, terms: Terms) -> Integers:
-        members, width = np.array([self.positions[term] for term in terms]), self.factors.shape[1]
+        members = np.array([self.positions[term] for term in terms])
+        width = self.factors.shape[1]
         return np.ravel(members + np.arange(0, width, len(self.pool))[:, None])

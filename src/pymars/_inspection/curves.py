@@ -55,7 +55,7 @@ def curve_frame(model: Model, values: pd.Series, **curves: Floats) -> pd.DataFra
     frame = pd.DataFrame({"value": values.repeat(len(names)).reset_index(drop=True)})
     if model.response.is_matrix:
         frame["output"] = names * len(values)
-    return frame.assign(**{name: own.ravel() for name, own in curves.items()})
+    return frame.assign(**{name: curve.ravel() for name, curve in curves.items()})
 
 
 def read_along(model: Model, view: View, values: Any) -> tuple[pd.Series, Floats]:

@@ -27,8 +27,8 @@ def gradient(equation: Equation, prepared: Floats) -> Floats:
             for m in members
         )
         rest = Equation(equation.columns, cofactors, equation.coefficients[members])
-        own = factor._slope(prepared, equation.columns[factor.variable])
-        slopes[:, factor.variable] += own[:, None] * rest.linear(prepared)
+        slope = factor._slope(prepared, equation.columns[factor.variable])
+        slopes[:, factor.variable] += slope[:, None] * rest.linear(prepared)
     slopes[np.isnan(prepared)] = 0.0
     return slopes
 

@@ -22,14 +22,18 @@ def partitioned(
         families.setdefault(key, []).append((term, first or Factor()))
     for (_, j), family in families.items():
         holders: dict[tuple[BasisFunction, ...], list[Level]] = {}
-        for level in columns[j].levels if len(family) > 1 else ():
-            holding = (t for t, own in family if isinstance(own, LevelSet) and level in own.levels)
+        overlapping = columns[j].levels if len(family) > 1 else ()
+        for level in overlapping:
+            holding = (
+                t for t, factor in family if isinstance(factor, LevelSet) and level in factor.levels
+            )
             holders.setdefault(tuple(holding), []).append(level)
-        if all(len(own) < 2 for own in holders):
+        if all(len(held_by) < 2 for held_by in holders):
             yield from ((term, terms[term]) for term, _ in family)
             continue
         model, replaced = family[0]
-        for (head, *others), levels in ((own, cell) for own, cell in holders.items() if own):
+        holders.pop((), None)  # the levels that are in no set
+        for (head, *others), levels in holders.items():
             cell = LevelSet(j, tuple(levels))
             factors = [cell if factor is replaced else factor for factor in model.hinges]
-            yield BasisFunction(factors), sum((terms[own] for own in others), terms[head])
+            yield BasisFunction(factors), sum((terms[term] for term in others), terms[head])

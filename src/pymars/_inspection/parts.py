@@ -29,14 +29,14 @@ def total(model: Model, equations: Iterable[Equation]) -> Equation:
     """Their sum, which is 0 if there are none."""
     sums: dict[BasisFunction, Floats] = {INTERCEPT: np.zeros(len(model.output_names))}
     for equation in equations:
-        for term, own in zip(equation.terms, equation.coefficients, strict=True):
-            sums[term] = sums.get(term, 0.0) + own
+        for term, coefficients in zip(equation.terms, equation.coefficients, strict=True):
+            sums[term] = sums.get(term, 0.0) + coefficients
     return Equation(model.columns, tuple(sums), np.array(list(sums.values())))
 
 
 def main_effect(model: Model, variable: int) -> Equation:
-    own = model.functions.get((variable,))
-    return total(model, []) if own is None else own.equation
+    function = model.functions.get((variable,))
+    return total(model, []) if function is None else function.equation
 
 
 def shapley_values(model: Model) -> dict[Inputs, Equation]:
@@ -54,25 +54,25 @@ def shapley_values(model: Model) -> dict[Inputs, Equation]:
         for inside in subsets_of(inputs):
             outside = tuple(j for j in inputs if j not in inside)
             worth = products[0, pieces.position(m, outside)] * model.coefficients[m]
-            worth, position = (
-                worth / math.comb(len(inputs), len(inside)),
-                pieces.position(m, inside),
-            )
+            worth = worth / math.comb(len(inputs), len(inside))
+            position = pieces.position(m, inside)
             for j in inputs:
                 shares[j][position] += worth / (len(inside) if j in inside else -len(outside))
     values: dict[Inputs, Equation] = {}
-    for j, own in shares.items():
-        kept = [0, *(np.flatnonzero(own[1:].any(axis=1)) + 1).tolist()]
-        values[j,] = Equation(model.columns, tuple(pieces.terms[m] for m in kept), own[kept])
+    for j, share in shares.items():
+        kept = [0, *(np.flatnonzero(share[1:].any(axis=1)) + 1).tolist()]
+        values[j,] = Equation(model.columns, tuple(pieces.terms[m] for m in kept), share[kept])
     return values
 
 
 def _shared_equally(model: Model) -> dict[Inputs, Equation]:
     shares: dict[int, list[Equation]] = {j: [] for j in model.used}
-    for inputs, (own, _) in model.sums_of_terms.items():
+    for inputs, (summed, _) in model.sums_of_terms.items():
         for j in inputs:
-            shares[j].append(Equation(own.columns, own.terms, own.coefficients / len(inputs)))
-    return {(j,): total(model, own) for j, own in shares.items()}
+            shares[j].append(
+                Equation(summed.columns, summed.terms, summed.coefficients / len(inputs))
+            )
+    return {(j,): total(model, equations) for j, equations in shares.items()}
 
 
 def variance_shares(model: Model) -> Floats:
@@ -109,8 +109,8 @@ def parts_by(model: Model, by: str) -> dict[str, Equation]:
         parts = shapley_values(model)
     else:
         functions = model.functions if by == "effect" else model.sums_of_terms
-        parts = {inputs: own.equation for inputs, own in functions.items()}
-    return {function_label(model, inputs): own for inputs, own in parts.items()}
+        parts = {inputs: function.equation for inputs, function in functions.items()}
+    return {function_label(model, inputs): part for inputs, part in parts.items()}
 
 
 def along(equation: Equation, variable: int, values: Floats) -> Floats:

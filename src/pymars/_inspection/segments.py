@@ -26,7 +26,8 @@ class _Pieces(NamedTuple):
 
 
 def segments(model: Model, variable: int) -> pd.DataFrame:
-    column, effect = model.columns[variable], main_effect(model, variable)
+    column = model.columns[variable]
+    effect = main_effect(model, variable)
     _require_straight(effect, column)
     pieces = (_levels if column.is_categorical else _intervals)(effect, variable)
     n_outputs = len(model.output_names)
@@ -71,7 +72,8 @@ def _levels(effect: Equation, variable: int) -> _Pieces:
 
 
 def _intervals(effect: Equation, variable: int) -> _Pieces:
-    column, cuts = effect.columns[variable], knots_of(effect, variable)
+    column = effect.columns[variable]
+    cuts = knots_of(effect, variable)
     if len(effect.terms) > 1:
         cuts = sorted({*np.clip(cuts, *column.limits).tolist(), *column.limits} - {-np.inf, np.inf})
     edges = [-np.inf, *cuts, np.inf]

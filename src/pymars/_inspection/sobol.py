@@ -21,8 +21,9 @@ def sobol(model: Model, bounds: Mapping[int, tuple[float, float]]) -> pd.DataFra
     """`bounds` are encoded. An input without any follows the training rows."""
     products = {j: _factor_products(model, j, bounds.get(j)) for j in model.used}
     # The intercept is the first term, so the first row has the factors' means.
-    squares = {j: np.outer(own[0], own[0]) for j, own in products.items()}
-    coefficients, ones = model.coefficients[1:], np.ones((len(model.terms),) * 2)
+    squares = {j: np.outer(product[0], product[0]) for j, product in products.items()}
+    coefficients = model.coefficients[1:]
+    ones = np.ones((len(model.terms),) * 2)
 
     def variance(matrix: Floats) -> Floats:
         return np.asarray((coefficients * (matrix[1:, 1:] @ coefficients)).sum(axis=0))
@@ -52,10 +53,11 @@ def _factor_products(model: Model, variable: int, bounds: tuple[float, float] | 
         return model.piece_moments.factor_products(list(range(len(model.terms))), variable)
     factors = tuple(piece_of(term, (variable,)) for term in model.terms)
     if column.is_categorical:
-        values, weights = np.arange(len(column.levels) + 1.0), np.array(column.shares)
+        values = np.arange(len(column.levels) + 1.0)
+        weights = np.array(column.shares)
         weights = np.append(weights, 1 - weights.sum())
     elif bounds is not None:
-        corners = [x for own in factors for factor in own.hinges for x in factor._breaks]
+        corners = [x for term in factors for factor in term.hinges for x in factor._breaks]
         turns = max([1, *((bounds[1] - bounds[0]) / cycle.period for cycle in column.cycles)])
         even = np.linspace(*bounds, min(int(_PANELS * turns), _MAX_PANELS) + 1)
         edges = np.union1d(even, np.clip([*corners, *column.limits], *bounds))

@@ -121,8 +121,11 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
         yield "Bounded", _bound_note(model, model.bound)
     for j, column in enumerate(model.columns):
         if column.cycles:
-            zone = next((f", in {own.zone}" for own in column.cycles if own.zone), "")
-            yield "Cycles", f"{listed([j])}: {', '.join(own.words for own in column.cycles)}{zone}"
+            zone = next((f", in {cycle.zone}" for cycle in column.cycles if cycle.zone), "")
+            yield (
+                "Cycles",
+                f"{listed([j])}: {', '.join(cycle.words for cycle in column.cycles)}{zone}",
+            )
     if groups:
         shown = "; ".join(map(listed, groups[:_MAX_GROUPS]))
         more = f"; and {len(groups) - _MAX_GROUPS} more" if len(groups) > _MAX_GROUPS else ""
@@ -177,7 +180,9 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
 
 
 def _equation(model: Model) -> Section:
-    names, shown, notes = Names(model.columns, model.terms), _shown_terms(model), []
+    names = Names(model.columns, model.terms)
+    shown = _shown_terms(model)
+    notes = []
     if len(shown) < len(model.terms):
         notes.append(
             f"These are the {len(shown)} of {len(model.terms)} terms that add most on average; "
@@ -192,18 +197,23 @@ def _equation(model: Model) -> Section:
     notes += _gap_notes(model, names)
 
     plain = {BasisFunction(unguarded(model.terms[m])): model.coefficients[m] for m in shown}
-    terms = [(own, names.term(term)) for term, own in partitioned(plain, model.columns)]
+    terms = [
+        (coefficients, names.term(term)) for term, coefficients in partitioned(plain, model.columns)
+    ]
     if len(terms) != len(plain) or {names.term(term) for term in plain} != {t for _, t in terms}:
         notes.append("Overlapping sets of levels are shown added up; terms() has them as fitted.")
     offset = model.response.needs_offset
     if len(model.output_names) > 1:
-        rows = [[*(f"{c:.6g}" for c in own), term] for own, term in terms]
+        rows = [[*(f"{c:.6g}" for c in coefficients), term] for coefficients, term in terms]
         heading = f"Coefficients for each {link_scale(model)}{', before the offset' * offset}"
         align = ">" * len(model.output_names) + "<"
         return Section(heading, rows, align, [*model.output_names, "term"], " ".join(notes))
     rows = [[" ", f"{model.coefficients[0, 0]:.6g}", ""]]
     rows += [["-" if c < 0 else "+", f"{abs(c):.6g}", f"* {term}"] for (c,), term in terms[1:]]
-    rows += [["+", "...", ""]] * (len(shown) < len(model.terms)) + [["+", "offset", ""]] * offset
+    if len(shown) < len(model.terms):
+        rows.append(["+", "...", ""])
+    if offset:
+        rows.append(["+", "offset", ""])
     return Section(f"{link_scale(model)} =", rows, "<><", note=" ".join(notes), is_code=True)
 
 
@@ -222,10 +232,12 @@ def _gap_notes(model: Model, names: Names) -> list[str]:
     fills = {f.variable: f.gap_fill for f in factors if model.columns[f.variable].has_gaps}
     filled = [f"{names.name(j)} {names.value(j, x)}" for j, x in fills.items() if x is not None]
     zero = [names.name(j) for j, x in fills.items() if x is None]
-    return [
-        *[f"A missing value counts as the median: {', '.join(filled)}."] * bool(filled),
-        *[f"A term is 0 where it lacks the value of {', '.join(zero)}."] * bool(zero),
-    ]
+    notes = []
+    if filled:
+        notes.append(f"A missing value counts as the median: {', '.join(filled)}.")
+    if zero:
+        notes.append(f"A term is 0 where it lacks the value of {', '.join(zero)}.")
+    return notes
 
 
 def _shown_terms(model: Model) -> list[int]:

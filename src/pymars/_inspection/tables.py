@@ -28,12 +28,13 @@ def terms(model: Model) -> pd.DataFrame:
 
 
 def anova(model: Model) -> pd.DataFrame:
-    functions, members = model.functions, group_by_inputs(model.terms)
-    costs = {own.variables: own.gcv_without for own in model.effects.functions}
+    functions = model.functions
+    members = group_by_inputs(model.terms)
+    costs = {function.variables: function.gcv_without for function in model.effects.functions}
     return pd.DataFrame(
         {
             "degree": np.array([len(inputs) for inputs in functions], dtype=int),
-            "n_terms": np.array([len(members.get(own, ())) for own in functions], dtype=int),
+            "n_terms": np.array([len(members.get(inputs, ())) for inputs in functions], dtype=int),
             "std": np.array([function.spread for function in functions.values()]),
             "gcv_without": np.array([costs[inputs] for inputs in functions]),
         },

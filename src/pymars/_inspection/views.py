@@ -50,11 +50,11 @@ class Trend(View):
     def of(self, equation: Equation) -> Equation:
         sums = {INTERCEPT: 0 * equation.coefficients[0]}
         for term, coefficients in zip(equation.terms, equation.coefficients, strict=True):
-            own = [factor for factor in term.hinges if factor.variable == self.variable]
+            factors = [factor for factor in term.hinges if factor.variable == self.variable]
             rest = [factor for factor in term.hinges if factor.variable != self.variable]
-            shown = {factor: seen for factor in own if (seen := self._shown(factor))}
-            means = {factor: self._mean(factor) for factor in own}
-            weight = coefficients * np.prod([means[f] for f in own if f not in shown])
+            shown = {factor: seen for factor in factors if (seen := self._shown(factor))}
+            means = {factor: self._mean(factor) for factor in factors}
+            weight = coefficients * np.prod([means[f] for f in factors if f not in shown])
             parts = [(BasisFunction([*rest, *shown.values()]), weight)]
             if not rest:
                 parts.append((INTERCEPT, -coefficients * np.prod([*means.values()])))
@@ -86,7 +86,7 @@ class Turn(Trend):
 
     @property
     def cycle(self) -> Cycle:
-        return next(own for own in self.source.cycles if _key(own) == self.key)
+        return next(cycle for cycle in self.source.cycles if _key(cycle) == self.key)
 
     @property
     def column(self) -> Column:
@@ -113,8 +113,9 @@ def view_of(equation: Equation, variable: int, cycle: Any) -> View:
     if cycle is None:
         return View(variable, column)
     views = _parts(variable, column)
-    for view in (view for view in views if view.key == cycle):
-        return view
+    for view in views:
+        if view.key == cycle:
+            return view
     if not views:
         raise ValueError(
             f"cycle needs an input from periodic_features, which {column.name!r} is not."
@@ -131,7 +132,7 @@ def legible_views(equation: Equation, variable: int) -> list[View]:
     def size(view: View) -> float:
         seen = view.of(equation)
         holds = [variable in term.variables for term in seen.terms]
-        table = np.array([np.resize(_spread(own), 201) for own in seen.columns]).T
+        table = np.array([np.resize(_spread(column), 201) for column in seen.columns]).T
         return float(np.std(seen.design(table)[:, holds] @ seen.coefficients[holds], axis=0).sum())
 
     sizes = {view: size(view) for view in _parts(variable, column)}
@@ -145,7 +146,9 @@ def _spread(column: Column) -> Floats:
 
 def _parts(variable: int, column: Column) -> list[View]:
     turns: list[View] = [Turn(variable, column, _key(cycle)) for cycle in column.cycles]
-    return turns + [Trend(variable, column, "trend")] * (bool(turns) and not column.only_repeats)
+    if turns and not column.only_repeats:
+        return [*turns, Trend(variable, column, "trend")]
+    return turns
 
 
 def _key(cycle: Cycle) -> str | float:

@@ -41,25 +41,25 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
     selected = selected or sizes
     # The largest has the forward pass's terms in their order.
     fits = (*selected[::-1], *(() if selected is sizes else sizes), fit)
-    every = {id(term): term for own in fits for term in own.terms}  # far quicker than by value
+    every = {id(term): term for fit in fits for term in fit.terms}  # far quicker than by value
     pool = tuple(dict.fromkeys(every.values()))
     places = {term: position for position, term in enumerate(pool)}
     positions = {key: places[term] for key, term in every.items()}
 
     surcharge = settings.surcharge(objective.criterion)
 
-    def members(own: Fit) -> tuple[int, ...]:
-        return tuple([positions[id(term)] for term in own.terms])
+    def members(fit: Fit) -> tuple[int, ...]:
+        return tuple([positions[id(term)] for term in fit.terms])
 
     # Sizes whose knots have moved share few terms, and the pool's moments would dwarf their own.
-    is_shared = len(pool) ** 2 <= sum(len(own.terms) ** 2 for own in sizes)
+    is_shared = len(pool) ** 2 <= sum(len(fit.terms) ** 2 for fit in sizes)
     moments = _with_pieces(objective, pool, fit) if is_shared else None
 
-    def judged(own: Fit) -> Quality:
-        quality = objective.quality(own, settings.penalty)
+    def judged(fit: Fit) -> Quality:
+        quality = objective.quality(fit, settings.penalty)
         if not objective.loss.has_shape:
             return quality
-        return quality._replace(shape=objective.calibrated(own).loss.shape)
+        return quality._replace(shape=objective.calibrated(fit).loss.shape)
 
     equations = [(size.terms, size.coefficients) for size in sizes or [fit]]
     bounds = measure_bounds(objective, settings, equations)
@@ -69,13 +69,13 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         selections = objective.selections(selected, settings.penalty, surcharge)
 
     def subset(
-        own: Fit, plain: Fit, quality: Quality, selection: Quality, bound: Bound | None
+        fit: Fit, plain: Fit, quality: Quality, selection: Quality, bound: Bound | None
     ) -> Subset:
-        own_moments = None if moments else _with_pieces(objective, own.terms, own)
-        coefficients = np.ascontiguousarray(own.coefficients)
-        kept = members(own)
-        chosen = kept if plain is own else members(plain)
-        return Subset(kept, coefficients, quality, chosen, selection, own_moments, bound)
+        separate = None if moments else _with_pieces(objective, fit.terms, fit)
+        coefficients = np.ascontiguousarray(fit.coefficients)
+        kept = members(fit)
+        chosen = kept if plain is fit else members(plain)
+        return Subset(kept, coefficients, quality, chosen, selection, separate, bound)
 
     path = (
         PruningPath(
@@ -158,7 +158,8 @@ def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floa
 
 
 def _constraints(settings: Settings) -> Constraints:
-    signs, groups = sorted(settings.monotone.items()), settings.rules.groups or ()
+    signs = sorted(settings.monotone.items())
+    groups = settings.rules.groups or ()
     return Constraints(
         tuple(j for j, sign in signs if sign > 0),
         tuple(j for j, sign in signs if sign < 0),

@@ -1,5 +1,7 @@
 """The backward pass: the best subset of the forward pass's terms at each size."""
 
+from operator import attrgetter
+
 import numpy as np
 
 from pymars._glm.monotone import Constraints, constraints_for
@@ -13,7 +15,7 @@ from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.scores import TIE
 
-_VERY = 5  # times as costly as a pass must be for the forward pass to save any
+_COSTLY_TO_PRUNE = 5  # times `Objective.is_costly`, above which only the likely sizes are exact
 _LEAST_USUAL_PENALTY = 1.0
 _MAX_GUESSES = 5  # subsets of one size that are fitted on the quadratic expansion
 _MAX_FITS = 3  # and then on the rows
@@ -33,7 +35,9 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     elif settings.monotone:
         full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
     forward = {size: step.loss for size, step in zip(grown.sizes, grown.steps, strict=True)}
-    is_costly = objective.quadratic is None and objective.is_costly(len(full.terms), _VERY)
+    is_costly = objective.quadratic is None and objective.is_costly(
+        len(full.terms), _COSTLY_TO_PRUNE
+    )
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
     fits = _Pruner(objective, full, constraints, tolerance).fits(
         {} if settings.monotone else forward
@@ -63,8 +67,8 @@ def _least_squares(objective: Objective) -> list[Fit]:
     pool, n_samples = objective.quadratic.pool, objective.rows.n_samples
     found = objective.quadratic.best_subsets(objective.negligible)
     return [
-        Fit(tuple([pool[m] for m in members]), own[members], loss, loss / n_samples)
-        for members, own, loss in zip(*found, strict=True)
+        Fit(tuple([pool[m] for m in members]), coefficients[members], loss, loss / n_samples)
+        for members, coefficients, loss in zip(*found, strict=True)
     ]
 
 
@@ -79,7 +83,8 @@ def _refitted_where_it_matters(
     refitted = list(fits)
     for k, fit in enumerate(fits):
         if scores[k] <= min(scores[: k + 1]) and fit.expansion is not None:
-            hessian, constraint = fit.expansion.hessian, constraints(fit.terms)
+            hessian = fit.expansion.hessian
+            constraint = constraints(fit.terms)
             refitted[k] = objective.fit(
                 fit.terms, fit.coefficients, constraint, EXACT, hessian=hessian
             )
@@ -91,11 +96,12 @@ def _freed_of_prior(objective: Objective, fits: list[Fit], constraints: Constrai
     freed: list[Fit] = []
     unbounded: set[BasisFunction] | None = None  # no more terms can give these a maximum
     for fit in fits:
-        own = objective
+        minimised = objective
         if objective.has_exact_hessian and not (unbounded and unbounded <= set(fit.terms)):
-            own, fit = without_prior(objective, fit, constraints(fit.terms))
-            unbounded = set(fit.terms) if own is objective else unbounded
-        freed.append(fit if own.prior is None else objective.evaluated(fit))
+            minimised, fit = without_prior(objective, fit, constraints(fit.terms))
+            if minimised is objective:
+                unbounded = set(fit.terms)
+        freed.append(fit if minimised.prior is None else objective.evaluated(fit))
     return freed
 
 
@@ -118,7 +124,7 @@ class _Pruner:
             if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
                 terms = self._full.terms[:size]
                 first = objective.fit(terms, fit.start_for(terms), FREE, self._tolerance)
-                fit = min(fit, first, key=lambda own: own.loss)
+                fit = min(fit, first, key=attrgetter("loss"))
             rise = fit.loss - fits[-1].loss
             is_stale = (
                 abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
@@ -144,17 +150,12 @@ class _Pruner:
         if len(terms) <= (n_fixed := self._objective.n_fixed):
             return [self._fit_nearby(terms[:-1], centre)]
         costs = _drop_costs(centre) + centre.loss
-        bounds = {
-            terms[:m] + terms[m + 1 :]: float(costs[m])
-            for m in len(terms)
-            - 1
-            - np.argsort(costs[: n_fixed - 1 : -1], kind="stable")[:_MAX_GUESSES]
-        }
+        latest_first = np.arange(n_fixed, len(terms))[::-1]  # so that of tied terms, the later goes
+        cheapest = latest_first[np.argsort(costs[latest_first], kind="stable")[:_MAX_GUESSES]]
+        bounds = {terms[:m] + terms[m + 1 :]: float(costs[m]) for m in cheapest}
         if self._exchanged is not None:
-            members, loss = (
-                self._exchanged.members[len(terms) - 2],
-                self._exchanged.losses[len(terms) - 2],
-            )
+            members = self._exchanged.members[len(terms) - 2]
+            loss = self._exchanged.losses[len(terms) - 2]
             bounds.setdefault(tuple([pool[m] for m in members]), loss + TIE * abs(loss))
         guesses: list[Fit] = []
         n_wanted = (
@@ -163,7 +164,7 @@ class _Pruner:
         for subset in sorted(bounds, key=bounds.__getitem__):
             if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
                 break
-            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=lambda own: own.loss)
+            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=attrgetter("loss"))
         return guesses[:n_wanted]
 
     def _fit_nearby(self, terms: Terms, known: Fit) -> Fit:
@@ -201,8 +202,10 @@ def _drop_costs(fit: Fit) -> Floats:
     that under a constraint.
     """
     assert fit.expansion is not None
-    n_terms, n_blocks = len(fit.terms), len(fit.expansion.hessian)
+    n_terms = len(fit.terms)
+    n_blocks = len(fit.expansion.hessian)
     width = fit.coefficients.shape[1] // n_blocks
     inverse = inverses(fit.expansion.hessian).reshape(n_blocks, width, n_terms, width, n_terms)
-    own, values = np.einsum("bjmkm->mbjk", inverse), fit.coefficients.reshape(n_terms, -1, width, 1)
-    return np.asarray((values * np.linalg.solve(own, values)).sum(axis=(1, 2, 3)))
+    blocks = np.einsum("bjmkm->mbjk", inverse)
+    values = fit.coefficients.reshape(n_terms, -1, width, 1)
+    return np.asarray((values * np.linalg.solve(blocks, values)).sum(axis=(1, 2, 3)))

@@ -115,10 +115,10 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
 
 
 def require_independent(wanted: Terms, found: Terms, data: Dataset, parameter: str) -> None:
-    for term in (term for term in wanted if term not in found):
+    if missing := [term for term in wanted if term not in found]:
         raise ValueError(
-            f"{parameter} has {Names(data.columns, wanted).term(term)!r}, which on these rows is "
-            "constant, or a sum of other terms, so it can have no coefficient of its own."
+            f"{parameter} has {Names(data.columns, wanted).term(missing[0])!r}, which on these "
+            "rows is constant, or a sum of other terms, so it can have no coefficient of its own."
         )
 
 

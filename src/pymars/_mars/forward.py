@@ -166,7 +166,8 @@ def _step(stepper: Stepper, settings: Settings) -> _Stop | None:
     objective, gain = stepper.objective, "add {:.2g} to R2"
     total = objective.total
     if not objective.loss.is_quadratic:
-        total, gain = min(total, objective.left_by(stepper.fit)), "explain {:.2g} of what is left"
+        total = min(total, objective.left_by(stepper.fit))
+        gain = "explain {:.2g} of what is left"
     if split.gain < threshold * total:
         return _Stop(
             f"threshold reached: the best step would {gain.format(split.gain / total)}, "
@@ -207,6 +208,7 @@ def _record(stepper: Stepper, settings: Settings, n_before: int) -> Step:
 
 
 def _describe(stepper: Stepper, steps: list[Step]) -> str:
-    step, names = steps[-1], Names(stepper.data.columns, stepper.fit.terms)
+    step = steps[-1]
+    names = Names(stepper.data.columns, stepper.fit.terms)
     added = ", ".join(map(names.term, step.terms))
     return f"step {len(steps) - 1}: loss {step.loss:.6g}, GCV {step.gcv:.6g}, added {added}"

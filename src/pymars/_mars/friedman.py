@@ -24,7 +24,8 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     grown = grow(data, data.objective(settings), settings)
     forward_seconds = time.perf_counter() - started
 
-    objective, selected = grown.objective, prune(data, grown, settings)
+    objective = grown.objective
+    selected = prune(data, grown, settings)
     surcharge = settings.surcharge(objective.criterion)
 
     def scores_of(fits: list[Fit], charged: Surcharge) -> Floats:

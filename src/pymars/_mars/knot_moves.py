@@ -52,9 +52,9 @@ class KnotMover:
     def __init__(self, data: Dataset, objective: Objective, settings: Settings) -> None:
         self._data, self._objective, self._settings = data, objective, settings
         self._candidates = {
-            j: own.searched if own.finer is None else own.finer
-            for j, own in enumerate(data.grid.knots)
-            if self.may_move(settings) and own.spaced and len(own.searched) > 1
+            j: knots.searched if knots.finer is None else knots.finer
+            for j, knots in enumerate(data.grid.knots)
+            if self.may_move(settings) and knots.spaced and len(knots.searched) > 1
         }
 
     @staticmethod
@@ -87,13 +87,11 @@ class KnotMover:
             if is_thin.any():
                 is_frozen |= knots.holders[:, is_thin].any(axis=1)
                 continue
-            gain, fit, knots, slopes, level = (
-                fit.loss - trial.loss,
-                trial,
-                moved,
-                new_slopes,
-                max(0, level - 1),
-            )
+            gain = fit.loss - trial.loss
+            fit = trial
+            knots = moved
+            slopes = new_slopes
+            level = max(0, level - 1)
             if gain < least:
                 break
         return fit
@@ -118,8 +116,10 @@ class KnotMover:
         hessian, follow = np.zeros((len(knots.places),) * 2), []
         for weight, gram in zip(objective.output_weights, grams, strict=True):
             root = invert_triangle(gram_factor(gram[:n_terms, :n_terms]))
-            mimicked, own = root.T @ gram[:n_terms, n_terms:], gram[n_terms:, n_terms:]
-            hessian += weight * (own - mimicked.T @ mimicked + _IDLE * np.diag(own.diagonal()))
+            mimicked, slope_gram = root.T @ gram[:n_terms, n_terms:], gram[n_terms:, n_terms:]
+            hessian += weight * (
+                slope_gram - mimicked.T @ mimicked + _IDLE * np.diag(slope_gram.diagonal())
+            )
             follow.append(-root @ mimicked)
         return _Slopes(objective.output_weights @ gradients, hessian, np.array(follow), supports)
 
@@ -129,14 +129,16 @@ class KnotMover:
         """The damped step, with each knot that would go too far held at its limit."""
         low, high = self._limits(terms, knots)
         hessian = slopes.hessian + np.diag(damping * np.abs(slopes.hessian.diagonal()))
-        step, is_free = np.zeros(len(low)), ~is_frozen & (hessian.diagonal() > 0)
+        step = np.zeros(len(low))
+        is_free = ~is_frozen & (hessian.diagonal() > 0)
         for _ in range(3):
             if not is_free.any():
                 break
             pull = (slopes.gradient - hessian[:, ~is_free] @ step[~is_free])[is_free]
             root = invert_triangle(gram_factor(hessian[np.ix_(is_free, is_free)]))
             step[is_free] = root @ (pull @ root)
-            is_held, step = (step < low) | (step > high), np.clip(step, low, high)
+            is_held = (step < low) | (step > high)
+            step = np.clip(step, low, high)
             if not is_held.any():
                 break
             is_free &= ~is_held
@@ -147,20 +149,19 @@ class KnotMover:
         own spacing from another knot among terms on the same inputs.
         """
         ends = np.array([self._candidates[j][[0, -1]] for j in knots.inputs])
-        low, high = (
-            np.minimum(ends[:, 0] - knots.places, 0),
-            np.maximum(ends[:, 1] - knots.places, 0),
-        )
+        low = np.minimum(ends[:, 0] - knots.places, 0)
+        high = np.maximum(ends[:, 1] - knots.places, 0)
         rivals: dict[tuple[int, frozenset[int]], list[int]] = defaultdict(list)
         for k, m in zip(*np.nonzero(knots.holders), strict=True):
             rivals[knots.inputs[k], frozenset(terms[m].variables)].append(k)
-        for (j, _), own in rivals.items():
+        for (j, _), contenders in rivals.items():
             candidates = self._candidates[j]
-            for below, above in pairwise(sorted(set(own), key=knots.places.__getitem__)):
+            for below, above in pairwise(sorted(set(contenders), key=knots.places.__getitem__)):
                 left, right = knots.places[below], knots.places[above]
                 cell = min(max(candidates.searchsorted((left + right) / 2), 1), len(candidates) - 1)
                 room = max(0.0, right - left - (candidates[cell] - candidates[cell - 1])) / 2
-                high[below], low[above] = min(high[below], room), max(low[above], -room)
+                high[below] = min(high[below], room)
+                low[above] = max(low[above], -room)
         return low, high
 
     def _least_supports(self, terms: Terms) -> Floats:
@@ -204,10 +205,12 @@ def _sums(shard: Shard, point: Point, knots: _Knots) -> Sums:
     """
     n_terms, n_outputs = point.coefficients.shape
     size = n_terms + len(knots.places)
-    grams, gradients = np.zeros((n_outputs, size, size)), np.zeros((n_outputs, len(knots.places)))
+    grams = np.zeros((n_outputs, size, size))
+    gradients = np.zeros((n_outputs, len(knots.places)))
     supports = np.zeros(n_terms)
     for block in shard.blocks():
-        design, at = point.program.design(block.x), point.at(block)[1]
+        design = point.program.design(block.x)
+        at = point.at(block)[1]
         supports += (design != 0) @ block.counts
         values = np.empty((size, len(block.weights)))
         for k in range(n_outputs):

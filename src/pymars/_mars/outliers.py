@@ -31,7 +31,9 @@ class Evidence(NamedTuple):
 
 
 def has_long_tails(objective: Objective, fit: Fit) -> bool:
-    return bool(fit.loss) and any(_is_long_tailed(objective, own) for own in (objective.null, fit))
+    return bool(fit.loss) and any(
+        _is_long_tailed(objective, judged) for judged in (objective.null, fit)
+    )
 
 
 def weigh_steps(objective: Objective, fit: Fit, sizes: list[int]) -> Evidence:

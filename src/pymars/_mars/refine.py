@@ -91,7 +91,8 @@ class _Refiner:
                 self._offer(self._dropped(self._regrown(self.best[size - 1], size + 3), size + 1))
 
     def score(self, fit: Fit) -> tuple[float, float]:
-        fit, settings = rounded_off(self._objective, fit), self._settings
+        fit = rounded_off(self._objective, fit)
+        settings = self._settings
         return self._objective.quality(fit, settings.penalty, self._surcharge).gcv, fit.loss
 
     def constraints(self, pool: Terms) -> Constraints:
@@ -111,7 +112,8 @@ class _Refiner:
         return self._move_knots(fit, _HELPS, max_steps)
 
     def _offer(self, fit: Fit) -> None:
-        known, n_fixed = self.best[len(fit.terms) - 1], self._objective.n_fixed
+        known = self.best[len(fit.terms) - 1]
+        n_fixed = self._objective.n_fixed
         if fit.terms[:n_fixed] != known.terms[:n_fixed]:
             return
         margin = _HELPS * known.dispersion + self._objective.negligible
@@ -151,7 +153,7 @@ class _Refiner:
         removals = {(m,) for m in range(1, size)} | set(map(tuple, _holders(terms).values()))
         removals |= {(), *combinations(range(1, size), 2)} if is_small else set()
         for removed in sorted(
-            own for own in removals if min(own, default=size) >= self._objective.n_fixed
+            removal for removal in removals if min(removal, default=size) >= self._objective.n_fixed
         ):
             # Search everywhere for the best terms to put in the place of some.
             fit = self.best[size - 1]
@@ -161,7 +163,7 @@ class _Refiner:
             )
             pools = [grown, *self._flips(grown)] if is_small else [grown]
             self._follow_up(
-                min((self._dropped(own, size) for own in pools), key=self.score), is_small
+                min((self._dropped(pool, size) for pool in pools), key=self.score), is_small
             )
         for flipped in self._flips(self.best[size - 1]):
             self._follow_up(flipped, is_small)

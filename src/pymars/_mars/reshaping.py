@@ -33,7 +33,8 @@ def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: R
     start = fit.start_for(pool).T
     here = replace(objective, ridge=None).expander(pool)(start, None)
     # The outputs' Hessians differ only in scale.
-    gram, scales = here.hessian[0], np.sqrt(here.hessian[:, 0, :1] / here.hessian[0, 0, 0])
+    gram = here.hessian[0]
+    scales = np.sqrt(here.hessian[:, 0, :1] / here.hessian[0, 0, 0])
     crosses = (here.gradient / scales + scales * start @ gram).T
     members = list(range(len(fit.terms)))
     for _ in members:
@@ -63,14 +64,17 @@ def _nearest_to_shorter(
     )
     is_spanned[members] = False
     costs = (coefficients**2).sum(axis=1) / inverse.diagonal()
-    best, least = members, costs[n_fixed:].min(initial=np.inf) / 2
+    best = members
+    least = costs[n_fixed:].min(initial=np.inf) / 2
     for candidate in np.flatnonzero(is_spanned).tolist():
-        own = weights[:, candidate]
-        is_involved = own**2 * gram.diagonal()[members] > _DEPENDENT * gram[candidate, candidate]
+        combination = weights[:, candidate]
+        is_involved = (
+            combination**2 * gram.diagonal()[members] > _DEPENDENT * gram[candidate, candidate]
+        )
         for m, k in permutations(n_fixed + np.flatnonzero(is_involved[n_fixed:]), 2):
             # With the candidate in the place of member m, this is the coefficient of member k.
             contrast = np.zeros(len(members))
-            contrast[[k, m]] = 1, -own[k] / own[m]
+            contrast[[k, m]] = 1, -combination[k] / combination[m]
             cost = ((contrast @ coefficients) ** 2).sum() / (contrast @ inverse @ contrast)
             if cost < least:
                 best, least = [*members[:m], candidate, *members[m + 1 :]], cost * (1 - _HELPS)
@@ -91,10 +95,10 @@ def _gains(gram: Floats, crosses: Floats, members: list[int]) -> Floats:
     whitened, explained = root.T @ gram[members], root.T @ crosses[members]
     sizes = np.linalg.norm(root, axis=1, keepdims=True)
     # Along what each member alone adds: the part of each term, and of the response.
-    parts, own = root @ whitened / sizes, root @ explained / sizes
+    parts, fitted = root @ whitened / sizes, root @ explained / sizes
     lengths = gram.diagonal() - (whitened**2).sum(axis=0) + parts**2
-    pulls = crosses - whitened.T @ explained + parts[:, :, None] * own[:, None]
+    pulls = crosses - whitened.T @ explained + parts[:, :, None] * fitted[:, None]
     lengths[lengths <= _DEPENDENT * gram.diagonal()] = np.inf
-    gains = (pulls**2).sum(axis=2) / lengths - (own**2).sum(axis=1, keepdims=True)
+    gains = (pulls**2).sum(axis=2) / lengths - (fitted**2).sum(axis=1, keepdims=True)
     gains[:, members] = 0.0
     return np.asarray(gains)

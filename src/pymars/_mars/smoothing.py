@@ -14,7 +14,8 @@ _REACHES = 0.5, 0.15, 0.04, 0.01
 
 
 def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit:
-    terms, on_rows = smoothed(fit.terms, columns), replace(objective, quadratic=None)
+    terms = smoothed(fit.terms, columns)
+    on_rows = replace(objective, quadratic=None)
     return fit if terms == fit.terms else polish(on_rows, on_rows.fit(terms, fit.coefficients))
 
 
@@ -50,7 +51,8 @@ def _rounded(factor: Factor, knots: dict[int, set[float]], reach: float) -> Fact
     knot, others = factor.knot, knots[factor.variable]
     if not min(others) < knot < max(others):  # a kept knot may lie beyond the data
         return factor
-    below, above = max(t for t in others if t < knot), min(t for t in others if t > knot)
+    below = max(t for t in others if t < knot)
+    above = min(t for t in others if t > knot)
     return CubicHinge(
         factor.variable,
         knot,

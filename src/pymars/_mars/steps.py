@@ -38,7 +38,8 @@ class Stepper:
 
     def __init__(self, data: Dataset, objective: Objective, settings: Settings, start: Fit) -> None:
         self.data, self.objective, self.fit = data, objective, start
-        self.max_terms, self.negligible = data.term_limit(settings.max_terms), objective.negligible
+        self.max_terms = data.term_limit(settings.max_terms)
+        self.negligible = objective.negligible
         self._rules, self._refine = settings.rules, not settings.coarse
         self._working = Working.at(objective, self.fit)
         self.search = self._new_search()
@@ -58,9 +59,11 @@ class Stepper:
 
     def finish(self) -> Objective:
         """Take the rounding of all the steps out of the fit, and do without the rows from here."""
-        basis, scales = self.search.basis.refitted(), self._working.scales
+        basis = self.search.basis.refitted()
+        scales = self._working.scales
         self.fit, ones = self._read_fit(basis), np.ones(len(scales))
-        factor, explained = invert_triangle(basis.directions.T)[None], basis.explained.T / scales
+        factor = invert_triangle(basis.directions.T)[None]
+        explained = basis.explained.T / scales
         noise = ones * self.fit.dispersion / len(scales)
         quadratic = Quadratic(
             basis.terms,
@@ -152,7 +155,8 @@ class LossStepper(Stepper):
         is_due = self._unchecked_gain > _CHECK_EVERY * gain or not self._is_costly
         if self._unchecked_gain and (is_due or self._error > _MAX_STALENESS * gain):
             error, self._drift = self._working.staleness(self.objective, self.fit)
-            self._error, self._unchecked_gain = max(error, self._error), 0.0
+            self._error = max(error, self._error)
+            self._unchecked_gain = 0.0
         if self._error <= (_MAX_STALENESS if self._is_costly else 0.0) * gain:
             return False
         if self._drift > _MAX_DRIFT:
@@ -166,7 +170,8 @@ class LossStepper(Stepper):
 
     def _relocated(self, split: Split, fit: Fit) -> tuple[Split, Fit]:
         """Gauss-Newton on the knot: match the loss at the new fit, and search that input again."""
-        n_old, criterion = len(self.fit.terms), self.objective.criterion
+        n_old = len(self.fit.terms)
+        criterion = self.objective.criterion
         for _ in range(_MAX_MOVES):
             if not has_movable_knot(split, fit.terms[n_old:]):
                 break
@@ -177,12 +182,13 @@ class LossStepper(Stepper):
                 break
             trial = self._refit(moved, terms, working)
             before, after = (
-                criterion(own.loss, fit.dispersion, size_of(own.terms), _KNOT_PENALTY)
-                for own in (fit, trial)
+                criterion(rival.loss, fit.dispersion, size_of(rival.terms), _KNOT_PENALTY)
+                for rival in (fit, trial)
             )
             if after >= before:
                 break
-            split, fit = Split(split.parent, split.column, moved.split.knot, split.gain), trial
+            split = Split(split.parent, split.column, moved.split.knot, split.gain)
+            fit = trial
             if (before - after) * criterion.n_samples < 2 * fit.dispersion:
                 break
         return split, fit
@@ -194,7 +200,8 @@ class LossStepper(Stepper):
 
     def _refit(self, forms: Forms, added: Terms, working: Working) -> Fit:
         """Fit with some new terms, starting from the search's own coefficients."""
-        terms, extension = self.fit.terms + added, forms.extension(added)
+        terms = self.fit.terms + added
+        extension = forms.extension(added)
         if extension is None or (basis := extension.accepted()).terms != terms:
             return self.objective.fit(terms, self.fit.start_for(terms))
         start = basis.coefficients / working.scales.T

@@ -183,7 +183,8 @@ def _trends(
         return np.vstack([first * scaled[:1], scaled[1:] - correlation * scaled[:-1]])
 
     values = innovations(series.values - series.values.mean(axis=0))
-    plain, line = innovations(np.hstack([np.ones_like(times), season])), innovations(times)
+    plain = innovations(np.hstack([np.ones_like(times), season]))
+    line = innovations(times)
     hinges = innovations(np.maximum(times - places, 0))
 
     def left_by(columns: Floats, knots: list[int], has_line: bool = True) -> Floats:

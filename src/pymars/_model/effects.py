@@ -50,27 +50,38 @@ def measure_effects(
 
     functions, groups = [], group_by_inputs(terms)
     implied = (
-        {own for inputs in groups for own in subsets_of(inputs)} if Pieces.are_few(terms) else ()
+        {subset for inputs in groups for subset in subsets_of(inputs)}
+        if Pieces.are_few(terms)
+        else ()
     )
-    for variables in (*groups, *sorted(own for own in implied if own and own not in groups)):
+    for variables in (
+        *groups,
+        *sorted(inputs for inputs in implied if inputs and inputs not in groups),
+    ):
         holders = (m for m, term in enumerate(terms) if set(variables) <= set(term.variables))
         members = groups.get(variables) or list(holders)
-        own, rows = coefficients[members], [m - 1 for m in members]
+        weights = coefficients[members]
+        rows = [m - 1 for m in members]
         covariance = moments.covariance.take(members, 0).take(members, 1)
-        variance, part = np.vdot(own, covariance @ own) / own.shape[1], inverse[rows]
+        variance = np.vdot(weights, covariance @ weights) / weights.shape[1]
+        part = inverse[rows]
         whitened = invert_triangle(gram_factor(part @ part.T)).T @ slopes[rows]
         rise = float(np.vdot(whitened, whitened))
         others = [m for m in range(len(terms)) if m not in members]
         spread = math.sqrt(max(variance, 0.0)) if variables in groups else 0.0
         functions.append(AnovaFunction(variables, spread, gcv_after(rise, others)))
 
-    order, costs = np.empty(len(slopes), np.int64), np.empty(len(slopes))
+    order = np.empty(len(slopes), np.int64)
+    costs = np.empty(len(slopes))
     eliminate(inverse, np.ascontiguousarray((factor @ slopes).T), 0.0, order, costs)
-    remaining, rise, before = list(range(len(terms))), 0.0, quality.gcv
+    remaining = list(range(len(terms)))
+    rise = 0.0
+    before = quality.gcv
     for step, (position, cost) in enumerate(zip((order + 1).tolist(), costs.tolist(), strict=True)):
         remaining.remove(position)
         rise += cost
-        after, inputs = gcv_after(rise, remaining), terms[position].variables
+        after = gcv_after(rise, remaining)
+        inputs = terms[position].variables
         for variable in inputs:
             importances[0, variable] += cost / len(inputs)
             importances[1, variable] += (after - before) / len(inputs) if before < math.inf else 0

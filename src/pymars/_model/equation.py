@@ -124,7 +124,8 @@ class Equation:
     def _linear(self, x: Floats) -> Floats:
         if self.bound is None:
             return self.program.predict(x, self.coefficients).T
-        sums, n_outputs = self.program.predict(x, self._free_and_held).T, len(self.bound.low)
+        sums = self.program.predict(x, self._free_and_held).T
+        n_outputs = len(self.bound.low)
         held = np.minimum(np.maximum(sums[:, n_outputs:], self.bound.low), self.bound.high)
         return np.asarray(sums[:, :n_outputs] + held)
 

@@ -151,8 +151,8 @@ def times(coefficient: float, *factors: Expression) -> tuple[int, Expression]:
     return -1 if coefficient < 0 else 1, Product((size, *factors)) if factors else size
 
 
-def softmax(own: Expression, scores: Sequence[Expression]) -> Expression:
+def softmax(chosen: Expression, scores: Sequence[Expression]) -> Expression:
     """Softmax as 1 / (1 + the odds of each rival), which needs no further layer of steps."""
-    leads = (difference(score, own) for score in scores if score is not own)
+    leads = (difference(score, chosen) for score in scores if score is not chosen)
     odds = (Call("exp", (Call("min", (lead, Number(MAX_EXPONENT))),)) for lead in leads)
     return Quotient(ONE, Sum(((1, ONE), *((1, part) for part in odds))))

@@ -364,7 +364,8 @@ class LevelSet(Factor, kind="levels"):
 
     def evaluate(self, X: Any) -> Floats:
         spellings = [(other_precision(level), level) for level in self.levels]
-        series, content = to_pandas(X).iloc[:, self.variable], content_of_levels(self.levels)
+        series = to_pandas(X).iloc[:, self.variable]
+        content = content_of_levels(self.levels)
         return np.asarray(match(series, self.levels, content, spellings) < len(self.levels), float)
 
     def _instruction(self, column: Column) -> Instruction:

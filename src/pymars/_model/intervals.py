@@ -37,7 +37,7 @@ class Intervals:
     @property
     def used(self) -> set[int]:
         """Positions of the model's columns that some spread reads."""
-        return {j for own in self.spreads for j in own.used if j < len(own.columns) - 1}
+        return {j for spread in self.spreads for j in spread.used if j < len(spread.columns) - 1}
 
     def need_trials(self, link: Link) -> bool:
         return self.variances is not None and link == LOGIT
@@ -49,8 +49,8 @@ class Intervals:
 
     def widths(self, prepared: Floats, linear: Floats) -> Floats:
         logs = [
-            spread.linear(spread.prepare(self.spread_inputs(prepared, own), warn=False))
-            for spread, own in zip(self.spreads, linear.T, strict=True)
+            spread.linear(spread.prepare(self.spread_inputs(prepared, output), warn=False))
+            for spread, output in zip(self.spreads, linear.T, strict=True)
         ]
         return np.exp(np.clip(np.hstack(logs), -_WIDEST, _WIDEST))
 
@@ -70,7 +70,7 @@ class Intervals:
         levels = [max(tail, 0.0), min(1 - tail, 1.0)]
         ends = np.quantile(self.errors, levels, axis=0)
         if self.shifts:
-            shifts = [np.interp(levels, LEVELS, own) for own in self.shifts[self.size].T]
+            shifts = [np.interp(levels, LEVELS, shifts) for shifts in self.shifts[self.size].T]
             ends = np.sort(ends + np.column_stack(shifts), axis=0)
         if self.variances is not None:
             means = link.inverse(linear)
@@ -137,7 +137,8 @@ def _share_bounds(
     is_flipped = chances > 0.5
     rarer = Successes.about(np.minimum(chances, 1 - chances), trials, variances)
     tails = np.where(is_flipped, 1 - high, low), np.where(is_flipped, 1 - low, high)
-    counts, trials = _count_bounds(rarer, *tails), trials[:, None]
+    counts = _count_bounds(rarer, *tails)
+    trials = trials[:, None]
     successes = np.where(is_flipped[:, None], trials - counts[:, ::-1], counts)
     return np.asarray(np.clip(successes / trials, 0, 1))
 
@@ -147,6 +148,7 @@ def _count_bounds(counts: Counts, low: Floats, high: Floats) -> Floats:
     lower = np.maximum(counts.ppf(low), 0)
     reach = np.minimum(counts.cdf(lower - 1) + high - low, 1 - 1e-9)
     upper = np.maximum(counts.ppf(reach), lower)
-    short, over = reach - counts.cdf(upper - 1), counts.cdf(upper) - reach
+    short = reach - counts.cdf(upper - 1)
+    over = counts.cdf(upper) - reach
     is_closer = (upper > lower) & (short < np.minimum(over, _SHORTFALL * (1 - high + low)))
     return np.stack([lower, upper - is_closer], axis=1)

@@ -50,7 +50,8 @@ class Model(Equation):
         if self.moments is None:
             assert self.recorded_effects is not None
             return self.recorded_effects
-        criterion, n_inputs = self.training.criterion, len(self.columns)
+        criterion = self.training.criterion
+        n_inputs = len(self.columns)
         return measure_effects(
             self.terms, self.coefficients, self.moments, self.quality, criterion, n_inputs
         )
@@ -58,9 +59,9 @@ class Model(Equation):
     @cached_property
     def piece_moments(self) -> PieceMoments | None:
         """None if they were not kept, as in format 1."""
-        own, path = self.moments or self.effects, self.path
-        if own.pieces is not None:
-            return PieceMoments.unpacked(self.terms, own.pieces)
+        measured, path = self.moments or self.effects, self.path
+        if measured.pieces is not None:
+            return PieceMoments.unpacked(self.terms, measured.pieces)
         if self.moments and self.is_additive:
             means = self.moments.means
             return PieceMoments(
@@ -88,11 +89,12 @@ class Model(Equation):
     @cached_property
     def sums_of_terms(self) -> dict[Inputs, Function]:
         """For each set of inputs, the terms that read just those, less their training mean."""
-        spreads = {own.variables: own.spread for own in self.effects.functions}
+        spreads = {function.variables: function.spread for function in self.effects.functions}
         sums = {}
         for inputs, members in group_by_inputs(self.terms).items():
-            own, terms = self.coefficients[members], tuple(self.terms[m] for m in (0, *members))
-            centred = np.vstack([0.0 - self.effects.term_means[members] @ own, own])
+            weights = self.coefficients[members]
+            terms = tuple(self.terms[m] for m in (0, *members))
+            centred = np.vstack([0.0 - self.effects.term_means[members] @ weights, weights])
             sums[inputs] = Function(Equation(self.columns, terms, centred), spreads[inputs])
         return sums
 

@@ -133,7 +133,7 @@ class TermReader:
         """From an input's name and a cycle's words."""
         name, _, words = text.strip().partition(" ")
         j = self._position(name)
-        cycles = {own.words: own for own in self._columns[j].cycles}
+        cycles = {cycle.words: cycle for cycle in self._columns[j].cycles}
         if words not in cycles:
             problem = f"periodic_features gives {self._plain(name)!r} no cycle {words!r}"
             raise self._error(problem, words, list(cycles))
@@ -153,7 +153,8 @@ class TermReader:
         """The input, the knot and the direction. Names and dates may hold hyphens of their own."""
         if self._plain(text) in self._positions:
             return self._number_column(text), 0.0, 1
-        cuts, reach = [found.start() for found in _SIGN.finditer(text)], self._most_signs + 1
+        cuts = [found.start() for found in _SIGN.finditer(text)]
+        reach = self._most_signs + 1
         # The name comes first or last, so the cut is no more signs from an end than a name holds.
         for cut in sorted({*cuts[:reach], *cuts[-reach:]}):
             left, sign, right = text[:cut], text[cut], text[cut + 1 :]
@@ -163,7 +164,9 @@ class TermReader:
             if sign == "-" and self._is_name(right):
                 j = self._number_column(right)
                 return j, self.value(j, left) if left.strip() else 0.0, -1
-        words = [own for own in re.split(r" [-+] ", text) if not re.fullmatch(r"[-+\d\s.:e]*", own)]
+        words = [
+            piece for piece in re.split(r" [-+] ", text) if not re.fullmatch(r"[-+\d\s.:e]*", piece)
+        ]
         self._position(words[0] if words else text)  # which explains a misspelt name
         raise self._error(f"write it as {_FORMS}")
 
@@ -202,10 +205,8 @@ class TermReader:
 
     def _require_numbers(self, j: int) -> None:
         if self._columns[j].is_categorical:
-            name, level = (
-                Notation(self._columns).name(j),
-                Notation.level(self._columns[j].levels[0]),
-            )
+            name = Notation(self._columns).name(j)
+            level = Notation.level(self._columns[j].levels[0])
             raise self._error(f"that input is a category, so write [{name} in {{{level}}}]")
 
     def _hide(self, found: re.Match[str]) -> str:

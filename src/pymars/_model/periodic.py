@@ -137,9 +137,10 @@ class Weekdays(Periodic, kind="weekdays"):
         return f"[{notation.name(self.variable)} {self.cycle.words} in {{{listed}}}]"
 
     def _expression(self, scope: Scope) -> ex.Expression:
-        position, names = self._position(scope), [WEEKDAYS[day] for day in self.days]
+        position = self._position(scope)
+        names = [WEEKDAYS[day] for day in self.days]
         distances = (ex.Call("abs", (ex.plus(position, -day),)) for day in self.days)
-        value = ex.maximum(ex.ZERO, *(ex.difference(ex.ONE, own) for own in distances))
+        value = ex.maximum(ex.ZERO, *(ex.difference(ex.ONE, distance) for distance in distances))
         meaning = f"[{position.meaning} is {' or '.join(names)}]"
         return scope.step("bend", value, scope.columns[self.variable].name, *names, meaning=meaning)
 

@@ -26,7 +26,7 @@ def inputs_of(term: BasisFunction) -> Inputs:
 @lru_cache(maxsize=4096)
 def subsets_of(inputs: Inputs) -> tuple[Inputs, ...]:
     """From the empty one up to the whole."""
-    return tuple(own for size in range(len(inputs) + 1) for own in combinations(inputs, size))
+    return tuple(subset for size in range(len(inputs) + 1) for subset in combinations(inputs, size))
 
 
 def piece_of(term: BasisFunction, inputs: Inputs) -> BasisFunction:
@@ -52,7 +52,7 @@ class Pieces:
 
     def within(self, inputs: Inputs) -> list[int]:
         """The pieces that read no other input, the constant first."""
-        return [m for own in subsets_of(inputs) for m in self.by_inputs[own]]
+        return [m for subset in subsets_of(inputs) for m in self.by_inputs[subset]]
 
     def position(self, m: int, inputs: Inputs) -> int:
         """That of the piece which keeps these inputs, from the one at position m."""
@@ -85,5 +85,5 @@ class PieceMoments(NamedTuple):
 
     def factor_products(self, members: list[int], variable: int) -> Floats:
         """The mean products of these terms' factors on one input, with 1 for a term without."""
-        own = [self.pieces.position(m, (variable,)) for m in members]
-        return self.products[np.ix_(own, own)]
+        positions = [self.pieces.position(m, (variable,)) for m in members]
+        return self.products[np.ix_(positions, positions)]

@@ -42,28 +42,34 @@ def purified(equation: Equation, moments: PieceMoments) -> dict[Inputs, Function
     sets = sorted(filter(None, groups), key=lambda inputs: (len(inputs), inputs))
 
     def local(inputs: Inputs) -> tuple[list[int], Floats, Floats]:
-        within, own = pieces.within(inputs), groups[inputs]
-        return within, covariance[np.ix_(within, within)], expand[np.ix_(within, own)] @ shares[own]
+        within, members = pieces.within(inputs), groups[inputs]
+        return (
+            within,
+            covariance[np.ix_(within, within)],
+            expand[np.ix_(within, members)] @ shares[members],
+        )
 
-    variances = sum((own * (gram @ own)).sum(axis=0) for _, gram, own in map(local, sets))
+    variances = sum(
+        (weights * (gram @ weights)).sum(axis=0) for _, gram, weights in map(local, sets)
+    )
     relative = equation.coefficients / np.sqrt(np.where(variances > 0, variances, 1.0))
     shapes = {inputs: _shapes(moments, relative, inputs) for inputs in sets}
     functions = {}
     for inputs in reversed(sets):
-        within, gram, own = local(inputs)
+        within, gram, weights = local(inputs)
         if lower := subsets_of(inputs)[1:-1]:
             blocks = [expand[np.ix_(within, groups[v])] @ shapes[v] for v in lower]
             regressors = np.hstack(blocks)
             normal = regressors.T @ gram @ regressors + _NEGLIGIBLE * np.eye(regressors.shape[1])
-            fitted = np.linalg.solve(normal, regressors.T @ gram @ own)
-            own -= regressors @ fitted
+            fitted = np.linalg.solve(normal, regressors.T @ gram @ weights)
+            weights -= regressors @ fitted
             ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
             for v, part in zip(lower, np.split(fitted, ends), strict=True):
                 shares[groups[v]] += shapes[v] @ part
-        own[0] -= means[within] @ own
-        spread = math.sqrt(max(0.0, np.vdot(own, gram @ own) / own.shape[1]))
+        weights[0] -= means[within] @ weights
+        spread = math.sqrt(max(0.0, np.vdot(weights, gram @ weights) / weights.shape[1]))
         terms = tuple(pieces.terms[m] for m in within)
-        functions[inputs] = Function(Equation(equation.columns, terms, own), spread)
+        functions[inputs] = Function(Equation(equation.columns, terms, weights), spread)
     return {inputs: functions[inputs] for inputs in sets}
 
 
@@ -72,9 +78,10 @@ def _centring(moments: PieceMoments) -> tuple[Floats, Floats]:
     pieces, means = moments.pieces, moments.products[0]
     expand, centre = np.zeros((2, len(means), len(means)))
     for m, piece in enumerate(pieces.terms):
-        own = {j: means[pieces.position(m, (j,))] for j in inputs_of(piece)}
-        for kept in subsets_of(tuple(own)):
-            rest, position = [own[j] for j in own if j not in kept], pieces.position(m, kept)
+        factor_means = {j: means[pieces.position(m, (j,))] for j in inputs_of(piece)}
+        for kept in subsets_of(tuple(factor_means)):
+            rest = [factor_means[j] for j in factor_means if j not in kept]
+            position = pieces.position(m, kept)
             centre[position, m] = math.prod(rest)
             expand[position, m] = math.prod(rest) * (-1) ** len(rest)
     return expand, centre

@@ -141,7 +141,7 @@ def shape_of(term: BasisFunction) -> Hashable:
 def size_of(terms: Sequence[BasisFunction], surcharge: Surcharge = NO_SURCHARGE) -> Size:
     """What GCV charges these terms for. A level set that several terms share is charged once."""
     n_interactions = len([term for term in terms if term.degree > 1])
-    charged = {own for term in terms if term._charged for own in term._charged}
+    charged = {factor for term in terms if term._charged for factor in term._charged}
     freedom = math.fsum([factor._freedom for factor in charged])
     if surcharge.knot_freedom:
         knots = {knot[:2] for term in terms for knot in term.get_knot_info()}

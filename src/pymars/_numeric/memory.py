@@ -33,12 +33,15 @@ def _cgroup_limits() -> Iterator[int]:
 
     A container may mount its own group as the root, so the deeper folders need not exist.
     """
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         group = PurePosixPath(name.lstrip("/"))
         file = "memory.limit_in_bytes" if controllers else "memory.max"
-        for path in (_CGROUPS / controllers / own / file for own in (group, *group.parents)):
+        for folder in (group, *group.parents):
+            path = _CGROUPS / controllers / folder / file
             if path.exists() and (limit := path.read_text().strip()).isdigit():
                 yield int(limit)

@@ -41,7 +41,7 @@ def _from_1(model: Data) -> Data:
     for column in (column for equation in equations for column in equation["columns"]):
         column.update(timed=None, zone=None, merged=[], reach=None)
         column.update(cumulative=[], is_whole=None, cycles=[])
-    term_lists = [own["terms"] for own in (*equations, *training["steps"])]
+    term_lists = [record["terms"] for record in (*equations, *training["steps"])]
     for term in (term for terms in (*term_lists, path["pool"] if path else ()) for term in terms):
         for factor in term:
             if isinstance(factor, dict) and factor["kind"] in ("hinge", "cubic", "linear"):
@@ -77,10 +77,10 @@ def _from_1(model: Data) -> Data:
             subset["moments"] = None
             subset["selected"] = [m for m in range(len(dropped) + 1) if m not in gone]
             qualities += [subset["quality"], subset["selection"]]
-        own = path["subsets"][len(model["terms"]) - 1]["members"]
+        members = path["subsets"][len(model["terms"]) - 1]["members"]
         model["recorded_effects"] = None
         model["moments"] = moments | {
-            name: np.array(moments[name])[np.ix_(*[own] * rank)].tolist()
+            name: np.array(moments[name])[np.ix_(*[members] * rank)].tolist()
             for name, rank in (("means", 1), ("covariance", 2), ("information", 2))
         }
     for quality in qualities:

@@ -33,8 +33,8 @@ def pack(value: Any, fields_of: Callable[[Any], Mapping[str, Any]] | None = None
         case Factor():
             return value if is_custom(value) else {"kind": value._kind, **pack(_fields(value))}
         case _ if is_dataclass(value) or hasattr(value, "_fields"):
-            own = fields_of(value) if fields_of and is_dataclass(value) else _fields(value)
-            return pack(own, fields_of)
+            attributes = fields_of(value) if fields_of and is_dataclass(value) else _fields(value)
+            return pack(attributes, fields_of)
         case tuple() | list():
             return [pack(item, fields_of) for item in value]
         case dict():
@@ -52,7 +52,7 @@ def unpack(data: Any, hint: Any, place: str) -> Any:
     if origin in (Union, UnionType):
         if data is None and type(None) in arguments:
             return None
-        options = [own for own in arguments if own is not type(None)]
+        options = [kind for kind in arguments if kind is not type(None)]
         return data if type(data) is int and int in options else unpack(data, options[-1], place)
     if origin in (tuple, list):
         items = _leaf(data, list, place)
@@ -61,7 +61,7 @@ def unpack(data: Any, hint: Any, place: str) -> Any:
         return origin(unpack(item, arguments[0], f"{place}[{k}]") for k, item in enumerate(items))
     if origin is dict:
         items = _leaf(data, dict, place)
-        return {name: unpack(own, arguments[1], f"{place}.{name}") for name, own in items.items()}
+        return {name: unpack(item, arguments[1], f"{place}.{name}") for name, item in items.items()}
     if origin is np.ndarray:
         return data if isinstance(data, np.ndarray) else _array(data, place)
     if hint is Link:

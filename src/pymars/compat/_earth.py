@@ -306,7 +306,8 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         quality, null = model.quality, model.training.null
         self.mars_ = mars
         self.xlabels_ = [column.name for column in model.columns]
-        self.basis_, self.coef_ = Basis.of(model, self.xlabels_), model.coefficients.T.copy()
+        self.basis_ = Basis.of(model, self.xlabels_)
+        self.coef_ = model.coefficients.T.copy()
         self.mse_, self.gcv_ = quality.loss / model.training.n_samples, quality.gcv
         self.rsq_, self.grsq_ = gain(quality.loss, null.loss), gain(quality.gcv, null.gcv)
         raw = {name: getattr(model.effects, _IMPORTANCES[name]) for name in criteria}
@@ -370,7 +371,10 @@ def _by_label(references: Any, labels: list[str]) -> Any:
     if references is None or isinstance(references, str):
         return references
     defaults = {f"x{j}": j for j in range(len(labels))}
-    return [str(own) if str(own) in labels else defaults.get(own, own) for own in references]
+    return [
+        str(reference) if str(reference) in labels else defaults.get(reference, reference)
+        for reference in references
+    ]
 
 
 def _require_numbers(frame: pd.DataFrame) -> None:

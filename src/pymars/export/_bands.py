@@ -194,10 +194,12 @@ class Axis:
     def _measures(self, clusters: list[Floats], size: int) -> tuple[list[Floats], list[Floats]]:
         """A grid across each cluster, and on it a rising measure that the bands share equally."""
         quantiles, effect = self._column.quantiles, self._effect
-        grids = [np.union1d(np.linspace(own[0], own[-1], size), own) for own in clusters]
+        grids = [
+            np.union1d(np.linspace(cluster[0], cluster[-1], size), cluster) for cluster in clusters
+        ]
         ranks = [np.interp(x, quantiles, np.linspace(0, 1, len(quantiles))) for x in grids]
         effects = [effect.linear(effect.prepare(x[:, None]))[:, 0] for x in grids]
-        travels = [np.append(0, np.abs(np.diff(own)).cumsum()) for own in effects]
+        travels = [np.append(0, np.abs(np.diff(effect)).cumsum()) for effect in effects]
         weight = _EFFECT_WEIGHT / (sum(travel[-1] for travel in travels) or 1.0)
         return grids, [rank + weight * travel for rank, travel in zip(ranks, travels, strict=True)]
 
@@ -251,8 +253,12 @@ def _voids(quantiles: Floats) -> list[tuple[float, float]]:
 
 def _reading_point(clusters: list[Floats], lower: float, upper: float, end: float) -> float:
     """A value that most of a band's rows have, or else the middle of the part that holds most."""
-    inside = [own[(own >= lower) & (own <= upper) & (own < end)] for own in clusters]
-    overlapping = [k for k, own in enumerate(clusters) if own[0] <= upper and own[-1] >= lower]
+    inside = [
+        cluster[(cluster >= lower) & (cluster <= upper) & (cluster < end)] for cluster in clusters
+    ]
+    overlapping = [
+        k for k, cluster in enumerate(clusters) if cluster[0] <= upper and cluster[-1] >= lower
+    ]
     if not overlapping:
         return (lower + upper) / 2
     k = max(overlapping, key=lambda k: len(inside[k]))

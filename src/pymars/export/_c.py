@@ -66,15 +66,17 @@ class _C(Printer):
 
     def source(self, gradient: bool) -> str:
         formula = self.formula
+        has_text = "text" in self._arrays
         header = [
             "// A MARS model, exported by PyMARS. Link with -lm, and do not use -ffast-math.",
-            "// A missing number is NAN" + ", and missing text is NULL" * ("text" in self._arrays),
+            "// A missing number is NAN" + (", and missing text is NULL" if has_text else ""),
             "//",
             *(_describe(j, column) for j, column in enumerate(self.columns)),
             "",
             "#include <math.h>",
-            *["#include <string.h>"] * ("text" in self._arrays),
         ]
+        if has_text:
+            header.append("#include <string.h>")
         functions = [self._scores(), self._function("predict", formula.predictions)]
         if formula.probabilities:
             functions.append(self._function("predict_proba", formula.probabilities))
@@ -121,9 +123,9 @@ class _C(Printer):
 
     def _gradient(self) -> list[str]:
         formula, gradient = self.formula, Gradient(self.formula)
-        own = (*formula.factors, *formula.bounded, *formula.scores)
-        body = [f"const double {s.name} = {self(s.value)};" for s in (*own, *gradient.steps)]
-        body += [f"(void){name};" for name in (*self._arrays, *(step.name for step in own))]
+        shared = (*formula.factors, *formula.bounded, *formula.scores)
+        body = [f"const double {s.name} = {self(s.value)};" for s in (*shared, *gradient.steps)]
+        body += [f"(void){name};" for name in (*self._arrays, *(step.name for step in shared))]
         slopes = (slope for by_output in gradient.slopes for slope in by_output)
         body += [f"out[{k}] = {self(slope)};" for k, slope in enumerate(slopes)]
         return self._definition("void gradient", ["double out[]"], body)

@@ -87,7 +87,8 @@ class Excel(Printer):
         text = f"{number.value:.{_DIGITS}G}"
         if isinstance(number, Point):
             # A column far from 0 spends its digits on that, so the rest comes as a second number.
-            column, rest = self.columns[number.column], number.value - float(text)
+            column = self.columns[number.column]
+            rest = number.value - float(text)
             if abs(rest) > 1e-13 * (column.high - column.low):
                 return f"({text}{rest:+.{_DIGITS}G})"
         return text
@@ -96,7 +97,8 @@ class Excel(Printer):
         return self.operand(step.value)  # LET, which could name it, is only in recent versions
 
     def read(self, read: Read) -> str:
-        column, cell = self.columns[read.column], self._cell(read.column)
+        column = self.columns[read.column]
+        cell = self._cell(read.column)
         # MAX and MIN skip a cell that holds text or a boolean, unless arithmetic comes first.
         conversion = _EPOCH if column.kind == "date" else "+0" if column.clipped else ""
         fill = "NA()" if read.fill is None else self(read.fill)
@@ -106,7 +108,8 @@ class Excel(Printer):
         return f'({self._cell(gap.column)}{"<>" if gap.negated else "="}"")'
 
     def member(self, member: Member) -> str:
-        column, cell = self.columns[member.column], self._cell(member.column)
+        column = self.columns[member.column]
+        cell = self._cell(member.column)
         require_exact(member.values, 10**_DIGITS, column.name, _TARGET)
         tests = [f'({cell}="")'] if member.gap else []
         tests += self._matches(member.column, blank_is_gap(member, column, _TARGET))

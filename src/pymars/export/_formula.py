@@ -66,8 +66,9 @@ class Formula:
 def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Formula:
     """The formula of a fitted estimator, with its offset read from the columns named."""
     model = require_fitted(estimator, "model")._model
-    offset_names, own = _offset_names(model, offset), {column.name for column in model.columns}
-    extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in own)
+    offset_names = _offset_names(model, offset)
+    input_names = {column.name for column in model.columns}
+    extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in input_names)
     scope = Scope(columns := (*model.columns, *extra))
     rows = [
         (coefficients, _term(term, scope) if any(coefficients) else [ZERO])
@@ -82,7 +83,8 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
         parts += [(1, offsets[k % len(offsets)])] if offsets else []
         scores.append(scope.step("score", Sum(tuple(parts or [times(0.0)])), *words))
     effects = {}
-    for label, part in parts_by(model, "effect").items() if with_effects else ():
+    wanted = parts_by(model, "effect") if with_effects else {}
+    for label, part in wanted.items():
         pairs = zip(part.coefficients[:, 0].tolist(), part.terms, strict=True)
         total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
         if model.bound and set(part.used) <= set(model.held_inputs):
@@ -139,7 +141,8 @@ def _term(term: BasisFunction, scope: Scope) -> list[Expression]:
     # Every cell is read as a number, so a curve that is 0 in a gap needs a guard to say so.
     factors = term.hinges
     for factor in term.hinges:
-        guard, has_gaps = IsPresent(factor.variable), scope.columns[factor.variable].has_gaps
+        guard = IsPresent(factor.variable)
+        has_gaps = scope.columns[factor.variable].has_gaps
         if (
             isinstance(factor, Curve)
             and factor.gap_fill is None
@@ -188,6 +191,6 @@ def _outputs(
         names = [f"prediction_{name}" for name in model.output_names]
         return dict(zip(names if len(names) > 1 else ["prediction"], scores, strict=True)), {}
     return {"prediction": Winner(scores, response.classes)}, {
-        f"probability_{label}": softmax(own, scores)
-        for label, own in zip(response.classes, scores, strict=True)
+        f"probability_{label}": softmax(score, scores)
+        for label, score in zip(response.classes, scores, strict=True)
     }

@@ -52,14 +52,18 @@ class Gradient:
             case Product(factors):
                 others = (factors[:k] + factors[k + 1 :] for k in range(len(factors)))
                 pairs = zip(others, factors, strict=True)
-                return _sum([(1, _product(*rest, self._slope(own, j))) for rest, own in pairs])
+                return _sum(
+                    [(1, _product(*rest, self._slope(factor, j))) for rest, factor in pairs]
+                )
             case Quotient(top, bottom):
                 falling = _product(expression, self._slope(bottom, j))
                 rise = _sum([(1, self._slope(top, j)), (-1, falling)])
                 return ZERO if rise is ZERO else Quotient(rise, bottom)
             case Call(_, arguments):
                 slopes = [self._slope(argument, j) for argument in arguments]
-                return ZERO if all(own is ZERO for own in slopes) else _of_call(expression, slopes)
+                return (
+                    ZERO if all(slope is ZERO for slope in slopes) else _of_call(expression, slopes)
+                )
         return ZERO
 
     def _of_step(self, step: Step, j: int) -> Expression:
@@ -103,4 +107,4 @@ def _sum(parts: list[tuple[int, Expression]]) -> Expression:
 
 
 def _product(*factors: Expression) -> Expression:
-    return ZERO if any(own is ZERO for own in factors) else Product(factors)
+    return ZERO if any(factor is ZERO for factor in factors) else Product(factors)

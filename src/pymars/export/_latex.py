@@ -67,7 +67,7 @@ class _Latex(Printer):
         self._symbols = {
             step: f"{letter}_{{{k}}}"
             for letter, layer in (("s", formula.bends), ("u", formula.ramps))
-            for k, step in enumerate((own for own in layer if not own.meaning), 1)
+            for k, step in enumerate((step for step in layer if not step.meaning), 1)
         }
         self._sums = {step: f"b_{{{k}}}" for k, step in enumerate(formula.bounded, 1)}
         self._notes: set[str] = set()
@@ -103,7 +103,9 @@ class _Latex(Printer):
             read = read.arguments[0]
         if isinstance(read, Read) and read is not step.value:
             low, high = (
-                self(Point(end, read.column)) if math.isfinite(end) else "-" * (end < 0) + r"\infty"
+                self(Point(end, read.column))
+                if math.isfinite(end)
+                else (r"-\infty" if end < 0 else r"\infty")
                 for end in self.columns[read.column].limits
             )
             self._notes.add(rf"{self(read)} \text{{ is held to }} [{low}, {high}].")

@@ -141,7 +141,8 @@ class _Graph:
         return self._node("Expand", constant, self._n_rows) if mistakable else constant
 
     def _member(self, member: Member) -> str:
-        column, cell = self._formula.columns[member.column], self._cell(member.column)
+        column = self._formula.columns[member.column]
+        cell = self._cell(member.column)
         if holds_text(column):
             levels = [*blank_is_gap(member, column, "ONNX"), *[""] * member.gap]
             tests = [self._node("Equal", cell, self._constant(level)) for level in levels]

@@ -208,10 +208,11 @@ class _Python(Printer):
         return "\n".join([f"def {name}(row):", *indented(body)])
 
     def _gradient(self) -> str:
-        gradient, is_matrix = Gradient(self.formula), self.formula.model.response.is_matrix
+        gradient = Gradient(self.formula)
+        is_matrix = self.formula.model.response.is_matrix
         steps = [f"{step.name} = {self(step.value)}" for step in gradient.steps]
-        slopes = (", ".join(map(self, own)) for own in gradient.slopes)
-        result = _list("return ", (f"[{own}]" if is_matrix else own for own in slopes))
+        slopes = (", ".join(map(self, row)) for row in gradient.slopes)
+        result = _list("return ", (f"[{row}]" if is_matrix else row for row in slopes))
         return self._of_row("gradient", [*steps, *result])
 
     def _of_row(self, name: str, ending: list[str]) -> str:

@@ -93,7 +93,7 @@ def to_rating_table(
         table.loc[0, "points"] += points - to_double * math.log2(odds)
     if periods := {fitted.columns[j].name: axis.period for j, axis in axes.items() if axis.period}:
         table["period"] = table["input"][1:].map(periods)
-    table.attrs["max_error"] = float(np.expm1(sum(own["error"].max() for own in tables)))
+    table.attrs["max_error"] = float(np.expm1(sum(table["error"].max() for table in tables)))
     if bound := fitted.bound:
         table.attrs["bound"] = {
             "inputs": [fitted.columns[j].name for j in fitted.held_inputs],
@@ -155,13 +155,13 @@ def _table(model: Model, inputs: Inputs, rows: list[Rows]) -> pd.DataFrame:
         grid = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1)
         return equation.linear(equation.prepare(grid.reshape(-1, len(inputs))))[:, 0]
 
-    logs = on_grid(tuple(own.values for own in rows))
+    logs = on_grid(tuple(axis.values for axis in rows))
     budget = round(_PROBES ** (1 / len(rows)))
-    probes, owners = zip(*(own.probes(budget) for own in rows), strict=True)
-    cells = np.ravel_multi_index(np.ix_(*owners), [len(own.labels) for own in rows]).ravel()
+    probes, owners = zip(*(axis.probes(budget) for axis in rows), strict=True)
+    cells = np.ravel_multi_index(np.ix_(*owners), [len(axis.labels) for axis in rows]).ravel()
     errors = np.zeros(len(logs))
     np.maximum.at(errors, cells, np.abs(on_grid(probes) - logs[cells]))
-    levels = list(product(*(own.labels for own in rows))) if len(rows) > 1 else rows[0].labels
+    levels = list(product(*(axis.labels for axis in rows))) if len(rows) > 1 else rows[0].labels
     label = function_label(model, inputs)
     return pd.DataFrame(
         {"input": label, "level": pd.Series(levels, dtype=object), "log": logs, "error": errors}
@@ -175,7 +175,7 @@ def _rows_by_input(model: Model, axes: dict[int, Axis], bands: Any) -> dict[int,
     if not isinstance(bands, Mapping):
         raise ValueError(f"bands must be a count, or {{column: count or edges}}; got {bands!r}.")
     names = [column.name for column in model.columns]
-    asked = {position_of(key, names, "bands"): own for key, own in bands.items()}
+    asked = {position_of(key, names, "bands"): edges for key, edges in bands.items()}
     if unfit := [names[j] for j in asked if model.columns[j].kind not in ("number", "date")]:
         raise ValueError(f"bands apply to numbers and dates, and {unfit[0]!r} is neither.")
     return {

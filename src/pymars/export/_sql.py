@@ -251,15 +251,14 @@ class _Sql(Printer):
         return self._indicator(f"{self._cell_as_number(gap.column)} {test}")
 
     def member(self, member: Member) -> str:
-        column, cell, dialect = (
-            self.columns[member.column],
-            self._cell(member.column),
-            self._dialect,
-        )
+        column = self.columns[member.column]
+        cell = self._cell(member.column)
+        dialect = self._dialect
         values = member.values
         if holds_text(column):
             is_padded = any(str(level).endswith(" ") for level in column.levels)
-            value, nullable = ((is_padded and dialect.padded) or dialect.text).format(cell), cell
+            value = ((is_padded and dialect.padded) or dialect.text).format(cell)
+            nullable = cell
         else:
             value = nullable = self._cell_as_number(member.column)
             if column.timed:
@@ -269,7 +268,9 @@ class _Sql(Printer):
             elif not any(isinstance(level, float) for level in values):
                 value = dialect.code.format(cell)
         listed = ", ".join(map(self._literal, values))
-        tests = [f"{value} IN ({listed})"] * bool(listed) + [f"{nullable} IS NULL"] * member.gap
+        tests = [f"{value} IN ({listed})"] if listed else []
+        if member.gap:
+            tests.append(f"{nullable} IS NULL")
         return self._indicator(" OR ".join(tests))
 
     def winner(self, winner: Winner) -> str:
@@ -348,7 +349,8 @@ class _Sql(Printer):
         value = template.format(cell)
         if not column.zone or column.zone == "UTC":
             return value
-        has_zone, local = self._dialect.has_zone.format(cell), self._in_zone(cell, column.zone)
+        has_zone = self._dialect.has_zone.format(cell)
+        local = self._in_zone(cell, column.zone)
         return f"CASE WHEN {has_zone} THEN {value} ELSE {local} END"
 
     def _in_zone(self, cell: str, zone: str) -> str:

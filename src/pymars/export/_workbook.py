@@ -66,7 +66,8 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
     terms["term"] = terms["term"].map(_shortened)
     if bound := calculator.formula.model.bound:
         terms["bounded"] = terms.index.isin(bound.members).astype(int)
-    header, rows = calculator.header(terms["term"].tolist()), calculator.rows()
+    header = calculator.header(terms["term"].tolist())
+    rows = calculator.rows()
     tables = {"terms": cell_rows(terms), "tables": cell_rows(_tables(model))}
     if labels := calculator.labels():
         tables["labels"] = labels
@@ -128,7 +129,7 @@ class _Calculator(Excel):
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
-        self._terms = [Step("", Product((ONE, *own.factors))) for own in formula.terms]
+        self._terms = [Step("", Product((ONE, *term.factors))) for term in formula.terms]
         self._lists: dict[tuple[str, tuple[Level, ...]], int] = {}  # the columns of `labels`
         steps = [*formula.scores, *formula.factors, *self._terms]
         self._places = {
@@ -154,7 +155,9 @@ class _Calculator(Excel):
 
     def labels(self) -> list[tuple[Any, ...]]:
         """The rows of the sheet `labels`, which holds the lists that `rows` has referred to."""
-        columns = [[cell_value(own, name) for own in (name, *items)] for name, items in self._lists]
+        columns = [
+            [cell_value(item, name) for item in (name, *items)] for name, items in self._lists
+        ]
         return list(zip_longest(*columns))
 
     def step(self, step: Step) -> str:
@@ -235,10 +238,12 @@ def _typical_cells(column: Column) -> list[Any]:
     if column.is_categorical:
         values = list(column.levels[:-1]) or [None]
         if column.timed and values != [None]:
-            values = [(own or 0) / MILLISECONDS_A_DAY for own in milliseconds(values, column.timed)]
+            values = [
+                (time or 0) / MILLISECONDS_A_DAY for time in milliseconds(values, column.timed)
+            ]
     else:
         order = np.argsort(np.abs(np.arange(len(column.quantiles)) - len(column.quantiles) // 2))
         values = [(bool if column.kind == "boolean" else float)(column.quantiles[k]) for k in order]
     if column.content == "date":
-        values = [own if own is None else as_datetime(own) for own in values]
+        values = [value if value is None else as_datetime(value) for value in values]
     return list(islice(cycle(values), _ROWS))

@@ -52,7 +52,8 @@ def residuals(
     model = model_of(estimator)
     if model.response.classes:
         raise ValueError("residuals is for regressors; for a classifier use plots.calibration.")
-    k, predictions = output_position(model, output), estimator.predict(X, offset)
+    k = output_position(model, output)
+    predictions = estimator.predict(X, offset)
     n_rows, n_outputs = len(predictions), len(model.output_names)
     y = vectors.by_name(y, model.response.names)
     observed = vectors.read_numbers(y, "y", n_rows).reshape(n_rows, -1)
@@ -72,7 +73,9 @@ def residuals(
     )
     bins = _bins(fitted, weights)
     centres = _means(fitted, weights, bins)
-    lower, upper = np.array([_quantiles(errors[own], weights[own], [0.05, 0.95]) for own in bins]).T
+    lower, upper = np.array(
+        [_quantiles(errors[rows], weights[rows], [0.05, 0.95]) for rows in bins]
+    ).T
     band = ax.fill_between(centres, lower, upper, color=RED, alpha=0.15, linewidth=0)
     (means,) = ax.plot(centres, _means(errors, weights, bins), ".-", color=RED)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
@@ -108,22 +111,26 @@ def calibration(
     model = model_of(estimator)
     if not model.response.classes:
         raise ValueError("calibration is for classifiers; for a regressor use plots.residuals.")
-    probabilities, names = estimator.predict_proba(X, offset), model.output_names
+    probabilities = estimator.predict_proba(X, offset)
+    names = model.output_names
     weights, kept = _weights(sample_weight, len(probabilities))
     labels = vectors.read_labels(y, len(probabilities))[kept].tolist()
     probabilities, are_counts = probabilities[kept], model.training.weight_type == "frequency"
     codes = {label: code for code, label in enumerate(model.response.classes)}
     if unknown := [label for label in labels if label not in codes]:
         raise ValueError(f"y holds {unknown[0]!r}, which is not among the classes {list(codes)}.")
-    observed, handles, ax = np.array([codes[label] for label in labels]), [], styled(ax)
+    observed = np.array([codes[label] for label in labels])
+    handles = []
+    ax = styled(ax)
 
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     for k, code in enumerate(range(len(codes))[-len(names) :]):  # of two classes, the second
-        bins, style = _bins(probabilities[:, code], weights), line_style(k)
+        bins = _bins(probabilities[:, code], weights)
+        style = line_style(k)
         centres = _means(probabilities[:, code], weights, bins)
         rates = _means(observed == code, weights, bins)
         totals, squares = np.array(
-            [(weights[own].sum(), np.sum(weights[own] ** 2)) for own in bins]
+            [(weights[rows].sum(), np.sum(weights[rows] ** 2)) for rows in bins]
         ).T
         lower, upper = _wilson(rates, totals if are_counts else totals**2 / squares)
         ax.vlines(centres, lower, upper, color=style["color"], alpha=0.5, linewidth=1)

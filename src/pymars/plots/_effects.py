@@ -61,16 +61,18 @@ def effect(
         For an input with cycles, one of its periods or "trend". The default is the largest.
     ax : Axes, optional
     """
-    model, variable = model_of(estimator), estimator._position(column, "column")
+    model = model_of(estimator)
+    variable = estimator._position(column, "column")
     table = None if X is None else estimator._encode(X, [variable], warn=False)
     whole = main_effect(model, variable)
     view = legible_views(whole, variable)[0] if cycle is None else view_of(model, variable, cycle)
     equation, ax = view.of(whole), styled(ax)
     scale = Scale(view.column, knots_of(view.of(model), variable))
-    n_outputs, is_many = len(model.output_names), len(model.output_names) > _MAX_CURVES
+    n_outputs = len(model.output_names)
+    is_many = len(model.output_names) > _MAX_CURVES
     curves = along(equation, variable, scale.values).T
     shown = np.argsort(-np.ptp(curves, axis=1))[:_MAX_CURVES] if is_many else np.arange(n_outputs)
-    notes = [f"the {_MAX_CURVES} largest of {n_outputs} outputs"] * is_many
+    notes = [f"the {_MAX_CURVES} largest of {n_outputs} outputs"] if is_many else []
     handles = draw_curves(ax, scale, curves[shown], knots_of(equation, variable))
     if bootstrap is not None:
         _draw_uncertainty(ax, model, view, scale, shown, bootstrap, coverage)
@@ -133,12 +135,12 @@ def _draw_uncertainty(
         band = np.array([_dodged(scale, k, len(outputs)), lower[:, output], upper[:, output]])
         ax.fill_between(*band[:, :n_joined], color=colour(k), alpha=0.18, linewidth=0)
         ax.vlines(*band[:, n_joined:], color=colour(k), alpha=0.25, linewidth=9)
-    knots = (
-        []
-        if scale.is_discrete or isinstance(view, Turn)
-        else bootstrap._knots(view.variable, coverage)
-    )
-    for k, (knot, share, low, high) in enumerate(knots if len(knots) <= _MAX_KNOTS else ()):
+    if scale.is_discrete or isinstance(view, Turn):
+        return
+    knots = bootstrap._knots(view.variable, coverage)
+    if len(knots) > _MAX_KNOTS:
+        return
+    for k, (knot, share, low, high) in enumerate(knots):
         # The fainter a bar, the fewer resamples bend there.
         style: Any = {
             "color": RED,

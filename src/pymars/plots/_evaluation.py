@@ -58,7 +58,8 @@ def drift(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
         From `pymars.evaluate`.
     ax : Axes, optional
     """
-    shown, ax = _checked(evaluation).drift().query("used")["psi"][:_MAX_BARS], styled(ax)
+    shown = _checked(evaluation).drift().query("used")["psi"][:_MAX_BARS]
+    ax = styled(ax)
     bars = ax.barh(
         range(len(shown)), shown, 0.7, color=[RED if x > _LIMITS[1] else BLUE for x in shown]
     )
@@ -85,9 +86,12 @@ def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> 
     k = output_position(model, output)
     name = model.output_names[k]
     totals = totals.xs(name, level="output") if model.response.is_matrix else totals
-    sizes, n_groups = totals.get("exposure", totals["weight"]).to_numpy(), len(totals)
+    sizes = totals.get("exposure", totals["weight"]).to_numpy()
+    n_groups = len(totals)
     kept = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_GROUPS])
-    totals, sizes, x = totals.iloc[kept], sizes[kept], np.arange(len(kept))
+    totals = totals.iloc[kept]
+    sizes = sizes[kept]
+    x = np.arange(len(kept))
     for position, height in zip(x, 0.2 * sizes / sizes.max(), strict=True):
         ax.axvspan(position - 0.35, position + 0.35, 0, height, color="#dddddd", lw=0, zorder=0)
     is_ordered = np.array([not isinstance(label, str) for label in totals.index])
@@ -102,7 +106,7 @@ def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> 
     crowded = len(labels) * max(map(len, labels)) > 36
     slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": "x-small"}
     ax.set_xticks(x, labels, **slant if crowded else {})
-    hidden = f" ({len(kept)} of {n_groups} levels)" * (len(kept) < n_groups)
+    hidden = f" ({len(kept)} of {n_groups} levels)" if len(kept) < n_groups else ""
     ax.set_xlabel(literal(str(totals.index.name or ""), 36) + hidden)
     measure = (
         "share of" if model.response.classes else "rate of" if "exposure" in totals else "mean"

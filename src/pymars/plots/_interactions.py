@@ -68,7 +68,7 @@ def interaction(
     whole, ax = total(model, members), styled(ax)
     joint = Equation(model.columns, whole.terms, whole.coefficients[:, [k]])
     shared = total(
-        model, (f.equation for own, f in model.functions.items() if set(own) == set(pair))
+        model, (f.equation for inputs, f in model.functions.items() if set(inputs) == set(pair))
     )
     for j in pair:
         view = legible_views(shared if shared.used else joint, j)[0]
@@ -88,7 +88,8 @@ def interaction(
 def _draw_groups(ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats | None) -> bool:
     """Draw a curve along the first input for each group of the second's levels, if that suits."""
     knots = knots_of(joint, pair[0])
-    across, levels = Scale(joint.columns[pair[0]], knots), Scale(joint.columns[pair[1]])
+    across = Scale(joint.columns[pair[0]], knots)
+    levels = Scale(joint.columns[pair[1]])
     if across.is_discrete or not levels.is_discrete:
         return False
     groups: dict[tuple[float, ...], list[str]] = {}
@@ -151,7 +152,8 @@ def _draw_surface(
 
 def _veil(ax: Axes, spots: Floats, x_edges: Floats, y_edges: Floats) -> None:
     """Hatch the map outside the rows' convex hull, where it shows only extrapolation."""
-    origin, size = np.array([x_edges[0], y_edges[0]]), np.array([np.ptp(x_edges), np.ptp(y_edges)])
+    origin = np.array([x_edges[0], y_edges[0]])
+    size = np.array([np.ptp(x_edges), np.ptp(y_edges)])
     square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])  # clockwise, so the hull is a hole
     padded = (((spots - origin) / size)[:, None] + 0.03 * square).reshape(-1, 2)
     rings = (2.0 * square, padded[ConvexHull(padded).vertices])

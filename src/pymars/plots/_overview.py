@@ -67,7 +67,8 @@ def overview(
     if y is not None:
         diagnose = calibration if model.response.classes else residuals
         closing.append(partial(diagnose, estimator, X, y, offset, sample_weight=sample_weight))
-    mains, room = effect_panels(estimator, X, bootstrap), _MAX_PANELS - len(closing)
+    mains = effect_panels(estimator, X, bootstrap)
+    room = _MAX_PANELS - len(closing)
     pairs = interaction_panels(estimator, X)[: max(room // 3, room - len(mains))]
     mains = mains[: room - len(pairs)]
     panels = [*mains, *pairs, *closing]

@@ -38,7 +38,8 @@ def importances(estimator: Any, by: str = "share", *, ax: Axes | None = None) ->
     if by not in labels:
         raise ValueError(f"by must be one of {list(labels)}; got {by!r}.")
     used = tables.importances(model_of(estimator)).query("subsets > 0")[by]
-    shown, ax = used.sort_values(ascending=False, kind="stable")[:_MAX_BARS], styled(ax)
+    shown = used.sort_values(ascending=False, kind="stable")[:_MAX_BARS]
+    ax = styled(ax)
     bars = ax.barh(range(len(shown)), shown, 0.7, color=BLUE)
     ax.bar_label(bars, fmt="{:.0f}" if by == "subsets" else "{:.1%}", padding=3, fontsize="x-small")
     label_rows(ax, [literal(name, 24) for name in shown.index])
@@ -79,7 +80,8 @@ def reasons(
         The response or class to show. The default is the first response, or the likeliest class.
     ax : Axes, optional
     """
-    model, table = model_of(estimator), estimator._encode(X, warn=False)
+    model = model_of(estimator)
+    table = estimator._encode(X, warn=False)
     if not (isinstance(row, Integral) and -len(table) <= row < len(table)):
         raise ValueError(f"row must be a position among the {len(table)} rows of X; got {row!r}.")
     shift = estimator._offset(offset, len(table))
@@ -87,7 +89,8 @@ def reasons(
         model, model.prepare(table[[row]]), None if shift is None else shift[[row]], "effect"
     )
     amounts = frame.to_numpy().reshape(-1, len(model.output_names))
-    totals, k = amounts.sum(axis=0), output_position(model, output)
+    totals = amounts.sum(axis=0)
+    k = output_position(model, output)
     if output is None and model.response.link.couples_outputs:
         k = int(totals.argmax())
 

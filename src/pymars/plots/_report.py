@@ -70,7 +70,8 @@ def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> 
     share = min(1.0, _MAX_DRAWN / n_rows) if parts.is_distributed else 1.0
     X, y, sample_weight, offset, *_ = parts.map(_some, share).merged(_together)
     facts, equation, *tables = (section.html() for section in summary.sections)
-    title, linear = escape(summary.title), estimator._linear(X, offset)
+    title = escape(summary.title)
+    linear = estimator._linear(X, offset)
     body = [f"<h1>{title}</h1>", facts, "<h2>Equation</h2>", equation]
     if share < 1:
         body.append(f"<p>{_SAMPLED.format(len(X), n_rows)}</p>")
@@ -81,7 +82,7 @@ def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> 
         match_heights(mains)
         pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])
         body += [
-            _gallery("Main effects", _MAINS + _BANDS * (bootstrap is not None), mains),
+            _gallery("Main effects", _MAINS if bootstrap is None else _MAINS + _BANDS, mains),
             "" if bootstrap is None else _knots(bootstrap).html(),
             _gallery(
                 "Interactions",
@@ -113,7 +114,7 @@ def _some(given: Given, share: float) -> Given:
         return given
     is_drawn = np.random.default_rng(given.position).random(len(given.X)) < share
     fields: Sequence[Any] = given
-    return Given._make(own if np.ndim(own) == 0 else own[is_drawn] for own in fields)
+    return Given._make(field if np.ndim(field) == 0 else field[is_drawn] for field in fields)
 
 
 def _together(parts: Sequence[Given]) -> Given:
@@ -121,7 +122,7 @@ def _together(parts: Sequence[Given]) -> Given:
     if len(parts) == 1:
         return parts[0]
     fields = zip(*parts, strict=True)
-    return Given._make(own[0] if np.ndim(own[0]) == 0 else pd.concat(own) for own in fields)
+    return Given._make(parts[0] if np.ndim(parts[0]) == 0 else pd.concat(parts) for parts in fields)
 
 
 def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:

@@ -62,8 +62,8 @@ class Scale:
         """The position of each encoded value, or NaN for one that has no place."""
         if self.is_discrete:
             positions = np.full(len(values), np.nan)
-            for position, own in enumerate(self.values):
-                positions[np.isnan(values) if np.isnan(own) else values == own] = position
+            for position, value in enumerate(self.values):
+                positions[np.isnan(values) if np.isnan(value) else values == value] = position
             return positions
         gap = self.column.high + _GAP / 2 * self._width if self.has_gap_slot else np.nan
         inside = (values >= self.column.low) & (values <= self.column.high)

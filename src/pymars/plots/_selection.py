@@ -64,7 +64,8 @@ def _draw_rounds(ax: Axes, model: Model) -> None:
 
 
 def _draw_strengths(ax: Axes, tuning: Tuning) -> None:
-    results, chosen = pd.DataFrame(tuning.results), tuning.chosen["regularization"]
+    results = pd.DataFrame(tuning.results)
+    chosen = tuning.chosen["regularization"]
     strengths = results["regularization"]
     if chosen > 0:
         ax.set_xscale("log")
@@ -93,8 +94,8 @@ def _draw_frontier(ax: Axes, model: Model) -> None:
 def _draw_folds(ax: Axes, tuning: Tuning) -> None:
     """For a tuned model of format 1, which has no frontier."""
     results = pd.DataFrame(tuning.results)
-    for k, (degree, own) in enumerate(results.groupby("max_degree")):
-        best = own.sort_values(["n_terms", "mean_loss"]).drop_duplicates("n_terms")
+    for k, (degree, at_degree) in enumerate(results.groupby("max_degree")):
+        best = at_degree.sort_values(["n_terms", "mean_loss"]).drop_duplicates("n_terms")
         sizes, loss, error = best[["n_terms", "mean_loss", "std_error"]].to_numpy(dtype=float).T
         ax.plot(sizes, loss, ".-", color=colour(k), markersize=4, label=f"degree {degree}")
         ax.fill_between(sizes, loss - error, loss + error, color=colour(k), alpha=0.15, linewidth=0)

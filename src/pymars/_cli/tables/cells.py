@@ -125,7 +125,8 @@ class Cells:
             return self._spread(wholes, object)
         merged = _rarer_spellings(counts) if merge else {}
         if merged:
-            rare, usual = listed([*merged], 3), listed([*merged.values()], 3)
+            rare = listed([*merged], 3)
+            usual = listed([*merged.values()], 3)
             warnings.warn(f"In {self._name!r}, read {rare} as {usual}.", stacklevel=2)
         return self._spread({text: text for text in counts} | merged, TEXT)
 
@@ -212,20 +213,25 @@ class Cells:
     def _mostly(self, readable: Callable[[Iterable[str]], Collection[str]]) -> bool:
         """By rows or by distinct cells, so that a word for "unknown" cannot outvote the numbers."""
         found = set(readable({text for sample in self._samples for text in sample}))
-        return any(2 * sum(text in found for text in own) > len(own) for own in self._samples)
+        return any(
+            2 * sum(text in found for text in sample) > len(sample) for sample in self._samples
+        )
 
     def _number_readings(self, texts: Iterable[str]) -> dict[str, dict[str, float]]:
         """The ways to read each text that is a number in the usual unit."""
-        numbers = {text: own for text in texts if (own := self._notation.number(text)).readings}
+        parsed = {text: self._notation.number(text) for text in texts}
+        numbers = {text: number for text, number in parsed.items() if number.readings}
         units = Counter(number.unit for number in numbers.values())
         unit = next((u for u, count in units.items() if count >= _COMMON_UNIT * len(numbers)), "")
-        return {text: own.readings for text, own in numbers.items() if own.unit == unit}
+        return {text: number.readings for text, number in numbers.items() if number.unit == unit}
 
     def _date_readings(self, texts: Iterable[str]) -> dict[str, dict[str, pd.Timestamp]]:
         return {text: readings for text in texts if (readings := self._notation.date(text))}
 
     def _lengths(self, remedy: str = "") -> pd.Series:
-        lengths = {text: own for text in self._values if (own := read_duration(text)) is not None}
+        lengths = {
+            text: length for text in self._values if (length := read_duration(text)) is not None
+        }
         self._require(lengths, "a time such as 09:30:00", remedy)
         return self._spread(lengths, "timedelta64[us]")
 
@@ -296,7 +302,7 @@ def _level_finder(column: Column, notation: Notation) -> Callable[[str], Level]:
     levels = [level for level in column.levels if level is not None]
     exact = {str(level): level for level in levels} | dict(column.merged)
     by_name, by_value = (
-        {key: own[0] for key, own in _grouped(levels, reading).items() if len(own) == 1}
+        {key: matches[0] for key, matches in _grouped(levels, reading).items() if len(matches) == 1}
         for reading in (lambda level: loose(str(level)), _value)
     )
     # Any text can be a level of a text input, as in Python and SQL. Classes have no level None.

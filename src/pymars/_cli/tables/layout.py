@@ -89,7 +89,7 @@ def _is_number(cell: str) -> bool:
 
 def _is_note(row: pd.Series, first_row: pd.Series) -> bool:
     """Whether a row is unlike the data: nearly empty, a summary, or without their numbers."""
-    cells, data = ([c.strip() for c in own.dropna() if c.strip()] for own in (row, first_row))
+    cells, data = ([c.strip() for c in line.dropna() if c.strip()] for line in (row, first_row))
     lacks_numbers = any(map(_is_number, data)) and not any(map(_is_number, cells))
     return 2 * len(cells) <= len(data) or lacks_numbers or loose(cells[0]).strip(":") in _SUMMARIES
 
@@ -181,7 +181,8 @@ def _summing(values: Floats, is_labelled: Flags) -> list[int]:
             is_equal &= is_unsigned & (row - 1 in totals[-1:] or cells > 2 * values[row - 1])
             is_small_count = (cells < 100) & (cells % 1 == 0)
             is_equal &= ~is_small_count | (is_equal.sum(axis=1, keepdims=True) > 1)
-        n_added, n_filled = (counts * is_equal).sum(axis=1).max(), np.count_nonzero(cells)
+        n_added = (counts * is_equal).sum(axis=1).max()
+        n_filled = np.count_nonzero(cells)
         if n_added >= (max(1, n_filled) if is_labelled[row] else max(6, 3 * n_filled)):
             totals.append(row)
             bases = np.vstack([bases[:1], bases[1:][-_SUBTOTALS:], above[[row]]]) + tallies[row]

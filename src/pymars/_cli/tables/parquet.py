@@ -41,9 +41,13 @@ class _File:
         self.keys = {key: value for key, value in keys.items() if key not in schema.names}
         self.sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
         # A range of row labels is stored as its start and step alone.
-        ranges = {str(own["name"]): own for own in labels if isinstance(own, dict) and own["name"]}
-        self.ranges = {name: own for name, own in ranges.items() if name not in schema.names}
-        self.index = [own for own in labels if isinstance(own, str)] + list(self.ranges)
+        ranges = {
+            str(label["name"]): label
+            for label in labels
+            if isinstance(label, dict) and label["name"]
+        }
+        self.ranges = {name: index for name, index in ranges.items() if name not in schema.names}
+        self.index = [label for label in labels if isinstance(label, str)] + list(self.ranges)
         names = [*schema.names, *self.ranges, *self.keys]
         self.names = [name for name in names if not name.startswith("__index_level_")]
         # Parquet keeps only categoricals of text as such, but pandas leaves a note of the others.

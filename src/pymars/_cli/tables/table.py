@@ -38,8 +38,10 @@ class Table:
 
     def find_all(self, lists: Iterable[str]) -> list[str]:
         """The columns in lists such as `age,height`. A name may itself have a comma."""
-        split = ([own] if names.matches(own, self.names) else own.split(",") for own in lists)
-        return list(dict.fromkeys(self.find(name) for own in split for name in own))
+        split = (
+            [listed] if names.matches(listed, self.names) else listed.split(",") for listed in lists
+        )
+        return list(dict.fromkeys(self.find(name) for listed in split for name in listed))
 
     def parts(self) -> Iterator["Table"]:
         """The rows in order, in pieces that fit in memory."""

@@ -47,7 +47,9 @@ def read_sheet(path: Path, wanted: Collection[str], name: str | None, stated: St
 
 def _choose_sheet(book: CalamineWorkbook, wanted: Collection[str]) -> str:
     """The first of the visible sheets that best fit the wanted names."""
-    names = [own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible]
+    names = [
+        sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+    ]
     if len(names) < 2:
         return (names or book.sheet_names)[0]
     ranks = {}

@@ -20,17 +20,17 @@ RESIZING_TASK = "repartitionsize"
 def pieces_alike(X: Any, **vectors: Any) -> list[list[Any]]:
     """The pieces of X and then of each vector. Rows are counted only if the cuts may differ."""
     require_table(X)
-    own = _pieces(X)
-    result, sizes = [own], None
+    x_pieces = _pieces(X)
+    result, sizes = [x_pieces], None
     for name, values in vectors.items():
         if values is None or np.isscalar(values):
-            result.append([values] * len(own))
+            result.append([values] * len(x_pieces))
             continue
         pieces = _pieces(values)
         if is_collection(values) and da.Array in (type(X), type(values)):
-            _require_one_order(own[0], pieces[0], name)
+            _require_one_order(x_pieces[0], pieces[0], name)
         if not is_cut_alike(X, values):
-            sizes = sizes or _sizes(X, own)
+            sizes = sizes or _sizes(X, x_pieces)
             pieces = _recut(values, pieces, sizes, name)
         result.append(pieces)
     return result
@@ -102,7 +102,8 @@ def _recut(values: Any, pieces: list[Any], wanted: list[int], name: str) -> list
     starts = np.cumsum([0, *_sizes(values, pieces)])
     if starts[-1] != sum(wanted):
         raise ValueError(f"{name} has {starts[-1]} rows, but X has {sum(wanted)}.")
-    recut, cut = [], dask.delayed(_rows) if is_collection(values) else _rows
+    recut = []
+    cut = dask.delayed(_rows) if is_collection(values) else _rows
     for low, high in pairwise(np.cumsum([0, *wanted])):
         first = min(int(starts.searchsorted(low, "right")), len(pieces)) - 1
         sources = pieces[first : max(first + 1, int(starts.searchsorted(high)))]

@@ -68,4 +68,6 @@ def _merge_present(merge: Callable[[Sequence[Any]], Any], parts: Sequence[Any]) 
 
 def _shards(steps: Steps, *pieces: Any) -> list[Shard]:
     sample: Sample | None = _read(steps, *pieces)
-    return [] if sample is None else [cut_shard(sample, own) for own in shard_slices(len(sample.y))]
+    return (
+        [] if sample is None else [cut_shard(sample, rows) for rows in shard_slices(len(sample.y))]
+    )

@@ -18,7 +18,8 @@ def apply_lazily(method: Callable[..., Any], like: Any, X: Any, offset: Any, wei
     array gives an array, unless the result is a frame.
     """
     vectors = {"offset": offset, "sample_weight": weights}
-    is_frame, task = not isinstance(X, da.Array), Sealed(_apply, method, like)
+    is_frame = not isinstance(X, da.Array)
+    task = Sealed(_apply, method, like)
     if like.ndim == 3 or not (is_frame or isinstance(like, pd.DataFrame)):
         tasks = task.over(*pieces_alike(X, **vectors))
         sizes = [np.nan] * len(tasks) if is_frame else X.chunks[0]

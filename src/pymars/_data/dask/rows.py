@@ -167,6 +167,7 @@ def _count_digits(
     digits = (keys & np.uint64(2**_DIGIT - 1)).astype(np.intp)
     weights = (keys >> np.uint64(_DIGIT) == prefixes[..., None]) * shard.weights
     counts = [
-        [np.bincount(d, w, 2**_DIGIT) for d, w in zip(digits, own, strict=True)] for own in weights
+        [np.bincount(d, w, 2**_DIGIT) for d, w in zip(digits, row_weights, strict=True)]
+        for row_weights in weights
     ]
     return (np.array(counts),)

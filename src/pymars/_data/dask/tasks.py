@@ -27,7 +27,8 @@ class Sealed:
     """A function that Dask ships as it is, without searching its arguments for collections."""
 
     def __init__(self, function: Callable[..., Any], *args: Any) -> None:
-        self._call, self.__name__ = partial(function, *args), f"pymars{function.__name__}"
+        self._call = partial(function, *args)
+        self.__name__ = f"pymars{function.__name__}"
 
     def __call__(self, *parts: Any) -> Any:
         return self._call(*parts)
@@ -93,10 +94,13 @@ class Kept:
         held, plan = defaultdict(list), {}
         for position, task in enumerate(self.columns[0]):
             held[min(holders[task.key], default=None)].append(position)
-        for worker, own in held.items():
+        for worker, worker_parts in held.items():
             # What no worker holds was lost, and is being computed again.
-            count = min(len(own), max(threads.get(worker, len(own)), -(-len(own) // most)))
-            plan[worker] = [self._call(own[start::count]) for start in range(count)]
+            count = min(
+                len(worker_parts),
+                max(threads.get(worker, len(worker_parts)), -(-len(worker_parts) // most)),
+            )
+            plan[worker] = [self._call(worker_parts[start::count]) for start in range(count)]
         return plan
 
     def _call(self, positions: list[int]) -> Call:
@@ -111,7 +115,8 @@ class Kept:
 
 async def _run_here(function: Sealed, plan: dict[str, list[Call]], dask_worker: Any) -> Any:
     """On a worker: the results of its calls, or None if it lacks something that they read."""
-    calls, data = plan.get(dask_worker.address, []), dask_worker.data
+    calls = plan.get(dask_worker.address, [])
+    data = dask_worker.data
     if not all(key in data for call in calls for keys in call for key in keys):
         return None
     run = partial(asyncio.get_running_loop().run_in_executor, dask_worker.executor, function)
@@ -123,7 +128,8 @@ async def _run_here(function: Sealed, plan: dict[str, list[Call]], dask_worker: 
 def _reduce(graph: dict[Any, Any], keys: list[Any], merge: Merge) -> Any:
     """Merge on the workers, in a tree, until few results are left."""
     while len(keys) > _FAN_IN:
-        name, starts = _unique("pymars_merge"), range(0, len(keys), _FAN_IN)
+        name = _unique("pymars_merge")
+        starts = range(0, len(keys), _FAN_IN)
         level = {(name, start): (merge, keys[start : start + _FAN_IN]) for start in starts}
         graph, keys = graph | level, list(level)
     get = get_scheduler(cls=Delayed)

@@ -48,9 +48,9 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     null = polish(objective, objective.null)
     start = null
     if data.kept:
-        own, start = starting_fit(data, objective)
+        calibrated, start = starting_fit(data, objective)
         constraint = constraints_for(settings.monotone, start.terms, data.columns)(start.terms)
-        start = polish(own, start, constraint)
+        start = polish(calibrated, start, constraint)
     free = replace(data, kept=()), replace(objective, n_fixed=1)
     rounds, reason = _boost(*free, settings, schedule, start)
 
@@ -69,11 +69,11 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     fit = objective.evaluated(null._replace(terms=tuple(positions), coefficients=total))
     steps = tuple(
         Step(
-            own.terms[1:] or own.terms,
-            own.fit.loss,
-            objective.quality(own.fit, settings.penalty).gcv,
+            round_.terms[1:] or round_.terms,
+            round_.fit.loss,
+            objective.quality(round_.fit, settings.penalty).gcv,
         )
-        for own in rounds
+        for round_ in rounds
     )
     model = without_moments(assemble(data, settings, Outcome(objective, fit, null, steps, reason)))
     return replace(model, stages=tuple(stages)).with_timings(
@@ -100,7 +100,7 @@ def _boost(
                 validation_loss = held_out.evaluated(nothing).loss / validation.n_samples
             rounds.append(_Round(fit.terms, coefficients, validation_loss, fit))
             if validation is not None:
-                best = int(np.argmin([own.validation_loss or 0.0 for own in rounds]))
+                best = int(np.argmin([round_.validation_loss or 0.0 for round_ in rounds]))
                 if len(rounds) - 1 - best >= schedule.patience:
                     return rounds[: best + 1], (
                         f"early stopping: the held-out loss has not fallen in n_iter_no_change="
@@ -130,7 +130,7 @@ def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | N
     fits = prune(data, grown, settings, exact=False)[1:]
     if not fits:
         return None
-    fit = fits[best_size([objective.quality(own, settings.penalty).gcv for own in fits]) - 1]
+    fit = fits[best_size([objective.quality(fit, settings.penalty).gcv for fit in fits]) - 1]
     return smooth_fit(grown.objective, fit, data.columns) if settings.smooth else fit
 
 

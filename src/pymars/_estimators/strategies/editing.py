@@ -138,7 +138,7 @@ def _rounded(
         for places in _round_values(data.columns[j], knot):
             if knot in places:
                 break
-            ahead = [own for k, own in knots[position + 1 :] if k == j]
+            ahead = [later for k, later in knots[position + 1 :] if k == j]
             trials = {x: _moved(fit.terms, {(j, knot): x}) for x in places if x not in ahead}
             fits = {
                 place: refitted(terms, fit)
@@ -158,13 +158,13 @@ def _round_values(column: Column, knot: float) -> Iterator[list[float]]:
         day, epoch = as_datetime(knot), as_datetime(0)
         months = [12 * day.year + day.month - 1 + step for step in (0, 1)]
         firsts = [[12 * day.year, 12 * day.year + 12], months]
-        dates = [[datetime(m // 12, m % 12 + 1, 1) for m in own] for own in firsts]
-        ladder = [[float((first - epoch).days) for first in own] for own in dates]
+        dates = [[datetime(m // 12, m % 12 + 1, 1) for m in months] for months in firsts]
+        ladder = [[float((first - epoch).days) for first in days] for days in dates]
         ladder += _multiples(knot, [1, 1 / 24, 1 / 1440])
     else:
         top = math.ceil(math.log10(column.bulk))
         steps = [size * 10.0**power for power in range(top, top - 7, -1) for size in (1, 0.5)]
-        ladder = [[float(f"{x:.15g}") for x in own] for own in _multiples(knot, steps)]
+        ladder = [[float(f"{x:.15g}") for x in multiples] for multiples in _multiples(knot, steps)]
     for places in ladder:
         near = (x for x in places if abs(x - knot) <= column.bulk / 8)
         yield [float(x) for x in near if column.low < x < column.high]
@@ -177,11 +177,10 @@ def _multiples(value: float, steps: list[float]) -> list[list[float]]:
 def _costs(
     model: Model, data: Dataset, settings: Settings, objective: Objective, fit: Fit, is_edited: bool
 ) -> Iterator[tuple[str, str]]:
-    on_rows, terms = (
-        replace(objective, quadratic=None),
-        (INTERCEPT, *_filled(model.terms[1:], model, data)),
-    )
-    name, rival = "the model before", fit._replace(terms=terms, coefficients=model.coefficients)
+    on_rows = replace(objective, quadratic=None)
+    terms = (INTERCEPT, *_filled(model.terms[1:], model, data))
+    name = "the model before"
+    rival = fit._replace(terms=terms, coefficients=model.coefficients)
     if is_edited:
         terms = (INTERCEPT, *data.independent(terms[1:]))
         constraint = constraints_for(settings.monotone, terms, data.columns)(terms)

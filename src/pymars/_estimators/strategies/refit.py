@@ -34,8 +34,9 @@ def refit(model: Model, data: Dataset, settings: Settings) -> Model:
 
     sizes = [fitted(subset.members) for subset in path.subsets]
     selected = [
-        own if subset.selected == subset.members else fitted(subset.selected)
-        for own, subset in zip(sizes, path.subsets, strict=True)
+        fit if subset.selected == subset.members else fitted(subset.selected)
+        for fit, subset in zip(sizes, path.subsets, strict=True)
     ]
-    fit, history = sizes[path.sizes.index(len(model.terms))], (training.steps, training.stop_reason)
+    fit = sizes[path.sizes.index(len(model.terms))]
+    history = (training.steps, training.stop_reason)
     return assemble(data, settings, Outcome(objective, fit, sizes[0], *history, sizes, selected))

@@ -28,7 +28,8 @@ def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_rat
     forward_seconds = time.perf_counter() - started
     objective, pool = grown.objective, grown.fit.terms
     if settings.smooth:
-        objective, pool = replace(objective, quadratic=None), smoothed(pool, data.columns)
+        objective = replace(objective, quadratic=None)
+        pool = smoothed(pool, data.columns)
     variances = np.diag(measure_moments(objective, pool, grown.fit).covariance)
     spreads = np.sqrt(np.maximum(variances, 0.0))
 
@@ -43,7 +44,8 @@ def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_rat
         net = ElasticNet(objective, spreads, tried, l1_ratio)
         fit = objective.fit(pool, start, net, EXACT if objective.quadratic else _ALONG_THE_PATH)
         assert fit.expansion is not None
-        start, size = fit.coefficients, size_of(_without_zeros(fit).terms, surcharge)
+        start = fit.coefficients
+        size = size_of(_without_zeros(fit).terms, surcharge)
         freedom = net.freedom(fit.expansion, fit.coefficients.T)
         effective = size._replace(n_terms=min(size.n_terms, 1 + round(freedom)))
         fits.append(fit)
@@ -51,10 +53,8 @@ def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_rat
         scores.append(objective.criterion(fit.loss, fit.dispersion, effective, settings.penalty))
     best = int(np.argmin(scores)) if strength is None else len(fits) - 1
     net = ElasticNet(objective, spreads, strengths[best], l1_ratio)
-    fit, null = (
-        _without_zeros(polish(objective, fits[best], net)),
-        polish(objective, objective.null),
-    )
+    fit = _without_zeros(polish(objective, fits[best], net))
+    null = polish(objective, objective.null)
 
     model = assemble(data, settings, Outcome(objective, fit, null, grown.steps, grown.stop_reason))
     results = {"regularization": strengths.tolist(), "n_terms": sizes, "gcv": scores}

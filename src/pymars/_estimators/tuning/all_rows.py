@@ -32,10 +32,13 @@ def on_all_rows(
     path, tuning, intervals = tuned.path, tuned.tuning, tuned.intervals
     assert path is not None
     assert tuning is not None
-    objective, pool = data.objective(settings), _refilled(path.pool, tuned, data)
+    objective = data.objective(settings)
+    pool = _refilled(path.pool, tuned, data)
     fits = [
-        exact_fit(data, objective, settings, tuple(pool[m] for m in own.members), own.coefficients)
-        for own in path.subsets
+        exact_fit(
+            data, objective, settings, tuple(pool[m] for m in subset.members), subset.coefficients
+        )
+        for subset in path.subsets
     ]
     chosen, done = path.sizes.index(len(tuned.terms)), "refitted"
     if search_on:
@@ -47,7 +50,8 @@ def on_all_rows(
         intervals = intervals and replace(
             intervals, shifts=tuple(intervals.shifts[k] for k in alike)
         )
-        chosen, done = _choose(tuning.frontier, objective.n_fixed, one_se), "searched further"
+        chosen = _choose(tuning.frontier, objective.n_fixed, one_se)
+        done = "searched further"
     training = tuned.training
     outcome = Outcome(objective, fits[chosen], fits[0], training.steps, training.stop_reason, fits)
     model = assemble(data, settings, outcome)

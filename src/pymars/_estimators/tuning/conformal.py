@@ -90,10 +90,8 @@ def calibrate_intervals(
         if is_forecast:  # a spread would learn from a date which stretch had drifted
             prepared = prepared * [column.kind != "date" for column in model.columns]
         for y, linear in zip(sample.y.T, held_out.linear.T, strict=True):
-            table, sizes = (
-                Intervals.spread_inputs(prepared, linear),
-                _softened(y - link.inverse(linear)),
-            )
+            table = Intervals.spread_inputs(prepared, linear)
+            sizes = _softened(y - link.inverse(linear))
             lesson = Sample(table, sizes[:, None], sample.weights, sample.counts, None)
             spreads.append(_spread(lesson, model, encoding, threads))
         if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
@@ -114,12 +112,14 @@ def calibrate_intervals(
             [Distribution.of(output, weights).quantiles(levels) for output in scores.T]
         )
 
-    by_size = [quantiles(some, own, np.array(LEVELS)) for own in held_out.every_size.swapaxes(0, 1)]
+    by_size = [
+        quantiles(some, errors, np.array(LEVELS)) for errors in held_out.every_size.swapaxes(0, 1)
+    ]
     levels = np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(sample.y) + 1))
     return replace(
         intervals,
         errors=quantiles(sample, held_out.linear, levels),
-        shifts=tuple(np.nan_to_num(own - by_size[held_out.chosen]) for own in by_size),
+        shifts=tuple(np.nan_to_num(at_size - by_size[held_out.chosen]) for at_size in by_size),
         size=held_out.chosen,
     )
 
@@ -149,7 +149,8 @@ def _spread(sizes: Sample, model: Model, encoding: Encoding, threads: Threads) -
 
 def _count_variance(y: Floats, means: Floats) -> Floats:
     """a and b in the variance `mean * (1 + a + b * mean)`, by reweighted least squares."""
-    powers, shape = np.column_stack([means, means**2]), np.zeros(2)
+    powers = np.column_stack([means, means**2])
+    shape = np.zeros(2)
     for _ in range(4):
         noise = np.sqrt(means + 2 * (means + powers @ shape) ** 2) + 1e-6  # of a squared error
         shape = nnls(powers / noise[:, None], ((y - means) ** 2 - means) / noise)[0]
@@ -180,7 +181,8 @@ def _share_variance(y: Floats, p: Floats, trials: Any) -> Floats:
 
 def _places(y: Floats, counts: Counts) -> Floats:
     """Where each count lies in its distribution, drawn evenly from the step that it occupies."""
-    below, within = counts.cdf(y - 1), np.random.default_rng(0).random(y.shape)
+    below = counts.cdf(y - 1)
+    within = np.random.default_rng(0).random(y.shape)
     return np.asarray(below + within * (counts.cdf(y) - below))
 
 

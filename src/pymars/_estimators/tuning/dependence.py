@@ -117,7 +117,8 @@ def _repeats(sample: Sample, columns: Sequence[Column]) -> Dependence:
         sizes = np.bincount(found.units(sample))
         if np.median(sizes) < 2 or 2 * _n_distinct(sample.y) < len(sizes):
             return Dependence()  # such responses agree by chance
-    n_rows, n_units = len(sample.y), found.units(sample).max() + 1
+    n_rows = len(sample.y)
+    n_units = found.units(sample).max() + 1
     if n_rows - n_units < _NOTABLE * n_rows:
         return found
     return found._replace(note=f"rows with the same inputs kept together, in {n_units:,} sets")
@@ -147,7 +148,8 @@ def _runs(sample: Sample, lag: int, encoding: Encoding, settings: Settings) -> D
     key = tuple(j for j, values in enumerate(sample.table.T) if _comes_in_runs(values, lag))
     if not key:
         return None
-    table, columns = sample.table[:, key], [encoding.columns[j] for j in key]
+    table = sample.table[:, key]
+    columns = [encoding.columns[j] for j in key]
     n_runs = _n_distinct(table)
     # A category that names the runs is there to have its effects learned.
     is_named = any(0.9 * n_runs <= len(column.levels) - 1 for column in columns)
@@ -191,9 +193,11 @@ def _errors_on_new_units(
     errors = np.zeros(len(units))
     for is_new in (units % 2 == 0, units % 2 == 1):
         rows = load_rows(sample.take(np.flatnonzero(~is_new)), Threads())
-        data, new = prepare(rows, encoding, pilot), sample.take(np.flatnonzero(is_new))
+        data = prepare(rows, encoding, pilot)
+        new = sample.take(np.flatnonzero(is_new))
         try:
-            model, objective = fit_friedman(data, pilot, keep_all=False), data.objective(pilot)
+            model = fit_friedman(data, pilot, keep_all=False)
+            objective = data.objective(pilot)
         except NoEventsError:
             continue
         linear = model.linear(model.prepare(new.table, warn=False))
@@ -204,7 +208,8 @@ def _errors_on_new_units(
 
 def _are_correlated(errors: Floats, units: Integers) -> bool:
     """By a one-way analysis of variance of their ranks, and their intraclass correlation."""
-    ranks, sizes = pd.Series(errors).rank().to_numpy(), np.bincount(units)
+    ranks = pd.Series(errors).rank().to_numpy()
+    sizes = np.bincount(units)
     means = np.bincount(units, ranks) / sizes
     n_between, n_within = len(sizes) - 1, len(ranks) - len(sizes)
     if not n_within:

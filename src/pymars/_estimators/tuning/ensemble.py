@@ -48,8 +48,10 @@ class Ensemble:
         self._threads, self._progress, self._max_terms = threads, progress, settings.max_terms
         n_cycles = sum(len(column.cycles) for column in encoding.columns)
         self._max_degree = min(settings.rules.max_degree, sample.table.shape[1] + n_cycles)
-        self._smooth, self._is_forward = settings.smooth, are_nested(folds)
-        quiet, cost = replace(settings, verbose=0), 1 if settings.loss.is_quadratic else _DEARER
+        self._smooth = settings.smooth
+        self._is_forward = are_nested(folds)
+        quiet = replace(settings, verbose=0)
+        cost = 1 if settings.loss.is_quadratic else _DEARER
 
         def part(fold: Fold | None, coarse: bool = False) -> Part:
             rows = sample if fold is None else sample.take(fold[0])
@@ -69,7 +71,7 @@ class Ensemble:
         # A part's teacher has every member that saw none of the rows that the part leaves out.
         self._teams = {self.whole: [self.whole, *self.folds, *extras.values()]}
         for k, fold in enumerate(self.folds):
-            self._teams[fold] = [fold, *(own for pair, own in extras.items() if k in pair)]
+            self._teams[fold] = [fold, *(extra for pair, extra in extras.items() if k in pair)]
         assert self.whole.objective is not None
         self.objective = self.whole.objective
         self.judge = Judge(sample, self.objective, [fold.held_out for fold in self.folds])
@@ -88,7 +90,8 @@ class Ensemble:
             if degree > 2 and best[-1] >= best[-2] - _NEXT_DEGREE * abs(best[-2]):
                 break
             best.append(self._try(Search(degree)))
-        degree, n_inputs = 1 + int(np.argmin(best)), len(self.whole.data.columns)
+        degree = 1 + int(np.argmin(best))
+        n_inputs = len(self.whole.data.columns)
         n_sure = np.mean([len(fold.sure_inputs.get(degree, ())) for fold in self.folds])
         if 0 < n_sure <= min(n_inputs / 2, n_inputs - _MANY_IDLE):
             self._try(Search(degree, "screened"))
@@ -108,7 +111,9 @@ class Ensemble:
 
         def expansion(fold: Part) -> tuple[Floats, Floats]:
             def predict(table: Floats) -> Floats:
-                return robust_mean([own.linear(table)[:, order] for own in self._teams[fold]])
+                return robust_mean(
+                    [equation.linear(table)[:, order] for equation in self._teams[fold]]
+                )
 
             return self.judge.expansion(predict, fold.held_out, len(order))
 
@@ -136,7 +141,7 @@ class Ensemble:
         extras = self._teams[self.whole][1 + len(self.folds) :]
         if extras and 0 < _FAR_WORSE * folds_loss < np.median([*map(loss, extras)]):
             self._teams = {
-                part: [own for own in team if own not in extras]
+                part: [member for member in team if member not in extras]
                 for part, team in self._teams.items()
             }
 
@@ -150,10 +155,12 @@ class Ensemble:
     def _try(self, search: Search) -> float:
         """Make the search on every part, and return the least held-out loss of its settings."""
         # Powers add many small terms, which help an average after they stop helping one fit.
-        limit, spare = self._first_limit, 2 if search.kind == "curved" else 1
+        limit = self._first_limit
+        spare = 2 if search.kind == "curved" else 1
         while True:
             losses = self._search(self.folds[:_SCOUTS], search, limit, limit)
-            sizes, means = np.array(sizes_to(limit)), np.mean(losses, axis=0)
+            sizes = np.array(sizes_to(limit))
+            means = np.mean(losses, axis=0)
             by_size = np.minimum.accumulate(means.reshape(-1, len(sizes)).min(axis=0))
             enough = spare * int(sizes[by_size <= by_size[-1] + _CLOSE * abs(by_size[-1])][0])
             if enough <= _NEAR_THE_LIMIT * limit or limit >= self._max_terms or limit == 1:
@@ -176,7 +183,7 @@ class Ensemble:
             predict = part.families[search].linear
             return self.judge.mean_losses(predict, part.held_out, len(settings_to(limit)))
 
-        return [own for own in self._threads.map(run, parts) if own is not None]
+        return [result for result in self._threads.map(run, parts) if result is not None]
 
     def _results(self) -> Table:
         rows = [
@@ -188,7 +195,9 @@ class Ensemble:
         table: Table = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
         counts = np.mean([fold.sizes for fold in self.folds], axis=0)
         table["n_terms"] = counts.round().astype(int).tolist()
-        return table | self.judge.summary(np.hstack([own.losses for own in self._tried.values()]))
+        return table | self.judge.summary(
+            np.hstack([tried.losses for tried in self._tried.values()])
+        )
 
 
 def _overlaps(folds: Sequence[Fold], n_rows: int, reach: int) -> dict[tuple[int, int], Fold]:

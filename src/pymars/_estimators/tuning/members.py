@@ -110,7 +110,7 @@ class Part:
     def sizes(self) -> Integers:
         """The terms that each setting of each search really has."""
         slopes = [family.coefficients[1:] for family in self.families.values()]
-        return np.concatenate([1 + own.any(axis=2).sum(axis=0) for own in slopes])
+        return np.concatenate([1 + slope.any(axis=2).sum(axis=0) for slope in slopes])
 
     def linear(self, table: Floats) -> Floats:
         """(n_rows, n_settings, n_outputs), for all the searches."""
@@ -121,11 +121,13 @@ class Part:
         families = list(self.families.values())
         ends = np.cumsum([family.coefficients.shape[1] for family in families])
         pairs = zip(families, np.split(shares, ends[:-1]), strict=True)
-        return [family.mixed(own) for family, own in pairs if own.any()]
+        return [family.mixed(shares) for family, shares in pairs if shares.any()]
 
     def search(self, search: Search, n_terms: int, limit: int, constant: Floats) -> None:
         """Grow to `n_terms`, and fit `settings_to(limit)`. With no events, all are `constant`."""
-        sizes, settings, columns = sizes_to(limit), self.settings, self.data.columns
+        sizes = sizes_to(limit)
+        settings = self.settings
+        columns = self.data.columns
         if self.objective is None:
             coefficients = np.broadcast_to(constant, (len(settings_to(limit)), *constant.shape))
             self.families[search] = Family.of(
@@ -140,7 +142,7 @@ class Part:
         grown = grow(self.data, self.objective, settings)
         paths = RidgePaths(self.data, grown, settings, self.spreads)
         sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
-        coefficients = np.concatenate([paths.path(own, sizes) for own in SHRINKAGES])
+        coefficients = np.concatenate([paths.path(shrinkage, sizes) for shrinkage in SHRINKAGES])
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
         columns = with_reach(clip_partners(columns, settings.monotone, paths.pool), paths.pool)
         self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)

@@ -54,7 +54,8 @@ class RidgePaths:
 
     def path(self, shrinkage: float, sizes: Sequence[int]) -> Floats:
         """Coefficients, (n_sizes, n_terms, n_outputs)."""
-        (nearby, found), at = self._subsets(shrinkage), np.minimum(sizes, len(self.pool)) - 1
+        (nearby, found) = self._subsets(shrinkage)
+        at = np.minimum(sizes, len(self.pool)) - 1
         result = found.coefficients[at]
         if not (self._is_free and nearby.quadratic and nearby.quadratic.is_shared):
             for row, members in zip(result, (found.members[k] for k in at), strict=True):

@@ -104,12 +104,14 @@ def _under_real_loss(part: Part, objective: Objective, fits: list[Fit]) -> list[
     then do worse than the constant.
     """
     fits, n_sound = list(fits), 0
-    for k, fit in enumerate(() if objective.loss.has_flat_weights else fits):
+    if objective.loss.has_flat_weights:
+        return fits
+    for k, fit in enumerate(fits):
         constraint = constraints_for(part.settings.monotone, fit.terms, part.data.columns)
-        own = objective.fit(fit.terms, fit.coefficients, constraint(fit.terms))
-        chance = _REFIT_GAIN * fit.coefficients.size * own.dispersion
-        if objective.evaluated(fit).loss - own.loss > chance:
-            fits[k] = own
+        refitted = objective.fit(fit.terms, fit.coefficients, constraint(fit.terms))
+        chance = _REFIT_GAIN * fit.coefficients.size * refitted.dispersion
+        if objective.evaluated(fit).loss - refitted.loss > chance:
+            fits[k] = refitted
         elif (n_sound := n_sound + 1) == _SOUND_SIZES:
             break
     return fits
@@ -131,7 +133,9 @@ def recentred(part: Part, fit: Fit) -> Fit:
 
 def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample, Floats]:
     """The student's rows, and what a squared error in each output costs under the loss."""
-    sample, loss, n_real = part.sample, objective.loss, len(part.sample.y)
+    sample = part.sample
+    loss = objective.loss
+    n_real = len(part.sample.y)
     table, origins = sample.table, np.arange(n_real)
     weights, counts = (np.ones(n_real) if a is None else a for a in (sample.weights, sample.counts))
     if (n_invented := int(_LEAST_ROWS - sample.size)) > 0:
@@ -165,9 +169,9 @@ def _dataset(
     threads: Threads,
 ) -> Dataset:
     """The lesson, described as the real rows are, with knots on the teacher's inputs alone."""
-    knots = [own if j in used else NO_KNOTS for j, own in enumerate(real.grid.knots)]
+    knots = [knots if j in used else NO_KNOTS for j, knots in enumerate(real.grid.knots)]
     if KnotMover.may_move(settings):
-        knots = [own.thinned(max(_GRID, 3 * n_terms // len(used))) for own in knots]
+        knots = [offered.thinned(max(_GRID, 3 * n_terms // len(used))) for offered in knots]
     data = replace(real, rows=load_rows(lesson, threads), compile=Compiler(real.columns))
     return data.with_knots(knots)
 
@@ -194,7 +198,7 @@ def _shrink(
     def better(fit: Fit, terms: Terms) -> Fit:
         if terms == fit.terms:
             return fit
-        return min(fit, refitted(terms, fit), key=lambda own: own.loss)
+        return min(fit, refitted(terms, fit), key=lambda fit: fit.loss)
 
     fit = refitted(grown.fit.terms, grown.fit)
     while (size := len(fit.terms)) > 1:

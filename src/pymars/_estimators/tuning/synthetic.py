@@ -32,12 +32,12 @@ def invent_rows(
     origins = reached.searchsorted((np.arange(n_rows) + rng.random()) / n_rows * reached[-1])
     nearest = _nearest(table, columns, _relevance(teacher, table))
     neighbours = nearest[origins, rng.integers(nearest.shape[1], size=(_PULLS, n_rows))]
-    own, others = table[origins], table[neighbours]
+    real, others = table[origins], table[neighbours]
     pulls = rng.dirichlet(np.ones(_PULLS + 1), n_rows).T[1:, :, None]
     pulls = pulls + _OVERSHOOT * rng.normal(size=pulls.shape)
-    between = own + (pulls * (others - own)).sum(axis=0)
+    between = real + (pulls * (others - real)).sum(axis=0)
     between = np.clip(between, np.fmin.reduce(table), np.fmax.reduce(table))
-    swapped = np.where(rng.random(own.shape) < 0.5, own, others[0])
+    swapped = np.where(rng.random(real.shape) < 0.5, real, others[0])
     is_coarse = [
         column.is_categorical or len(np.unique(values)) <= _FEW_VALUES
         for column, values in zip(columns, table.T, strict=True)
@@ -47,7 +47,9 @@ def invent_rows(
 
 def _distinct_rows(sample: Sample) -> tuple[Integers, Floats]:
     """Sorted, and with their cumulative weight, so that a count equals so many repeated rows."""
-    keys = np.hstack([own for own in (sample.table, sample.y, sample.offset) if own is not None])
+    keys = np.hstack(
+        [block for block in (sample.table, sample.y, sample.offset) if block is not None]
+    )
     _, rows, kinds = np.unique(np.nan_to_num(keys, nan=np.inf), True, True, axis=0)
     return rows, np.bincount(kinds.ravel(), sample.weights).cumsum(dtype=np.float64)
 
@@ -55,10 +57,12 @@ def _distinct_rows(sample: Sample) -> tuple[Integers, Floats]:
 def _relevance(teacher: Teacher, table: Floats) -> Floats:
     """How far the teacher's prediction moves when each input is taken from another row."""
     table = np.random.default_rng(0).permutation(table)[:_PROBED_ROWS]
-    linear, relevance, used = teacher.linear(table), np.zeros(table.shape[1]), teacher.used
+    linear = teacher.linear(table)
+    relevance = np.zeros(table.shape[1])
+    used = teacher.used
     shuffled = np.tile(table, (len(used), 1, 1))
-    for own, j in zip(shuffled, used, strict=True):
-        own[:, j] = np.roll(table[:, j], 1)
+    for copied, j in zip(shuffled, used, strict=True):
+        copied[:, j] = np.roll(table[:, j], 1)
     changed = teacher.linear(shuffled.reshape(-1, table.shape[1])).reshape(-1, *linear.shape)
     relevance[used] = np.abs(changed - linear).mean(axis=(1, 2))
     return relevance

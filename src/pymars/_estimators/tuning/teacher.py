@@ -28,11 +28,11 @@ class Teacher(NamedTuple):
 
     @property
     def used(self) -> list[int]:
-        return sorted({j for member in self.members for own in member for j in own.used})
+        return sorted({j for member in self.members for equation in member for j in equation.used})
 
     @property
     def degree(self) -> int:
-        terms = (term for member in self.members for own in member for term in own.terms)
+        terms = (term for member in self.members for equation in member for term in equation.terms)
         return max(term.degree for term in terms)
 
     def linear(self, table: Floats) -> Floats:

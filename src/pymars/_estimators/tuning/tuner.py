@@ -76,7 +76,7 @@ def tune(
     tuning = Tuning(
         {name: results[name][best] for name in ("max_degree", "max_terms", "shrinkage")},
         _all_results(results, best, final, frontier.table, settings.max_terms),
-        _stability([own[chosen] for own in frontier.equations]),
+        _stability([by_size[chosen] for by_size in frontier.equations]),
         frontier.table,
     )
     model = replace(assemble(ensemble.whole.data, settings, outcome), tuning=tuning)
@@ -96,7 +96,8 @@ class _Frontier:
     def __init__(
         self, ensemble: Ensemble, sizes: list[int], students: list[list[Fit]], settings: Settings
     ) -> None:
-        self._judge, self._held_out = ensemble.judge, [fold.held_out for fold in ensemble.folds]
+        self._judge = ensemble.judge
+        self._held_out = [fold.held_out for fold in ensemble.folds]
         self._rows = np.concatenate(self._held_out)
         self.equations = [
             _equations(fold, fits, sizes, settings)
@@ -134,8 +135,8 @@ class _Frontier:
     def _linear(self, positions: Sequence[int], step: int = 1) -> Floats:
         return np.concatenate(
             [
-                self._judge.linear(partial(_linear, [own[k] for k in positions]), rows[::step])
-                for own, rows in zip(self.equations, self._held_out, strict=True)
+                self._judge.linear(partial(_linear, [by_size[k] for k in positions]), rows[::step])
+                for by_size, rows in zip(self.equations, self._held_out, strict=True)
             ]
         )
 
@@ -154,7 +155,9 @@ def _equations(fold: Part, fits: list[Fit], sizes: list[int], settings: Settings
 
 
 def _linear(equations: list[Equation], table: Floats) -> Floats:
-    return np.stack([own.linear(own.prepare(table, warn=False)) for own in equations], axis=1)
+    return np.stack(
+        [equation.linear(equation.prepare(table, warn=False)) for equation in equations], axis=1
+    )
 
 
 def _stop_reason(frontier: Table, max_terms: int) -> str:
@@ -177,7 +180,9 @@ def _all_results(
         "shrinkage": [members["shrinkage"][best]] * len(students),
         "search": ["distilled"] * len(students),
     }
-    return {name: [*compress(own, is_allowed), *distilled[name]] for name, own in members.items()}
+    return {
+        name: [*compress(column, is_allowed), *distilled[name]] for name, column in members.items()
+    }
 
 
 def _stability(equations: list[Equation]) -> Table:
@@ -185,7 +190,7 @@ def _stability(equations: list[Equation]) -> Table:
     counts: Counter[tuple[int, ...]] = Counter()
     for equation in equations:
         inputs = (sorted(term.variables) for term in equation.terms)
-        counts.update({group for own in inputs for n in (1, 2) for group in combinations(own, n)})
+        counts.update({group for used in inputs for n in (1, 2) for group in combinations(used, n)})
     ranked = sorted(counts, key=lambda inputs: (len(inputs), -counts[inputs], inputs))
     names = [quoted(column.name) for column in equations[0].columns]
     return {

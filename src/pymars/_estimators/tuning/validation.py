@@ -36,13 +36,15 @@ class Judge:
 
     def linear(self, predict: Predict, rows: Integers) -> Floats:
         """With the offset."""
-        linear, offset = predict(self._sample.table[rows]), self._sample.offset
+        linear = predict(self._sample.table[rows])
+        offset = self._sample.offset
         return linear if offset is None else linear + offset[rows, None]
 
     def losses(self, linear: Floats, rows: Integers) -> Floats:
         """Each row's loss under each model, (n_rows, n_models)."""
         n_rows, n_models, n_outputs = linear.shape
-        y, eta = self._sample.y[rows].repeat(n_models, axis=0).T, linear.reshape(-1, n_outputs).T
+        y = self._sample.y[rows].repeat(n_models, axis=0).T
+        eta = linear.reshape(-1, n_outputs).T
         with np.errstate(all="ignore"):
             losses = self._objective.output_weights @ self._sharp.derivatives(y, eta).deviance
         return np.where(losses < _WORST, losses, _WORST).reshape(n_rows, n_models)
@@ -50,7 +52,8 @@ class Judge:
     def mean_losses(self, predict: Predict, rows: Integers, n_models: int) -> Floats:
         blocks = self._blocks(rows, n_models)
         total = sum(
-            self.weights[own] @ self.losses(self.linear(predict, own), own) for own in blocks
+            self.weights[block] @ self.losses(self.linear(predict, block), block)
+            for block in blocks
         )
         return np.asarray(total / self.weights[rows].sum())
 
@@ -66,7 +69,8 @@ class Judge:
         first model is the constant, which is left as it is.
         """
         counts = np.ones(len(rows)) if self._sample.counts is None else self._sample.counts[rows]
-        least, weights = losses.min(axis=1), self.weights[rows] / counts
+        least = losses.min(axis=1)
+        weights = self.weights[rows] / counts
         for column in losses.T[1:]:
             behind = weights * (column - least)
             is_worst = rows == rows[behind.argmax()]  # forward folds may test it more than once
@@ -78,18 +82,16 @@ class Judge:
         """The gradient and the Hessian of the loss in the models' shares of a mixture, about the
         first model alone.
         """
-        loss, gradient, hessian = (
-            self._objective.loss,
-            np.zeros(n_models),
-            np.zeros((n_models,) * 2),
-        )
-        for own in self._blocks(rows, n_models):
-            linear = self.linear(predict, own)
-            at: Derivatives = loss.derivatives(self._sample.y[own].T, linear[:, 0].T)
+        loss = self._objective.loss
+        gradient = np.zeros(n_models)
+        hessian = np.zeros((n_models,) * 2)
+        for block in self._blocks(rows, n_models):
+            linear = self.linear(predict, block)
+            at: Derivatives = loss.derivatives(self._sample.y[block].T, linear[:, 0].T)
             curvatures = at.curvature.mean(axis=1, keepdims=True)
             if not loss.has_flat_weights:
                 curvatures = loss.search_weights(at, curvatures)
-            weights = self._objective.output_weights[:, None] * self.weights[own]
+            weights = self._objective.output_weights[:, None] * self.weights[block]
             changes = (linear - linear[:, :1]).transpose(1, 2, 0).reshape(n_models, -1)
             gradient += changes @ (weights * at.gradient).ravel()
             changes *= np.sqrt(weights * curvatures).ravel()

@@ -43,7 +43,8 @@ class NegativeBinomial(Poisson):
         for _ in range(_MAX_STEPS):
             slope, bend = np.split(fit.mean(partial(_in_log_dispersion, 1 / a))[:, None], 2)
             step = np.where(bend < 0, slope / np.maximum(-bend, 1e-300), np.sign(slope))
-            before, a = a, np.clip(a * np.exp(np.clip(np.nan_to_num(step), -2, 2)), _LEAST, _MOST)
+            before = a
+            a = np.clip(a * np.exp(np.clip(np.nan_to_num(step), -2, 2)), _LEAST, _MOST)
             if np.allclose(a, before, rtol=_CONVERGED, atol=0.1 * _LEAST):
                 break
         return NegativeBinomial(a)
@@ -65,10 +66,10 @@ def _in_log_dispersion(size: Floats, y: Floats, eta: Floats) -> Floats:
     mean, events = np.exp(eta), y > 0
     first = (mean - y) / (mean + size) - np.log1p(mean / size)
     second = mean / (size * (mean + size)) - (mean - y) / (mean + size) ** 2
-    for k, (own, r) in enumerate(zip(events, size[:, 0], strict=True)):
-        values, kinds = np.unique(y[k, own], return_inverse=True)  # few, and these are slow
-        first[k, own] += (special.digamma(values + r) - special.digamma(r))[kinds]
-        second[k, own] += (special.polygamma(1, values + r) - special.polygamma(1, r))[kinds]
+    for k, (has_events, r) in enumerate(zip(events, size[:, 0], strict=True)):
+        values, kinds = np.unique(y[k, has_events], return_inverse=True)  # few, and these are slow
+        first[k, has_events] += (special.digamma(values + r) - special.digamma(r))[kinds]
+        second[k, has_events] += (special.polygamma(1, values + r) - special.polygamma(1, r))[kinds]
     return np.vstack([-size * first, size * first + size**2 * second])
 
 

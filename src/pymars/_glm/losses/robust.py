@@ -159,7 +159,8 @@ class Quantile(_Robust):
         return replace(self, width=self.width / factor, is_sharp=True)
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
-        residual, tilt = self._residuals(y, eta), 2 * self.by_output - 1
+        residual = self._residuals(y, eta)
+        tilt = 2 * self.by_output - 1
         size = np.sqrt(residual * residual + self.width**2)
         curvature = 0.5 * (self.width / size) ** 2 / size
         return Derivatives(tilt * residual + size, 0.5 * (tilt + residual / size), curvature)

@@ -30,7 +30,8 @@ class Tweedie(Likelihood):
 
     def starts(self, offsets: Predictions) -> list[Floats]:
         """The best constant itself, which has a closed form."""
-        p, typical = self.power, offsets.mean(lambda _, eta: eta)[:, None]
+        p = self.power
+        typical = offsets.mean(lambda _, eta: eta)[:, None]
         pull = offsets.mean(lambda y, eta: y * np.exp((1 - p) * (eta - typical)))
         push = offsets.mean(lambda _, eta: np.exp((2 - p) * (eta - typical)))
         if (pull == 0).any():
@@ -50,14 +51,18 @@ class Tweedie(Likelihood):
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
         if (p := self.power) == 1:
-            mean, deviance, gradient = np.exp(eta, order="C"), np.empty(y.shape), np.empty(y.shape)
+            mean = np.exp(eta, order="C")
+            deviance = np.empty(y.shape)
+            gradient = np.empty(y.shape)
             poisson(*map(np.ravel, (y, eta, mean, deviance, gradient)))
             return Derivatives(deviance, gradient, mean)
-        pull, log_y = y * np.exp((1 - p) * eta), np.log(np.maximum(y, 1e-300), order="C")
+        pull = y * np.exp((1 - p) * eta)
+        log_y = np.log(np.maximum(y, 1e-300), order="C")
         if p == 2:
             return Derivatives(2 * (pull - 1 + eta - log_y), pull - 1, pull)
-        push, own = np.exp((2 - p) * eta), (y > 0) * np.exp((2 - p) * log_y)
-        deviance = 2 * (own / ((1 - p) * (2 - p)) - pull / (1 - p) + push / (2 - p))
+        push = np.exp((2 - p) * eta)
+        saturated = (y > 0) * np.exp((2 - p) * log_y)
+        deviance = 2 * (saturated / ((1 - p) * (2 - p)) - pull / (1 - p) + push / (2 - p))
         curvature = (p - 1) * pull + (2 - p) * push
         # Past the gamma the loss is not convex, so lean on the curvature's expectation.
         curvature = curvature if p < 2 else np.maximum(curvature, push)

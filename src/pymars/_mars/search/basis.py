@@ -86,7 +86,8 @@ class Basis(NamedTuple):
         # What the residuals still have along the basis is rounding, or the mark of new targets.
         explained = self.explained + overlaps[:, n_new:]
         norms = raw.diagonal().tolist()
-        rss, measured = max(0.0, sum(left.diagonal()[n_new:].tolist())), sum(norms[n_new:])
+        rss = max(0.0, sum(left.diagonal()[n_new:].tolist()))
+        measured = sum(norms[n_new:])
         return Projection(
             Basis(self.rows, self.compile, self.terms, self.directions, explained, rss, measured),
             terms,
@@ -137,7 +138,8 @@ class Projection(NamedTuple):
         """
         extensions = []
         for subset in subsets:
-            order, units = np.array(subset, np.int64), np.zeros((len(subset), len(self.terms)))
+            order = np.array(subset, np.int64)
+            units = np.zeros((len(subset), len(self.terms)))
             n_kept, least = orthonormalise(self.gram, self.norms, order, units)
             if least < _CANCELLED and not self.is_repeat:
                 return self.basis.project(self.terms, self).extensions(subsets)
@@ -161,13 +163,15 @@ class Extension(NamedTuple):
 
     def accepted(self) -> Basis:
         """The basis with these terms."""
-        old, combinations = self.projection.basis, self.units.dot(self.projection.columns)
+        old = self.projection.basis
+        combinations = self.units.dot(self.projection.columns)
         n_old, terms = len(old.terms), old.terms + self.terms
         directions = np.zeros((len(terms), len(terms)))
         directions[:n_old, :n_old] = old.directions
         directions[n_old:] = combinations.take(
             [*range(n_old), *(n_old + k for k in self.positions)], 1
         )
-        explained, rss = np.concatenate([old.explained, self.explained]), old.rss - self.gain
+        explained = np.concatenate([old.explained, self.explained])
+        rss = old.rss - self.gain
         basis = Basis(old.rows, old.compile, terms, directions, explained, rss, old.measured_rss)
         return basis if basis.is_precise else basis.refitted()

@@ -64,8 +64,8 @@ class CandidateTable:
         states = self._states[parents]
         scores.downdate(products, explained, batch.cells, batch.place.start, states)
         for _, table, cells in self._level_tables(batch):
-            own = products[:, : len(states), cells].transpose(1, 2, 0)
-            table.projections[parents, :, first : first + len(explained)] = own
+            by_level = products[:, : len(states), cells].transpose(1, 2, 0)
+            table.projections[parents, :, first : first + len(explained)] = by_level
 
     def set_residuals(self, batch: Batch, n_parents: int, products: Floats) -> None:
         """Take new residuals' products as (responses, at least the parents, cells)."""
@@ -86,7 +86,9 @@ class CandidateTable:
         if not bar > 0:
             return None
         p, j = divmod(int((best >= bar).argmax()), best.shape[1])
-        parent, variable, gain = self.parents[p], self.grid.inputs[j], float(best[p, j])
+        parent = self.parents[p]
+        variable = self.grid.inputs[j]
+        gain = float(best[p, j])
         if j in self._levels:
             level_set = self._levels[j].best_set(p)
             return Proposal(Split(parent, variable, None, gain, level_set=level_set))
@@ -95,13 +97,15 @@ class CandidateTable:
         if tied[-1] or tied[-2]:
             return Proposal(Split(parent, variable, None, gain, flag_only=bool(tied[-1])))
         cell = int(tied.argmax())
-        knot, gain = float(self.grid.knots[j].searched[cell]), float(gains[cell])
+        knot = float(self.grid.knots[j].searched[cell])
+        gain = float(gains[cell])
         nearby = min(gains[cell - 1], gains[cell + 1]) if cell else 0.0
         return Proposal(Split(parent, variable, knot, gain), gain - nearby)
 
     def withdraw(self, split: Split) -> None:
         """Stop offering the candidate that `best` returned."""
-        p, j = self.parents.index(split.parent), self.grid.inputs.index(split.column)
+        p = self.parents.index(split.parent)
+        j = self.grid.inputs.index(split.column)
         if j in self._levels:
             self._best[p, j] = 0.0  # until the next step, whose best set may be another
             return
@@ -133,9 +137,9 @@ class CandidateTable:
         scores.apply_spans(support, cells, is_open, grid.spaced[inputs], *limits, spaced)
         self._allowed[p, place] = spaced
         self._rules.veto_cells(parent, grid, range(inputs.start, inputs.stop), self._allowed[p])
-        for j, table, own in self._level_tables(batch):
+        for j, table, level_cells in self._level_tables(batch):
             if is_open[j - inputs.start]:
-                table.support[p] = support[own]
+                table.support[p] = support[level_cells]
                 # A main effect of a small level is a group mean, which needs no guard.
                 table.endspans[p] = spans.at_ends(False) if parent.degree else 1.0
 

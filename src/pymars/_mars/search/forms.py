@@ -23,14 +23,15 @@ class Forms(NamedTuple):
 
     def extension(self, terms: Terms) -> Extension | None:
         """The form that has just these terms, if there is one."""
-        return next((own for own in self.extensions if own.terms == terms), None)
+        return next((extension for extension in self.extensions if extension.terms == terms), None)
 
     def terms(self, room: int, judge: Judge) -> Terms:
         """The terms that the split adds: its best form that fits in `room`, the simplest if tied.
 
         Nothing fits if only one slot is left for a pair, unless the model is still a constant.
         """
-        chosen, (projection, _, full, *_) = _best(self.extensions, judge), self.extensions[-1]
+        chosen = _best(self.extensions, judge)
+        (projection, _, full, *_) = self.extensions[-1]
         if len(chosen) > room and (room > 1 or len(projection.basis.terms) == 1):
             all_but_one = [full[:skip] + full[skip + 1 :] for skip in range(len(full))]
             extensions = self.extensions + projection.extensions(

@@ -28,10 +28,14 @@ class Grid:
     def __init__(
         self, columns: Sequence[Column], inputs: Sequence[int], knots: Sequence[Knots]
     ) -> None:
-        self.columns, self.inputs, self.knots = columns, list(inputs), knots
-        layouts = [_lay_out(columns[j], own.searched) for j, own in zip(inputs, knots, strict=True)]
+        self.columns = columns
+        self.inputs = list(inputs)
+        self.knots = knots
+        layouts = [
+            _lay_out(columns[j], offered.searched) for j, offered in zip(inputs, knots, strict=True)
+        ]
         pivots, centres, edges, anchors = zip(*layouts, strict=True)
-        self.sizes = np.array([len(own) for own in edges])
+        self.sizes = np.array([len(laid_out) for laid_out in edges])
         self.starts: list[int] = [0, *np.cumsum(self.sizes).tolist()]
         self.cells = Cells(
             np.array(inputs, dtype=np.int64),
@@ -41,7 +45,7 @@ class Grid:
             np.concatenate(edges),
             np.concatenate(anchors),
         )
-        self.spaced = np.array([own.spaced for own in knots])
+        self.spaced = np.array([offered.spaced for offered in knots])
         self.repeating = [
             k for k, j in enumerate(inputs) if columns[j].only_repeats or not knots[k].has_line
         ]

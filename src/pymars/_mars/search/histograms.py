@@ -20,7 +20,8 @@ _TALL = 64  # values in a stack, from which whole blocks of them would not stay 
 
 
 def find_bins(shard: Shard, cells: Cells) -> Integers:
-    n_rows, widest = len(shard.weights), np.diff(cells.starts).max()
+    n_rows = len(shard.weights)
+    widest = np.diff(cells.starts).max()
     # Each type compiles the kernels again, so single bytes are kept for long tables.
     narrowest = np.uint8 if n_rows > 40_000 else np.uint16
     dtype = np.promote_types(narrowest, np.min_scalar_type(widest - 1))
@@ -39,7 +40,8 @@ class Sweep(NamedTuple):
 
     def zeros(self, cells: Cells) -> tuple[Floats, Floats]:
         """Empty histograms and supports."""
-        n_tiles, n_cells = len(self.groups.partners), len(cells.knots)
+        n_tiles = len(self.groups.partners)
+        n_cells = len(cells.knots)
         both = aligned((n_tiles + self.n_supports) * n_cells * 2 * LANES)
         both.fill(0.0)
         both = both.reshape(-1, n_cells, 2 * LANES)
@@ -51,7 +53,8 @@ class Sweep(NamedTuple):
 
 def sweep_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """The sweep's histograms and supports, on consecutive inputs with the knots of the bins."""
-    (program, combinations, groups, _), sums = sweep, sweep.zeros(cells)
+    (program, combinations, groups, _) = sweep
+    sums = sweep.zeros(cells)
     for shard in shards:
         assert shard.bins is not None
         rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
@@ -72,10 +75,8 @@ def sweep_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sum
 
 def window_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """`sweep_histograms` for one group and one input, at any knots that lie close together."""
-    (program, combinations, (multipliers, _, partners), _), (out, support) = (
-        sweep,
-        sweep.zeros(cells),
-    )
+    (program, combinations, (multipliers, _, partners), _) = sweep
+    (out, support) = sweep.zeros(cells)
     for shard in shards:
         rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
         room = stack_scratch(sweep.n_values(shard) + 4, BLOCK // 2), np.zeros((partners.size, 4))

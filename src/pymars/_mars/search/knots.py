@@ -93,7 +93,8 @@ class Knots(NamedTuple):
         """The finer knots from one neighbour of a searched knot to the other, if any are new."""
         if self.finer is None:
             return None
-        cell, last = int(self.searched.searchsorted(knot)), len(self.searched) - 1
+        cell = int(self.searched.searchsorted(knot))
+        last = len(self.searched) - 1
         low, high = self.finer.searchsorted(self.searched[[max(cell - 1, 0), min(cell + 1, last)]])
         return Knots(self.finer[low : high + 1]) if high - low > 2 else None
 

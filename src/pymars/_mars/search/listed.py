@@ -51,10 +51,14 @@ class ListedCandidates:
 
     def update(self, basis: Basis) -> None:
         """Catch up with the basis, which may have new terms or new targets."""
-        old, (rank, n_targets), width = self._parents, basis.explained.shape, len(self._factors)
-        found = (own for term in basis.terms[self._rank :] for own in self._parents_in(term))
-        parents, units = old | dict.fromkeys(found), basis.directions[self._rank :]
-        new, program = list(parents)[len(old) :], basis.compile(tuple(parents))
+        old = self._parents
+        (rank, n_targets) = basis.explained.shape
+        width = len(self._factors)
+        found = (parent for term in basis.terms[self._rank :] for parent in self._parents_in(term))
+        parents = old | dict.fromkeys(found)
+        units = basis.directions[self._rank :]
+        new = list(parents)[len(old) :]
+        program = basis.compile(tuple(parents))
         request = _Pass(self._menus, basis.program, units, basis.coefficients, program, len(old))
         plain, squared, sizes = basis.rows.sum(_sums, request)
         of_old, of_new, totals = np.split(
@@ -70,8 +74,8 @@ class ListedCandidates:
             ]
         )
         self._norms = np.vstack([self._norms, norms])
-        for parent, *own in zip(new, sizes, totals, squares, strict=True):
-            self._admit(parent, basis.rows.n_samples, *own)
+        for parent, *moments in zip(new, sizes, totals, squares, strict=True):
+            self._admit(parent, basis.rows.n_samples, *moments)
         self._parents, self._rank = parents, rank
         pulls = np.concatenate([of_old[:, -n_targets:], of_new[:, -n_targets:]])
         is_new = self._left > self._least_new * self._norms
@@ -90,7 +94,9 @@ class ListedCandidates:
 
     def is_smooth(self, split: Split, basis: Basis, price: float) -> bool:
         """Whether the next few powers of a knot's input gain as much as it does, but for chance."""
-        for menu in self._menus if split.knot is not None else ():
+        if split.knot is None:
+            return False
+        for menu in self._menus:
             if isinstance(menu, Powers) and menu.variable == split.column:
                 terms = (multiplied(split.parent, factor, self._columns) for factor in menu.factors)
                 rivals = tuple(term for term in terms if term not in basis.terms)[:_RIVALS]
@@ -102,8 +108,10 @@ class ListedCandidates:
         """The term, and what is left of it without each power, which another may then replace."""
         if self._rules.can_be_parent(term):
             yield term
-        for factor in term.hinges if self._rules.powers else ():
-            if isinstance(factor, Linear | Power) and self._rules.frozen.isdisjoint(term.variables):
+        if not self._rules.powers or not self._rules.frozen.isdisjoint(term.variables):
+            return
+        for factor in term.hinges:
+            if isinstance(factor, Linear | Power):
                 yield BasisFunction(other for other in term.hinges if other is not factor)
 
     def _admit(
@@ -114,7 +122,8 @@ class ListedCandidates:
         totals: Floats,
         squares: Floats,
     ) -> None:
-        spans, open_inputs = self._rules.spans, self._rules.open_inputs(parent, len(self._columns))
+        spans = self._rules.spans
+        open_inputs = self._rules.open_inputs(parent, len(self._columns))
         is_open, is_offered = np.zeros((2, len(self._factors)), dtype=bool)
         for menu, place in zip(self._menus, self._places, strict=True):
             repeats = menu.variable in parent.variables and menu.may_repeat_in(parent)
@@ -147,7 +156,7 @@ def _sums(shard: Shard, request: _Pass) -> Sums:
         for_old = np.vstack([units @ design, residuals]) * block.metric
         for_new = np.vstack([design, residuals]) * block.metric
         products = old[:, None] * for_old, new[:, None] * for_new
-        plain = np.vstack([*(own.reshape(-1, n) for own in products), supports])
+        plain = np.vstack([*(block.reshape(-1, n) for block in products), supports])
         squared = np.vstack([new**2 * block.metric, supports])
         parts = zip(*(menu.products(block.x, plain, squared) for menu in menus), strict=True)
         return *map(np.hstack, parts), supports.sum(axis=1)

@@ -101,8 +101,8 @@ class Periodics(Menu):
         return self._is_offered & has_rows
 
     def may_repeat_in(self, parent: BasisFunction) -> bool:
-        own = (f for f in parent.hinges if f.variable == self.variable)
-        return not any(isinstance(f, Periodic) and f.cycle == self._cycle for f in own)
+        factors = (f for f in parent.hinges if f.variable == self.variable)
+        return not any(isinstance(f, Periodic) and f.cycle == self._cycle for f in factors)
 
 
 def menus_for(grid: Grid, rules: Rules) -> list[Menu]:
@@ -112,7 +112,7 @@ def menus_for(grid: Grid, rules: Rules) -> list[Menu]:
         menus += [Periodics(j, column, *pair) for pair in zip(column.cycles, widths, strict=True)]
         if rules.powers and not column.cycles and len(grid.knots[j].searched):
             menus.append(Powers(j, column))
-    return [own for own in menus if rules.inputs is None or own.variable in rules.inputs]
+    return [menu for menu in menus if rules.inputs is None or menu.variable in rules.inputs]
 
 
 @lru_cache(maxsize=64)

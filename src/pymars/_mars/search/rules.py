@@ -48,9 +48,10 @@ class Rules:
         """The inputs that may multiply `parent`."""
         used = parent.variables
         is_open = np.full(n_inputs, self.groups is None or not used)
-        for group in self._groups_with.get(used[0], ()) if used else ():
-            if group.issuperset(used):
-                is_open[list(group)] = True
+        if used:
+            for group in self._groups_with.get(used[0], ()):
+                if group.issuperset(used):
+                    is_open[list(group)] = True
         is_open[[*used, *self.frozen]] = False
         if self.inputs is not None:
             is_open[list(set(range(n_inputs)) - self.inputs)] = False
@@ -67,7 +68,9 @@ class Rules:
     def accepts_term(self, term: BasisFunction) -> bool:
         """Ask the hook about each factor in turn."""
         factors = term.hinges if self.hook else []
-        return all(self.accepts(BasisFunction(factors[:k]), own) for k, own in enumerate(factors))
+        return all(
+            self.accepts(BasisFunction(factors[:k]), factor) for k, factor in enumerate(factors)
+        )
 
     def accepts_knot(
         self, parent: BasisFunction, kind: type[HingeFunction], variable: int, knot: float
@@ -84,14 +87,18 @@ class Rules:
         if self.hook is None and HingeFunction in self.hinge_types:
             return
         for j in inputs:
-            own, knots, variable = allowed[grid.cells_of(j)], grid.knots[j].searched, grid.inputs[j]
+            is_allowed = allowed[grid.cells_of(j)]
+            knots = grid.knots[j].searched
+            variable = grid.inputs[j]
             if HingeFunction not in self.hinge_types and len(knots):
-                own[:-1] = False
+                is_allowed[:-1] = False
             column = grid.columns[variable]
-            for cell in np.flatnonzero(own[:-2]):
-                own[cell] = self.accepts_knot(parent, HingeFunction, variable, knots[cell])
-            own[-2] = own[-2] and self.accepts(parent, Linear(variable, column.low))
-            own[-1] = own[-1] and column.has_gaps and self.accepts(parent, IsMissing(variable))
+            for cell in np.flatnonzero(is_allowed[:-2]):
+                is_allowed[cell] = self.accepts_knot(parent, HingeFunction, variable, knots[cell])
+            is_allowed[-2] = is_allowed[-2] and self.accepts(parent, Linear(variable, column.low))
+            is_allowed[-1] = (
+                is_allowed[-1] and column.has_gaps and self.accepts(parent, IsMissing(variable))
+            )
 
 
 def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:

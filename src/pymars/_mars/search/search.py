@@ -72,11 +72,14 @@ class Search:
     def add(self, terms: Terms) -> None:
         """Extend the basis with those of the terms that raise its rank."""
         extension = self._latest.extension(terms) if self._latest else None
-        self.basis, self._latest = (extension or self.basis.extension(terms)).accepted(), None
+        self.basis = (extension or self.basis.extension(terms)).accepted()
+        self._latest = None
 
     def retarget(self, rows: Rows) -> None:
         """Go on with new targets in the same metric, which costs one more lane for each parent."""
-        self.basis, self._new_targets, self._latest = self.basis.refitted(rows), True, None
+        self.basis = self.basis.refitted(rows)
+        self._new_targets = True
+        self._latest = None
 
     def best_knot(self, split: Split, basis: Basis) -> Forms:
         """The best knot for the split's parent and column against another basis, from scratch."""

@@ -117,17 +117,17 @@ class Sweeper:
             if isinstance(lanes.fresh, slice):
                 with_units = products[lanes.fresh].reshape(rank - self._rank, -1, n_cells)
             else:
-                with_units = self._combined(batch, basis, [products[own] for own in lanes.fresh])
+                with_units = self._combined(batch, basis, [products[lane] for lane in lanes.fresh])
             table.downdate(
                 batch, slice(n_old), with_units, basis.explained[self._rank :], self._rank
             )
         if lanes.residuals is not None:
             with_residuals = products[lanes.residuals].reshape(n_targets, -1, n_cells)
             table.set_residuals(batch, n_old, with_residuals)
-        for p, (own, support) in enumerate(zip(lanes.newcomers, supports, strict=True), n_old):
-            table.admit(batch, p, basis, support, products[own])
+        for p, (lane, support) in enumerate(zip(lanes.newcomers, supports, strict=True), n_old):
+            table.admit(batch, p, basis, support, products[lane])
             if self._remembers:
-                self._remembered[p, :rank, batch.place] = products[own][:rank]
+                self._remembered[p, :rank, batch.place] = products[lane][:rank]
 
     def _combined(self, batch: Batch, basis: Basis, with_terms: list[Floats]) -> Floats:
         """Remember the old parents' products with the last terms, and turn them into products with

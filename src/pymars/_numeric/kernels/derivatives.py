@@ -28,11 +28,11 @@ def add_prior_and_total(
     Only that sum, and not each row's deviance, gets the prior.
     """
     for k in range(len(linear)):
-        own, deviance, gradient, curvature = linear[k], at[0][k], at[1][k], at[2][k]
+        eta, deviance, gradient, curvature = linear[k], at[0][k], at[1][k], at[2][k]
         centre, strength = prior[k, 0], prior[k, 1]
         loss = squares = stiffness = 0.0
         for i in range(len(weights)):
-            distance = own[i] - centre
+            distance = eta[i] - centre
             gradient[i] -= strength * distance
             curvature[i] += strength
             loss += weights[i] * (deviance[i] + strength * distance * distance)

@@ -37,13 +37,14 @@ def knot_slopes(
     """
     inputs, places, fills = knots
     for k in range(len(out)):
-        own, column, place, fill = out[k], x[inputs[k]], places[k], fills[k]
-        for i in range(len(own)):
-            own[i] = 0.0
+        slope, column, place, fill = out[k], x[inputs[k]], places[k], fills[k]
+        for i in range(len(slope)):
+            slope[i] = 0.0
         for m in range(len(design)):
             share, term = shares[k, m], design[m]
-            for i in range(len(own) if share != 0.0 else 0):
-                own[i] += share * term[i]
-        for i in range(len(own)):
+            if share != 0.0:
+                for i in range(len(slope)):
+                    slope[i] += share * term[i]
+        for i in range(len(slope)):
             distance = place - (column[i] if column[i] == column[i] else fill)
-            own[i] = own[i] / distance if distance != 0.0 else 0.0
+            slope[i] = slope[i] / distance if distance != 0.0 else 0.0

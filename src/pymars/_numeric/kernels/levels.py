@@ -78,17 +78,17 @@ def best_level_set(
             count += support[level, COUNT]
             if 2 * count > total:
                 break
-            own, explained = weight, 0.0
+            norm, explained = weight, 0.0
             for q in range(rank):
                 inside[q] += projections[level, q]
-                own -= inside[q] ** 2
+                norm -= inside[q] ** 2
             for response in range(len(residuals)):
                 aligned[response] += residuals[response, level]
                 explained += aligned[response] ** 2
-            if count < endspan or own <= DEPENDENT * weight:
+            if count < endspan or norm <= DEPENDENT * weight:
                 continue
             freedom = 0.0 if n_ordered else set_freedom(n_listed, size)
-            gain = explained / own - price * freedom
+            gain = explained / norm - price * freedom
             if gain > best * (1 + TIE):
                 best, best_freedom = gain, freedom
                 chosen.fill(False)

@@ -57,11 +57,11 @@ def integrate(histograms: Floats, cells: Cells, out: Floats) -> None:
                 weight, moment, previous = zero, zero, cells.anchors[last if side else start]
                 for step in range(gap - pivot if side else pivot - start):
                     cell = last - step if side else start + step
-                    own, first = load(sums, 2 * cell), load(sums, 2 * cell + 1)
+                    cell_weight, first = load(sums, 2 * cell), load(sums, 2 * cell + 1)
                     anchor = cells.anchors[np.uint64(cell)]
-                    linear += first + own * (anchor - centre)
+                    linear += first + cell_weight * (anchor - centre)
                     moment += first + weight * (previous - anchor)
-                    weight, previous = weight + own, anchor
+                    weight, previous = weight + cell_weight, anchor
                     # A hinge to the right starts with the cell above its knot.
                     at = np.uint64(cell - side if cell != pivot else last)
                     a[at], b[at], c[at], d[at] = numbers(moment if cell != pivot else linear)
@@ -188,9 +188,9 @@ def _score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Fl
         linear_gain += linear_slope * left
         for k in range(n_knots):
             shared = linear[k] - gap[k] * overlap
-            own = norm[k] - gap[k] * (gap[k] * per_gap) - shared * (shared * per_linear)
+            pivot = norm[k] - gap[k] * (gap[k] * per_gap) - shared * (shared * per_linear)
             left = residual[k] - gap[k] * gap_slope - shared * linear_slope
-            gains[k] += left * (left / own) if own > floor[k] else 0.0
+            gains[k] += left * (left / pivot) if pivot > floor[k] else 0.0
     usable = allowed[start:stop]
     for k in range(n_knots):
         gains[k] = gains[k] + (gap_gain + linear_gain) if usable[k] and gains[k] > 0.0 else 0.0

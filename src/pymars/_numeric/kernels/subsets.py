@@ -21,7 +21,7 @@ from pymars._numeric.kernels.jit import kernel
 from pymars._numeric.kernels.scores import TIE
 
 
-class Sweep(NamedTuple):
+class Pivots(NamedTuple):
     kept: Flags  # (M,)
     vectors: Floats  # (M, M)
     shares: Floats  # (M, M)
@@ -46,7 +46,7 @@ def _add(total: Floats, share: float, addition: Floats) -> None:
 
 
 @kernel(inner=True)
-def _measure(state: Sweep) -> float:
+def _measure(state: Pivots) -> float:
     """Refresh the norms and products, and return the loss."""
     kept, vectors, _, residuals, targets, norms, aligned = state
     loss = 0.0
@@ -60,7 +60,7 @@ def _measure(state: Sweep) -> float:
 
 
 @kernel(inner=True)
-def _toggle(state: Sweep, p: int) -> float:
+def _toggle(state: Pivots, p: int) -> float:
     """Drop column p if it is kept, and otherwise add it. Return the loss."""
     kept, vectors, shares, residuals, _, norms, aligned = state
     pivot, scale = vectors[p], 1.0 / norms[p]
@@ -86,35 +86,62 @@ def _toggle(state: Sweep, p: int) -> float:
 
 
 @kernel(inner=True)
-def _best_move(state: Sweep, drop: bool, add: bool, margin: float) -> tuple[int, int, float]:
-    """The column to drop, that to add (0 for neither) and the change in loss.
+def _best_drop(state: Pivots, margin: float) -> int:
+    """The kept column whose loss costs least: |a[i]|^2 / n[i], for `aligned` a and `norms` n.
 
-    Moves within `margin` are tied, and then later columns go and earlier ones stay.
+    Here and below, moves within `margin` are tied, and then later columns go and earlier ones stay.
+    """
+    least, leaving = np.inf, 0
+    for i in range(len(state.kept) - 1, 0, -1):
+        if state.kept[i]:
+            cost = _dot(state.aligned[i], state.aligned[i]) / state.norms[i]
+            if cost < least - margin:
+                least, leaving = cost, i
+    return leaving
+
+
+@kernel(inner=True)
+def _best_addition(state: Pivots, margin: float) -> int:
+    """The dropped column that would gain most: |a[j]|^2 / n[j]."""
+    most, entering = -np.inf, 0
+    for j in range(1, len(state.kept)):
+        if not state.kept[j]:
+            gain = _dot(state.aligned[j], state.aligned[j]) / state.norms[j]
+            if gain > most + margin:
+                most, entering = gain, j
+    return entering
+
+
+@kernel(inner=True)
+def _best_exchange(state: Pivots, margin: float) -> tuple[int, int, float]:
+    """The column i to drop, the column j to add, and the change in loss. With s = shares[i, j],
+
+    change = |a[i]|^2 / n[i] - |a[j] + a[i] s / n[i]|^2 / (n[j] + s^2 / n[i])
     """
     kept, _, shares, _, _, norms, aligned = state
     best, leaving, entering = np.inf, 0, 0
-    for i in range(len(kept) - 1 if drop else 0, 0 if drop else -1, -1):
+    for i in range(len(kept) - 1, 0, -1):
         if not kept[i]:
             continue
-        cost = _dot(aligned[i], aligned[i]) / norms[i] if drop else 0.0
-        for j in range(1 if add else 0, len(kept) if add else 1):
-            if add and kept[j]:
+        cost = _dot(aligned[i], aligned[i]) / norms[i]
+        for j in range(1, len(kept)):
+            if kept[j]:
                 continue
-            gain, ratio = 0.0, shares[i, j] / norms[i] if drop else 0.0
-            for k in range(aligned.shape[1] if add else 0):
+            gain, ratio = 0.0, shares[i, j] / norms[i]
+            for k in range(aligned.shape[1]):
                 gain += (aligned[j, k] + ratio * aligned[i, k]) ** 2
-            change = cost - gain / (norms[j] + ratio * shares[i, j]) if add else cost
+            change = cost - gain / (norms[j] + ratio * shares[i, j])
             if change < best - margin:
                 best, leaving, entering = change, i, j
     return leaving, entering, best
 
 
 @kernel(inner=True)
-def _exchange(state: Sweep, loss: float, rss: float, floor: float) -> float:
+def _exchange(state: Pivots, loss: float, rss: float, floor: float) -> float:
     """Exchange columns while that lowers the loss, and return the loss."""
     for _ in range(4 * len(state.kept)):  # only rounding could make a cycle
         margin = TIE * (rss + loss) + floor
-        leaving, entering, change = _best_move(state, True, True, margin)
+        leaving, entering, change = _best_exchange(state, margin)
         if not change < -margin:
             break
         _toggle(state, entering)
@@ -123,7 +150,7 @@ def _exchange(state: Sweep, loss: float, rss: float, floor: float) -> float:
 
 
 @kernel(inner=True)
-def _solve(state: Sweep, columns: Floats, room: Floats, out: Floats) -> None:
+def _solve(state: Pivots, columns: Floats, room: Floats, out: Floats) -> None:
     """Overwrite `out`, (M, n_targets), with the coefficients, and the residuals with their own.
 
     Two rounds of the corrected seminormal equations take out the rounding of earlier updates.
@@ -137,16 +164,18 @@ def _solve(state: Sweep, columns: Floats, room: Floats, out: Floats) -> None:
                 residuals[k, i], room[i] = targets[k, i], 0.0
             for m in range(len(kept)):
                 _add(residuals[k], -out[m, k], columns[m])
-            for m in range(len(kept) if round_ < 2 else 0):
+            if round_ == 2:  # the last round only takes the residuals
+                break
+            for m in range(len(kept)):
                 if kept[m]:
                     _add(room, _dot(columns[m], residuals[k]), vectors[m])
-            for m in range(len(kept) if round_ < 2 else 0):
+            for m in range(len(kept)):
                 out[m, k] += _dot(vectors[m], room) if kept[m] else 0.0
 
 
 @kernel()
 def improve_subsets(
-    state: Sweep,
+    state: Pivots,
     columns: Floats,
     rss: float,
     floor: float,
@@ -166,8 +195,9 @@ def improve_subsets(
         size = abs(n_columns - step)  # less one
         if step > 1:
             margin = TIE * (rss + loss) + floor
-            leaving, entering, _ = _best_move(state, step <= n_columns, step > n_columns, margin)
-            loss = _exchange(state, _toggle(state, leaving + entering), rss, floor)
+            is_descending = step <= n_columns
+            moved = _best_drop(state, margin) if is_descending else _best_addition(state, margin)
+            loss = _exchange(state, _toggle(state, moved), rss, floor)
         if loss > losses[size] - TIE * (rss + loss) - floor:
             for adding in (True, False):
                 for m in range(n_columns):

@@ -47,8 +47,8 @@ def _fill_lanes(multiplier: Floats, weights: Floats, partners: Integers, scratch
         rows[n_rows], scaled[n_rows] = i, weights[i] * multiplier[i]
         n_rows += np.uint64(multiplier[i] != 0.0)
     for tile in range(len(partners)):
-        own, out = partners[tile], lanes[tile]
-        a, b, c, d = values[own[0]], values[own[1]], values[own[2]], values[own[3]]
+        paired, out = partners[tile], lanes[tile]
+        a, b, c, d = values[paired[0]], values[paired[1]], values[paired[2]], values[paired[3]]
         for k in range(n_rows):
             i = rows[k]
             store(out, k, vector(a[i], b[i], c[i], d[i]) * scaled[k])
@@ -85,11 +85,9 @@ def add_histograms(
         weights, repeats = metric[low:high], counts[low:high]
         stack_values(x, targets, low, high, code, combinations, values)
         for group in range(len(groups.multipliers)):
-            multiplier, first, stop = (
-                values[groups.multipliers[group]],
-                groups.starts[group],
-                groups.starts[group + 1],
-            )
+            multiplier = values[groups.multipliers[group]]
+            first = groups.starts[group]
+            stop = groups.starts[group + 1]
             n_rows = _fill_lanes(multiplier, weights, groups.partners[first:stop], scratch)
             # A lone tile, as in an additive model, waits on memory, so it takes two inputs at once.
             n_paired = len(cells.inputs) & ~1 if stop == first + 1 and group >= len(support) else 0

@@ -48,8 +48,8 @@ def stack_values(
         for i in range(0 if starts_with_ramp else n):
             out[i] = 1.0
         for factor in range(n_factors):
-            operation, column, own = code[at], x[int(code[at + 1]), low:high], code[at + 3 :]
-            knot, direction, floor, in_gap = own[0], own[1], own[2], own[3]
+            operation, column, operands = code[at], x[int(code[at + 1]), low:high], code[at + 3 :]
+            knot, direction, floor, in_gap = operands[0], operands[1], operands[2], operands[3]
             at += 3 + int(code[at + 2])
             if starts_with_ramp and factor == 0:
                 for i in range(n):
@@ -65,22 +65,26 @@ def stack_values(
                     out[i] *= ramp if ramp > floor else (0.0 if ramp == ramp else in_gap)
             elif operation == CUBIC:
                 for i in range(n):
-                    u = direction * (column[i] - own[4]) / own[5]
-                    bend = u * u * (own[6] + own[7] * u) if u > 0.0 else (0.0 if u == u else in_gap)
+                    u = direction * (column[i] - operands[4]) / operands[5]
+                    bend = (
+                        u * u * (operands[6] + operands[7] * u)
+                        if u > 0.0
+                        else (0.0 if u == u else in_gap)
+                    )
                     out[i] *= direction * (column[i] - knot) if u >= 1.0 else bend
             elif operation == POWER:
                 for i in range(n):
-                    u = (column[i] - own[0]) / own[1]
-                    out[i] *= u ** int(own[2]) if u == u else in_gap
+                    u = (column[i] - operands[0]) / operands[1]
+                    out[i] *= u ** int(operands[2]) if u == u else in_gap
             elif operation == PEAK:
                 for i in range(n):
-                    away = abs(column[i] - own[0])
-                    u = min(away, own[2] - away) / own[1]
+                    away = abs(column[i] - operands[0])
+                    u = min(away, operands[2] - away) / operands[1]
                     out[i] *= 0.5 + 0.5 * np.cos(np.pi * u) if u < 1.0 else 0.0
             else:
                 for i in range(n):
                     value = column[i]
-                    out[i] *= own[
+                    out[i] *= operands[
                         np.uint32(value) if operation == LEVELS else np.uint32(value != value)
                     ]
     for k in range(len(targets)):
@@ -88,17 +92,18 @@ def stack_values(
         for i in range(n):
             out[i] = column[i]
     for k in range(len(combinations)):
-        out, own = values[n_sources + k], combinations[k]
+        out, operands = values[n_sources + k], combinations[k]
         for i in range(n):
             out[i] = 0.0
         # Four at a time, since it is the stores that take the time.
         for m in range(0, n_sources, 4):
-            mb, mc, md = (
-                m + (m + 1 < n_sources),
-                m + 2 * (m + 2 < n_sources),
-                m + 3 * (m + 3 < n_sources),
-            )
-            wa, wb, wc, wd = own[m], own[mb] * (mb > m), own[mc] * (mc > m), own[md] * (md > m)
+            mb = m + (m + 1 < n_sources)
+            mc = m + 2 * (m + 2 < n_sources)
+            md = m + 3 * (m + 3 < n_sources)
+            wa = operands[m]
+            wb = operands[mb] * (mb > m)
+            wc = operands[mc] * (mc > m)
+            wd = operands[md] * (md > m)
             if (wa != 0.0) | (wb != 0.0) | (wc != 0.0) | (wd != 0.0):
                 a, b, c, d = values[m], values[mb], values[mc], values[md]
                 for i in range(n):
@@ -112,6 +117,6 @@ def combine(x: Floats, code: Floats, combinations: Floats, values: Floats, out: 
         high = min(low + BLOCK, x.shape[1])
         stack_values(x, out[:0], low, high, code, combinations, values)
         for k in range(len(out)):
-            own, result = values[combinations.shape[1] + k], out[k, low:high]
+            combined, result = values[combinations.shape[1] + k], out[k, low:high]
             for i in range(high - low):
-                result[i] = own[i]
+                result[i] = combined[i]

@@ -76,8 +76,8 @@ def add_window(
         _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
         _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])
         for lane in range(0, len(outer), 2):
-            own = partners[lane // LANES, lane % LANES :]
-            row, other = values[own[0], : high - low], values[own[1]]
+            paired = partners[lane // LANES, lane % LANES :]
+            row, other = values[paired[0], : high - low], values[paired[1]]
             add_eight_dots(row, other, weighted, outer[lane], outer[lane + 1])
         for i in range(high - low):
             value = column[i]
@@ -94,8 +94,11 @@ def add_window(
             square = scaled * parent[i]
             add_support(support, cell, square, distance, repeats[i], value == knots[cell])
             for tile in range(len(partners)):
-                own = partners[tile]
-                a, b, c, d = values[own[0]], values[own[1]], values[own[2]], values[own[3]]
+                paired = partners[tile]
+                a = values[paired[0]]
+                b = values[paired[1]]
+                c = values[paired[2]]
+                d = values[paired[3]]
                 product = vector(a[i], b[i], c[i], d[i]) * scaled
                 add_to_cell(out[tile], cell, product, product * distance)
     for lane in range(len(outer)):
