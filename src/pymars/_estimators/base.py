@@ -27,7 +27,9 @@ from pymars._estimators.edits import kept_terms, read_edits
 from pymars._estimators.reading import Readable
 from pymars._estimators.saving import Savable
 from pymars._estimators.strategies.editing import edit
+from pymars._glm.constraints import ConstraintSet
 from pymars._glm.losses.base import Loss
+from pymars._glm.monotone import Monotone
 from pymars._mars.dataset import Dataset, prepare
 from pymars._mars.search.knots import Spans
 from pymars._mars.search.rules import Rules
@@ -299,7 +301,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             self.threshold,
             options.knot_rule(self.knots, columns, linear),
             linear,
-            signs,
+            ConstraintSet(Monotone(j, sign) for j, sign in signs.items()),
             extrapolation=self.extrapolation,
             smooth=self.smooth,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,

@@ -62,7 +62,7 @@ class SparseMARS(Summing, Regressor):
         return plain_copy(self)
 
     def _fit_data(self, data: Dataset, settings: Settings) -> Model:
-        if settings.monotone:
+        if settings.constraints:
             raise ValueError("monotonic_cst cannot be combined with SparseMARS; use MARSCV.")
         if settings.kept:
             raise ValueError("keep_terms cannot be combined with SparseMARS; use MARS or MARSCV.")

@@ -10,7 +10,7 @@ from pymars._data.rows import Sums
 from pymars._data.shard import Shard
 from pymars._glm.gram import gram_matrix, later_products
 from pymars._glm.loss_sums import Point
-from pymars._glm.monotone import clip_partners
+from pymars._glm.monotone import Monotone
 from pymars._glm.objective import Fit, Objective
 from pymars._mars.bounding import measure_bounds
 from pymars._mars.dataset import Dataset
@@ -99,7 +99,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         timings={},
     )
     return Model(
-        with_reach(clip_partners(data.columns, settings.monotone, pool), fit.terms),
+        with_reach(settings.constraints.clip(data.columns, pool), fit.terms),
         fit.terms,
         np.ascontiguousarray(fit.coefficients),
         data.named,
@@ -158,7 +158,7 @@ def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floa
 
 
 def _constraints(settings: Settings) -> Constraints:
-    signs = sorted(settings.monotone.items())
+    signs = sorted((c.variable, c.sign) for c in settings.constraints if isinstance(c, Monotone))
     groups = settings.rules.groups or ()
     return Constraints(
         tuple(j for j, sign in signs if sign > 0),

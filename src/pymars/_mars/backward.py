@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from pymars._glm.monotone import Constraints, constraints_for
+from pymars._glm.constraints import Regularisers
 from pymars._glm.newton import FREE, inverses
 from pymars._glm.objective import EXACT, ROUGH, Fit, Objective
 from pymars._glm.polish import polish, rounded_off, without_prior
@@ -26,13 +26,13 @@ _STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -> list[Fit]:
     """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
     objective, full = grown.objective, grown.fit
-    if objective.quadratic is not None and not settings.monotone:
+    if objective.quadratic is not None and not settings.constraints:
         return _least_squares(objective)
-    constraints = constraints_for(settings.monotone, full.terms, data.columns)
+    constraints = settings.constraints.on_subsets(full.terms, data.columns)
     is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
     if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
         objective, full = without_prior(objective, full, constraints(full.terms))
-    elif settings.monotone:
+    elif settings.constraints:
         full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
     forward = {size: step.loss for size, step in zip(grown.sizes, grown.steps, strict=True)}
     is_costly = objective.quadratic is None and objective.is_costly(
@@ -40,7 +40,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     )
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
     fits = _Pruner(objective, full, constraints, tolerance).fits(
-        {} if settings.monotone else forward
+        {} if settings.constraints else forward
     )
     if not is_smooth:
         return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
@@ -52,7 +52,7 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
 
 
 def smaller_fits(
-    objective: Objective, fit: Fit, constraints: Constraints, smallest: int
+    objective: Objective, fit: Fit, constraints: Regularisers, smallest: int
 ) -> list[Fit]:
     """Rough fits of the best subsets of a fit's terms, from `smallest` up to the fit itself."""
     if objective.loss.is_quadratic:
@@ -73,7 +73,7 @@ def _least_squares(objective: Objective) -> list[Fit]:
 
 
 def _refitted_where_it_matters(
-    objective: Objective, fits: list[Fit], constraints: Constraints
+    objective: Objective, fits: list[Fit], constraints: Regularisers
 ) -> list[Fit]:
     """Make exact each size that a usual penalty could choose.
 
@@ -91,7 +91,7 @@ def _refitted_where_it_matters(
     return refitted
 
 
-def _freed_of_prior(objective: Objective, fits: list[Fit], constraints: Constraints) -> list[Fit]:
+def _freed_of_prior(objective: Objective, fits: list[Fit], constraints: Regularisers) -> list[Fit]:
     """Let go of the prior at each size that has a maximum without it."""
     freed: list[Fit] = []
     unbounded: set[BasisFunction] | None = None  # no more terms can give these a maximum
@@ -109,7 +109,7 @@ class _Pruner:
     """Prunes under any loss or constraint, guided by a quadratic expansion over all the terms."""
 
     def __init__(
-        self, objective: Objective, full: Fit, constraints: Constraints, tolerance: float
+        self, objective: Objective, full: Fit, constraints: Regularisers, tolerance: float
     ) -> None:
         self._objective, self._full = objective, full
         self._constraints, self._tolerance = constraints, tolerance

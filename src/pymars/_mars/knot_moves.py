@@ -13,7 +13,6 @@ import numpy as np
 from pymars._data.rows import Sums
 from pymars._data.shard import Shard
 from pymars._glm.loss_sums import Point
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import Fit, Objective
 from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
@@ -195,7 +194,7 @@ class KnotMover:
         terms = tuple([BasisFunction(map(shifted, term.hinges)) for term in fit.terms])
         if len(set(terms)) < len(terms) or not all(map(rules.accepts_term, terms)):
             return None
-        constraint = constraints_for(self._settings.monotone, terms, columns)(terms)
+        constraint = self._settings.constraints.on(terms, columns)
         return self._objective.fit(terms, fit.coefficients + change.T, constraint)
 
 

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pymars._glm.monotone import Constraints, constraints_for
+from pymars._glm.constraints import Regularisers
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.polish import polish, rounded_off
 from pymars._mars.backward import smaller_fits
@@ -95,8 +95,8 @@ class _Refiner:
         settings = self._settings
         return self._objective.quality(fit, settings.penalty, self._surcharge).gcv, fit.loss
 
-    def constraints(self, pool: Terms) -> Constraints:
-        return constraints_for(self._settings.monotone, pool, self._data.columns)
+    def constraints(self, pool: Terms) -> Regularisers:
+        return self._settings.constraints.on_subsets(pool, self._data.columns)
 
     def _chosen(self) -> int:
         return (

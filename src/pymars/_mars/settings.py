@@ -1,9 +1,10 @@
 """An estimator's options, checked and with columns turned into positions."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from pymars._glm.constraints import ConstraintSet
 from pymars._glm.losses.base import Loss
 from pymars._mars.search.knots import KnotRule
 from pymars._mars.search.rules import Rules
@@ -29,7 +30,7 @@ class Settings:
     threshold: float
     knots: KnotRule
     linear: frozenset[int] = frozenset()  # inputs that get no knots
-    monotone: Mapping[int, int] = field(default_factory=dict)  # input: +1 or -1
+    constraints: ConstraintSet = field(default_factory=ConstraintSet)
     extrapolation: str = "linear"
     smooth: bool = False
     refine: bool = False
@@ -57,9 +58,9 @@ class Settings:
             raise ValueError(f"keep_terms needs max_terms of at least {len(self.kept) + 1}.")
         for conflict, first, second in (
             (self.smooth and custom, "smooth=True", "custom hinge_types"),
-            (self.monotone and custom, "monotonic_cst", "custom hinge_types"),
-            (self.monotone and self.smooth, "monotonic_cst", "smooth=True"),
-            (self.monotone and multinomial, "monotonic_cst", "three or more classes"),
+            (self.constraints and custom, "monotonic_cst", "custom hinge_types"),
+            (self.constraints and self.smooth, "monotonic_cst", "smooth=True"),
+            (self.constraints and multinomial, "monotonic_cst", "three or more classes"),
         ):
             if conflict:
                 raise ValueError(f"{first} cannot be combined with {second}.")

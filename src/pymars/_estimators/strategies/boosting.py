@@ -9,7 +9,6 @@ import numpy as np
 
 from pymars._data.rows import Rows
 from pymars._data.shard import Shard
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.polish import polish
 from pymars._mars.assembly import Outcome, assemble, without_moments
@@ -49,7 +48,7 @@ def fit_boosted(data: Dataset, settings: Settings, schedule: Schedule) -> Model:
     start = null
     if data.kept:
         calibrated, start = starting_fit(data, objective)
-        constraint = constraints_for(settings.monotone, start.terms, data.columns)(start.terms)
+        constraint = settings.constraints.on(start.terms, data.columns)
         start = polish(calibrated, start, constraint)
     free = replace(data, kept=()), replace(objective, n_fixed=1)
     rounds, reason = _boost(*free, settings, schedule, start)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from pymars._data.columns import Column
 from pymars._data.notation import as_datetime
 from pymars._glm.mean_loss import mean_loss
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import EXACT, Fit, Objective
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
@@ -127,7 +126,7 @@ def _rounded(
     """For each knot in turn, the roundest value that costs next to nothing."""
 
     def refitted(terms: Terms, known: Fit) -> Fit:
-        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        constraint = settings.constraints.on(terms, data.columns)
         return objective.fit(terms, known.coefficients, constraint, EXACT)
 
     fit, moves = refitted(fit.terms, fit), {}
@@ -183,7 +182,7 @@ def _costs(
     rival = fit._replace(terms=terms, coefficients=model.coefficients)
     if is_edited:
         terms = (INTERCEPT, *data.independent(terms[1:]))
-        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        constraint = settings.constraints.on(terms, data.columns)
         name = "the unedited terms, refitted"
         rival = on_rows.fit(terms, rival.start_for(terms), constraint, EXACT)
     loss = on_rows.calibrated(fit).loss

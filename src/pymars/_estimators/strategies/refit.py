@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.polish import polish
 from pymars._mars.assembly import Outcome, assemble
@@ -17,7 +16,7 @@ from pymars._numeric.arrays import Floats
 def exact_fit(
     data: Dataset, objective: Objective, settings: Settings, terms: Terms, start: Floats
 ) -> Fit:
-    constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+    constraint = settings.constraints.on(terms, data.columns)
     return polish(objective, objective.fit(terms, start, constraint), constraint)
 
 

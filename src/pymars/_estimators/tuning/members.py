@@ -15,7 +15,6 @@ from pymars._data.encoding import Encoding, Sample
 from pymars._data.rows import load_rows
 from pymars._estimators.tuning.ridge import SHRINKAGES, RidgePaths
 from pymars._glm.losses.tweedie import NoEventsError
-from pymars._glm.monotone import clip_partners
 from pymars._glm.objective import Objective
 from pymars._mars.forward import grow
 from pymars._mars.settings import Settings
@@ -144,7 +143,7 @@ class Part:
         sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
         coefficients = np.concatenate([paths.path(shrinkage, sizes) for shrinkage in SHRINKAGES])
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
-        columns = with_reach(clip_partners(columns, settings.monotone, paths.pool), paths.pool)
+        columns = with_reach(settings.constraints.clip(columns, paths.pool), paths.pool)
         self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)
         if search.kind == "plain":
             price = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion

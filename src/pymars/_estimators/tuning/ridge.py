@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import Objective
 from pymars._glm.quadratic import Subsets
 from pymars._mars.dataset import Dataset
@@ -32,8 +31,8 @@ class RidgePaths:
 
     def __init__(self, data: Dataset, grown: Grown, settings: Settings, spreads: Floats) -> None:
         objective, self.pool = grown.objective, grown.fit.terms
-        self.objective, self._is_free = objective, not settings.monotone
-        self._constraints = constraints_for(settings.monotone, self.pool, data.columns)
+        self.objective, self._is_free = objective, not settings.constraints
+        self._constraints = settings.constraints.on_subsets(self.pool, data.columns)
         self._weights = {
             term: _natural_scale(term, spreads) ** 2 * bool(term.degree) for term in self.pool
         }

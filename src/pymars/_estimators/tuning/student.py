@@ -17,7 +17,6 @@ from pymars._estimators.tuning.synthetic import invent_rows
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._glm.baseline import constant_at
 from pymars._glm.losses.base import SquaredError
-from pymars._glm.monotone import constraints_for
 from pymars._glm.objective import Fit, Objective
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
@@ -57,7 +56,7 @@ def distil(
     assert objective is not None
     if not teacher.used or sizes == [1]:
         start = starting_fit(part.data, objective)[1]
-        constraint = constraints_for(settings.monotone, start.terms, part.data.columns)(start.terms)
+        constraint = settings.constraints.on(start.terms, part.data.columns)
         kept = (
             [objective.fit(start.terms, start.coefficients, constraint)] if part.data.kept else []
         )
@@ -107,8 +106,8 @@ def _under_real_loss(part: Part, objective: Objective, fits: list[Fit]) -> list[
     if objective.loss.has_flat_weights:
         return fits
     for k, fit in enumerate(fits):
-        constraint = constraints_for(part.settings.monotone, fit.terms, part.data.columns)
-        refitted = objective.fit(fit.terms, fit.coefficients, constraint(fit.terms))
+        constraint = part.settings.constraints.on(fit.terms, part.data.columns)
+        refitted = objective.fit(fit.terms, fit.coefficients, constraint)
         chance = _REFIT_GAIN * fit.coefficients.size * refitted.dispersion
         if objective.evaluated(fit).loss - refitted.loss > chance:
             fits[k] = refitted
@@ -192,7 +191,7 @@ def _shrink(
     move_knots, fits = KnotMover(data, objective, settings), []
 
     def refitted(terms: Terms, known: Fit) -> Fit:
-        constraint = constraints_for(settings.monotone, terms, data.columns)(terms)
+        constraint = settings.constraints.on(terms, data.columns)
         return objective.fit(terms, known.start_for(terms), constraint)
 
     def better(fit: Fit, terms: Terms) -> Fit:
@@ -215,7 +214,7 @@ def _shrink(
         if not is_used.all():
             fit = refitted(tuple(compress(fit.terms, is_used)), fit)
             continue
-        constraints = constraints_for(settings.monotone, fit.terms, data.columns)
+        constraints = settings.constraints.on_subsets(fit.terms, data.columns)
         least = size - 1 if size <= small else int(_RESTAGE * size)
         fit, *stage = smaller_fits(objective, fit, constraints, least)
         fits += stage[::-1]

@@ -22,7 +22,6 @@ from pymars._estimators.tuning.ensemble import Ensemble
 from pymars._estimators.tuning.folds import Fold
 from pymars._estimators.tuning.members import Part, Search, sizes_to
 from pymars._estimators.tuning.student import distil, recentred
-from pymars._glm.monotone import clip_partners
 from pymars._glm.objective import Fit
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.bounding import measure_bounds
@@ -144,7 +143,7 @@ class _Frontier:
 def _equations(fold: Part, fits: list[Fit], sizes: list[int], settings: Settings) -> list[Equation]:
     """For each size, the fold's largest student that is no larger."""
     pool = tuple(term for fit in fits for term in fit.terms)
-    columns = clip_partners(fold.data.columns, settings.monotone, pool)
+    columns = settings.constraints.clip(fold.data.columns, pool)
     pairs = [(fit.terms, fit.coefficients) for fit in fits]
     bounds = measure_bounds(fold.objective, settings, pairs) if fold.objective else [None]
     equations = [

@@ -1,0 +1,158 @@
+"""Shapes that the fitted function must have, as linear inequalities on its coefficients.
+
+A constraint asks that A b >= 0, where A has too many rows to list. So it only names the rows that
+given coefficients break, and those are added until none is broken: a cutting-plane method. Each
+round projects the free minimum onto the rows so far, by non-negative least squares on the dual.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import nnls
+
+from pymars._data.columns import Column
+from pymars._glm.newton import FREE, Expansion, Regulariser
+from pymars._model.terms import Terms
+from pymars._numeric.arrays import Floats
+from pymars._numeric.solver import column_norms, gram_factor, invert_triangle
+
+# What holds the coefficients of any subset of one pool of terms.
+Regularisers = Callable[[Terms], Regulariser]
+
+_SLACK = 1e-11  # relative to the parts that make up a row of A b
+_BREACH = 1e-7  # the same, for a row of A b that is wrong by more than rounding can excuse
+_MET = 1e-13  # of the free solution, for a row that the solver has already met
+_MAX_ROUNDS = 200
+_DAMPINGS = 0.0, 1e-8, 1e-4, 1.0
+
+
+class Inequalities(Protocol):
+    """One constraint on one pool of terms."""
+
+    option: str  # the estimator's parameter that asked for it, for messages
+
+    def broken(self, coefficients: Floats, slack: float) -> Floats:
+        """Rows of A, (n_rows, n_terms), that these break by more than the share `slack`."""
+
+
+class Constraint(ABC):
+    @abstractmethod
+    def inequalities(self, pool: Terms, columns: Sequence[Column]) -> Inequalities | None:
+        """What it asks of these terms' coefficients, if anything."""
+
+    @abstractmethod
+    def clipped_inputs(self, terms: Terms) -> set[int]:
+        """The inputs that must be held to their training range, for it to hold beyond the data."""
+
+
+class ConstraintSet(tuple[Constraint, ...]):
+    """All of a fit's constraints. It is false if there are none."""
+
+    def on_subsets(self, pool: Terms, columns: Sequence[Column]) -> Regularisers:
+        asked = (constraint.inequalities(pool, columns) for constraint in self)
+        inequalities = [system for system in asked if system is not None]
+        if not inequalities:
+            return lambda terms: FREE
+        positions = {term: position for position, term in enumerate(pool)}
+        binding: dict[int, Floats] = {}
+        return lambda terms: _Projection(
+            inequalities, [positions[term] for term in terms], len(pool), binding
+        )
+
+    def on(self, terms: Terms, columns: Sequence[Column]) -> Regulariser:
+        return self.on_subsets(terms, columns)(terms)
+
+    def clip(self, columns: tuple[Column, ...], terms: Terms) -> tuple[Column, ...]:
+        """The columns, with those clipped that some constraint needs to be."""
+        clipped = {j for constraint in self for j in constraint.clipped_inputs(terms)}
+        return tuple(
+            replace(column, clipped=True, reach=None)
+            if j in clipped and not (column.is_categorical or column.cycles)
+            else column
+            for j, column in enumerate(columns)
+        )
+
+
+class _Projection(Regulariser):
+    """Least squares on some of a pool's terms, subject to the inequalities on the pool.
+
+    `binding` holds, for each output, the rows that bound the last solution. The subsets of one pool
+    share it, since the next solution mostly needs the same ones.
+    """
+
+    def __init__(
+        self,
+        inequalities: list[Inequalities],
+        members: list[int],
+        pool_size: int,
+        binding: dict[int, Floats],
+    ) -> None:
+        self._inequalities = inequalities
+        self._members = np.array(members)
+        self._pool_size = pool_size
+        self._binding = binding
+        self._solution: Floats | None = None
+
+    def cost(self, coefficients: Floats) -> float:
+        if coefficients is self._solution:
+            return 0.0
+        return math.inf if any(len(self._broken(row, _BREACH)) for row in coefficients) else 0.0
+
+    def solve(self, here: Expansion, coefficients: Floats) -> Floats:
+        problems = enumerate(zip(here.hessian, here.gradient, coefficients, strict=True))
+        self._solution = np.array([self._solve(output, *problem) for output, problem in problems])
+        return self._solution
+
+    def _solve(self, output: int, hessian: Floats, gradient: Floats, start: Floats) -> Floats:
+        # An ill-conditioned Hessian hides small breaches, so damp it until they show.
+        diagonal = np.diag(hessian.diagonal())
+        for damping in _DAMPINGS:
+            solution, is_met = self._project(output, hessian + damping * diagonal, gradient, start)
+            if not is_met:
+                solution, is_met = self._project(output, diagonal, 0 * gradient, solution)
+            if is_met or not len(self._broken(solution, _BREACH)):
+                return solution
+        if not len(self._broken(start, _BREACH)):
+            return start
+        options = " and ".join(sorted({system.option for system in self._inequalities}))
+        raise ValueError(
+            f"{options} could not be met, since the terms are nearly dependent. Lower max_terms or "
+            "max_degree."
+        )
+
+    def _project(
+        self, output: int, hessian: Floats, gradient: Floats, start: Floats
+    ) -> tuple[Floats, bool]:
+        """Project the free minimum onto the constraints, by way of the dual problem."""
+        factor = gram_factor(hessian)
+        inverse = invert_triangle(factor)
+        lengths = np.sqrt(hessian.diagonal())
+        free = point = factor @ start + inverse.T @ gradient
+        rows = self._binding.get(output, np.empty((0, self._pool_size)))
+        for _ in range(_MAX_ROUNDS):
+            if len(rows):
+                normals = inverse.T @ rows[:, self._members].T
+                normals /= column_norms(normals)
+                multipliers = nnls(normals, -free, maxiter=100 * len(rows))[0]
+                point, self._binding[output] = free + normals @ multipliers, rows[multipliers > 0]
+            solution = inverse @ point
+            # What the constraints hold at 0 would otherwise be rounding error of either sign.
+            solution[np.abs(solution) * lengths < _SLACK * np.linalg.norm(free[1:])] = 0.0
+            cuts = self._broken(solution, _SLACK)
+            if not len(cuts):
+                return solution, True
+            normals = inverse.T @ cuts[:, self._members].T
+            cuts = cuts[point @ normals < -_MET * np.linalg.norm(free[1:]) * column_norms(normals)]
+            if not len(cuts):
+                break
+            rows = np.vstack([rows, cuts])
+        return solution, False
+
+    def _broken(self, coefficients: Floats, slack: float) -> Floats:
+        padded = np.zeros(self._pool_size)
+        padded[self._members] = coefficients
+        return np.concatenate([system.broken(padded, slack) for system in self._inequalities])
