@@ -1,6 +1,7 @@
-"""`pymars.gcv`, `pymars.basis` and `pymars.utils`, and the estimator's agreement with them."""
+"""The small public modules, and the estimator's agreement with them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import friedman, mixed_table, term_ids
@@ -8,6 +9,7 @@ from sklearn.metrics import mean_squared_error, r2_score
 
 import pymars
 from pymars.basis import BasisFunction, HingeFunction, build_design_matrix
+from pymars.exceptions import ExtrapolationWarning, PyMARSWarning, UnseenValueWarning
 from pymars.gcv import CVCalculator, GCVCalculator, calculate_mse, calculate_r2, compute_gcv
 from pymars.utils import get_candidate_knots, solve_least_squares
 
@@ -130,3 +132,20 @@ def test_terms_times_coefficients_are_the_prediction(options):
     by_order = model.get_anova_decomposition()
     assert sum(map(len, by_order.values())) == len(model.coefficients_)
     assert all(term.degree == order for order, terms in by_order.items() for term in terms)
+
+
+@pytest.mark.parametrize(
+    ("x", "level", "kind"),
+    [
+        (1e6, "a", ExtrapolationWarning),
+        (np.nan, "a", UnseenValueWarning),
+        (0.5, "new", UnseenValueWarning),
+    ],
+)
+def test_a_warning_has_a_class_by_which_it_can_be_filtered(x, level, kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(100), "level": rng.choice(["a", "b", "c"], 100)})
+    model = pymars.MARS().fit(X, X["x"] + (X["level"] == "a") + 0.01 * rng.normal(size=100))
+    with pytest.warns(PyMARSWarning) as caught:
+        model.predict(pd.DataFrame({"x": [x], "level": [level]}))
+    assert [warning.category for warning in caught] == [kind]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pymars._addresses import MovedModules
 
 if TYPE_CHECKING:
-    from pymars import basis, gcv, losses, utils
+    from pymars import basis, exceptions, gcv, losses, utils
     from pymars._estimators.loading import load
     from pymars._estimators.mars import MARS, MARSClassifier
     from pymars._estimators.tuned import MARSCV, MARSClassifierCV
@@ -35,6 +35,7 @@ __all__ = [
     "basis",
     "bootstrap",
     "evaluate",
+    "exceptions",
     "gcv",
     "load",
     "losses",
@@ -42,7 +43,7 @@ __all__ = [
 ]
 
 # Each name loads on first use, so that a program waits only for what it needs.
-_MODULES = "basis", "compat", "export", "gcv", "losses", "plots", "utils"
+_MODULES = "basis", "compat", "exceptions", "export", "gcv", "losses", "plots", "utils"
 _HOMES = {
     "_estimators.loading": ("load",),
     "_estimators.mars": ("MARS", "MARSClassifier"),

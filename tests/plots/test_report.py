@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from reading_cases import case
 
-from pymars import MARS, MARSClassifier, _report
+from pymars import MARS, MARSClassifier
 from pymars._data.parts import Given, OnePart
+from pymars.plots import _report
 
 
 def render(model, X, y=None, offset=None, sample_weight=None, bootstrap=None):

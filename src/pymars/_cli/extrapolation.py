@@ -11,6 +11,7 @@ from pymars._cli.tables.names import counted
 from pymars._data.cells import as_numbers
 from pymars._data.inputs import encode
 from pymars._model.model import Model
+from pymars.exceptions import ExtrapolationWarning
 
 _FAR = 0.1  # of the training range; new rows from the same source often stray a little
 
@@ -52,6 +53,7 @@ class FarRows:
             warnings.warn(
                 f"Predicted {counted(count, 'row')} in a part of the cycle of {name!r} that "
                 "training lacked.",
+                ExtrapolationWarning,
                 stacklevel=2,
             )
         if is_clipped or not self._n_rows:
@@ -69,5 +71,6 @@ class FarRows:
         warnings.warn(
             f"Predicted {counted(self._n_rows, 'row')} far outside the training range of {where}. "
             f"{outcome}",
+            ExtrapolationWarning,
             stacklevel=2,
         )

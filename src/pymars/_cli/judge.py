@@ -17,6 +17,7 @@ from pymars._data.parts import Given, OnePart, Parts
 from pymars._evaluation.evaluation import Evaluation, totals_section
 from pymars._model.model import Model
 from pymars._numeric.arrays import Flags
+from pymars.exceptions import InputWarning
 
 
 class _Piece(NamedTuple):
@@ -94,10 +95,16 @@ def _read(
     if not n_known and judge:
         raise ValueError(f"{judge} needs the target column, with values of {names}.")
     if not n_known:
-        warnings.warn(f"With no values of {names}, the page does not judge the fit.", stacklevel=2)
+        warnings.warn(
+            f"With no values of {names}, the page does not judge the fit.",
+            InputWarning,
+            stacklevel=2,
+        )
     elif n_known < n_rows:
         left_out = counted(int(n_rows - n_known), "row")
-        warnings.warn(f"Left out {left_out} with no known value of {names}.", stacklevel=2)
+        warnings.warn(
+            f"Left out {left_out} with no known value of {names}.", InputWarning, stacklevel=2
+        )
     return pieces.map(_as_given, model, arguments, n_known > 0, by, pieces.is_distributed)
 
 

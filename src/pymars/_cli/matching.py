@@ -10,6 +10,7 @@ from pymars._cli.tables.names import listed
 from pymars._cli.tables.table import Table
 from pymars._data.columns import Column
 from pymars._model.model import Model
+from pymars.exceptions import InputWarning
 
 
 def needed_names(model: Model) -> list[str]:
@@ -54,6 +55,7 @@ def _read_input(table: Table, column: Column) -> pd.Series:
             warnings.warn(
                 f"In {column.name!r}, read {listed([*guessed], 3)} as "
                 f"{listed([*guessed.values()], 3)}, which an exported model would not.",
+                InputWarning,
                 stacklevel=2,
             )
     elif column.content == "number" and cells.dtype.kind == "m":

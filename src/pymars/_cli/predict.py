@@ -14,7 +14,7 @@ import pymars
 from pymars._cli import matching, results, streams
 from pymars._cli.extrapolation import FarRows, clipped
 from pymars._cli.tables.table import Table
-from pymars._data.inputs import ExtrapolationWarning
+from pymars.exceptions import ExtrapolationWarning, InputWarning
 
 
 def predict(arguments: Namespace) -> None:
@@ -51,6 +51,7 @@ def _writer(arguments: Namespace) -> Callable[[Iterator[pd.DataFrame]], None]:
     if output is not None and arguments.data.is_dir() and not (output.suffix or output.exists()):
         warnings.warn(
             f"{output} will be one CSV file. For a folder of Parquet files, give {output}/.",
+            InputWarning,
             stacklevel=2,
         )
     as_bytes = results.writer_for(output)

@@ -18,6 +18,7 @@ from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
 from pymars._data.cells import Content, content_of
 from pymars._data.levels import Level, plain_level
+from pymars.exceptions import InputWarning
 
 _MAX_CLASSES = 100
 _FEW_VALUES = 10
@@ -111,7 +112,11 @@ def _unwanted_row_labels(
         )
     unwanted = [] if keep else [name for name in reasons if name not in asked_for]
     for name in unwanted:
-        warnings.warn(f"Left out {name!r}, which {reasons[name]}; see --keep-index.", stacklevel=3)
+        warnings.warn(
+            f"Left out {name!r}, which {reasons[name]}; see --keep-index.",
+            InputWarning,
+            stacklevel=3,
+        )
     return unwanted
 
 
@@ -155,6 +160,7 @@ def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:
             warnings.warn(
                 f"The cycles of {name!r} follow {column_zone}. For a local clock, add --zone, as "
                 "in --zone Europe/Paris.",
+                InputWarning,
                 stacklevel=3,
             )
 
@@ -202,7 +208,11 @@ def _survey(target: Any, source: str) -> tuple[Content | None, set[Level]]:
     if not filled:
         raise ValueError(f"{source} has no values in {target.name!r}.")
     if n_gaps := sum(glance.n_gaps for glance in glances):
-        warnings.warn(f"Left out {counted(n_gaps, 'row')} with no {target.name!r}.", stacklevel=2)
+        warnings.warn(
+            f"Left out {counted(n_gaps, 'row')} with no {target.name!r}.",
+            InputWarning,
+            stacklevel=2,
+        )
     return filled[0].content, set().union(*(glance.values for glance in filled))
 
 

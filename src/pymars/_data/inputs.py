@@ -28,15 +28,12 @@ from pymars._data.levels import MILLISECONDS_A_DAY, levels_of, match
 from pymars._data.notation import Notation
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.memory import require_memory
+from pymars.exceptions import ExtrapolationWarning, UnseenValueWarning
 
 Inputs: TypeAlias = pd.DataFrame | Floats
 
 _LEVELS_SHOWN = 3
 _DENSE_BYTES = 19  # a cell, with the working copy that a fit or a prediction goes on to make
-
-
-class ExtrapolationWarning(UserWarning):
-    """A prediction rests on a value far from any in training."""
 
 
 def read_inputs(X: Any) -> Inputs:
@@ -165,6 +162,7 @@ def _warn_of_levels(unknown: pd.Series, column: Column) -> None:
     warnings.warn(
         f"Column {column.name!r} has levels that were rare or absent in training, which fall "
         f"outside every level set: {shown}{more}.",
+        UnseenValueWarning,
         stacklevel=3,
     )
 

@@ -6,8 +6,8 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar, cast, dataclass_transform
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin, is_classifier
@@ -24,8 +24,7 @@ from pymars._data.vectors import by_name
 from pymars._estimators import options
 from pymars._estimators.cycles import apart_from_cycles, with_cycles
 from pymars._estimators.edits import kept_terms, read_edits
-from pymars._estimators.reading import Readable
-from pymars._estimators.saving import Savable
+from pymars._estimators.fitted import FittedModel
 from pymars._estimators.strategies.editing import edit
 from pymars._glm.constraints import ConstraintSet
 from pymars._glm.losses.base import Loss
@@ -45,6 +44,7 @@ from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Penalty, Rule
 from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
 from pymars._storage import Unsaved
+from pymars.exceptions import DependentTermsWarning
 
 ILL_CONDITIONED = 1e10
 NEEDS_MEMORY = (
@@ -52,18 +52,10 @@ NEEDS_MEMORY = (
     "use plain MARS or MARSCV."
 )
 
-_Estimator = TypeVar("_Estimator")
-
 # The arguments of the current call to `_find_best_split`, and how to find the standard answer.
 _step: ContextVar[tuple[list[BasisFunction], Floats, Callable[[], Split | None]]] = ContextVar(
     "step"
 )
-
-
-@dataclass_transform(eq_default=False)
-def with_options(cls: type[_Estimator]) -> type[_Estimator]:
-    """Write `__init__` from the annotated defaults, the inherited ones included."""
-    return dataclass(repr=False, eq=False)(cls)
 
 
 class Job(NamedTuple):
@@ -79,31 +71,31 @@ class Job(NamedTuple):
         return prepare_search(load_rows(self.sample, self.threads), self.encoding, self.settings)
 
 
-@with_options
-class BaseMARS(TransformerMixin, Readable, Savable, ABC):
-    max_terms: int = 30
-    max_degree: int = 1
-    penalty: Penalty = 3.0
-    minspan: int | str = "auto"
-    endspan: int | str = "auto"
-    alpha: float = 0.05
-    standardize: bool = True
-    smooth: bool = False
-    verbose: bool | int = False
-    _: KW_ONLY
-    threshold: float = 1e-5
-    knots: Any = "auto"
-    interaction_cst: Any = None
-    monotonic_cst: Any = None
-    linear_features: Any = None
-    hinge_types: Any = None
-    extrapolation: str = "linear"
-    categorical_features: Any = None
-    weight_type: str = "auto"
-    n_jobs: int | None = None
-    criterion: str = "auto"
-    keep_terms: Any = None
-    periodic_features: Any = None
+class BaseMARS(TransformerMixin, FittedModel, ABC):
+    """The course of `fit`, and the options that every estimator has. `MARS` documents them."""
+
+    max_terms: int
+    max_degree: int
+    penalty: Penalty
+    minspan: int | str
+    endspan: int | str
+    alpha: float
+    standardize: bool
+    smooth: bool
+    verbose: bool | int
+    threshold: float
+    knots: Any
+    interaction_cst: Any
+    monotonic_cst: Any
+    linear_features: Any
+    hinge_types: Any
+    extrapolation: str
+    categorical_features: Any
+    weight_type: str
+    n_jobs: int | None
+    criterion: str
+    keep_terms: Any
+    periodic_features: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -258,6 +250,7 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
                 f"The basis is ill-conditioned (condition number {condition:.1e}), so single "
                 "coefficients are unreliable. Remove nearly duplicate inputs, raise minspan or "
                 "penalty, lower max_terms, or use SparseMARS.",
+                DependentTermsWarning,
                 stacklevel=4,
             )
         phases = model.training.timings
@@ -321,6 +314,20 @@ class BaseMARS(TransformerMixin, Readable, Savable, ABC):
             return self._find_best_split(terms, residuals)
         finally:
             _step.reset(token)
+
+
+class Summing(BaseMARS):
+    """An estimator that needs only sums over the rows, and so fits in memory and on Dask alike."""
+
+    @abstractmethod
+    def _fit_data(self, data: Dataset, settings: Settings) -> Model: ...
+
+    def _fit_job(self, job: Job) -> Model:
+        return self._fit_data(job.dataset(), job.settings)
+
+    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
+        with source.rows(encoding, self.n_jobs) as rows:
+            return self._fit_data(prepare_search(rows, encoding, settings), settings)
 
 
 def _design(model: Model, table: Floats) -> Floats:

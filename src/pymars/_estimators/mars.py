@@ -2,18 +2,19 @@
 
 import copy
 import inspect
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from sklearn.base import is_classifier
 
 from pymars._addresses import public
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, with_options
-from pymars._estimators.summing import Summing
+from pymars._estimators.base import BaseMARS, Summing
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Classifier, Regressor
+from pymars._glm.losses.custom import CustomLoss
 from pymars._mars.dataset import Dataset
 from pymars._mars.friedman import fit_friedman
 from pymars._mars.settings import Settings
@@ -24,11 +25,9 @@ from pymars._model.terms import Names
 from pymars._numeric.criterion import Penalty
 
 
-@with_options
 class _Pruned(Summing):
-    _: KW_ONLY
-    pruning: str = "backward"
-    refine: bool = False
+    pruning: str
+    refine: bool
 
     @property
     def pruning_history_(self) -> pd.DataFrame:
@@ -87,7 +86,6 @@ class _Pruned(Summing):
 
 
 @public("pymars")
-@with_options
 class MARS(_Pruned, Regressor):
     """Multivariate adaptive regression splines (Friedman, 1991).
 
@@ -163,9 +161,67 @@ class MARS(_Pruned, Regressor):
         After pruning, move, merge, exchange and drop knots and terms until no move helps.
     """
 
+    def __init__(
+        self,
+        max_terms: int = 30,
+        max_degree: int = 1,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "linear",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        loss: str | CustomLoss = "squared_error",
+        quantile: Any = DEFAULT_QUANTILE,
+        power: float = DEFAULT_POWER,
+        pruning: str = "backward",
+        refine: bool = False,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.pruning = pruning
+        self.refine = refine
+
 
 @public("pymars")
-@with_options
 class MARSClassifier(_Pruned, Classifier):
     """MARS for two or more classes, searched and pruned under the log loss.
 
@@ -177,6 +233,61 @@ class MARSClassifier(_Pruned, Classifier):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. The sample size does not change.
     """
+
+    def __init__(
+        self,
+        max_terms: int = 30,
+        max_degree: int = 1,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "linear",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        class_weight: Any = None,
+        pruning: str = "backward",
+        refine: bool = False,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.class_weight = class_weight
+        self.pruning = pruning
+        self.refine = refine
 
 
 def plain_copy(estimator: BaseMARS) -> BaseMARS:

@@ -1,6 +1,5 @@
 """What sets regressors and classifiers apart: their loss, and what they predict."""
 
-from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from pymars._data.source import parts_of
 from pymars._data.survey import Survey
 from pymars._data.vectors import by_name
 from pymars._estimators import options, scoring
-from pymars._estimators.base import BaseMARS, with_options
+from pymars._estimators.base import BaseMARS
 from pymars._glm.losses import LOSSES
 from pymars._glm.losses.base import Loss
 from pymars._glm.losses.classes import Binomial, Multinomial
@@ -24,12 +23,10 @@ from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
 
 
-@with_options
 class Regressor(RegressorMixin, BaseMARS):
-    _: KW_ONLY
-    loss: str | CustomLoss = "squared_error"
-    quantile: Any = options.DEFAULT_QUANTILE
-    power: float = options.DEFAULT_POWER
+    loss: str | CustomLoss
+    quantile: Any
+    power: float
 
     @property
     def dispersion_(self) -> float | Floats:
@@ -82,10 +79,8 @@ class Regressor(RegressorMixin, BaseMARS):
         return options.regression_loss(self.loss, self.quantile, self.power)
 
 
-@with_options
 class Classifier(ClassifierMixin, BaseMARS):
-    _: KW_ONLY
-    class_weight: Any = None
+    class_weight: Any
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -16,20 +16,23 @@ from pymars._addresses import public
 from pymars._data.encoding import Encoding, Sample
 from pymars._data.frames import to_series
 from pymars._data.source import Source
-from pymars._estimators.base import BaseMARS, Job, with_options
+from pymars._estimators.base import BaseMARS, Job
 from pymars._estimators.mars import plain_copy
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._estimators.tuning.all_rows import on_all_rows
 from pymars._estimators.tuning.conformal import calibrate_intervals, with_either_drift
 from pymars._estimators.tuning.dependence import Dependence, find_dependence
 from pymars._estimators.tuning.folds import Fold, forward_folds, shuffled_folds
 from pymars._estimators.tuning.tuner import tune
+from pymars._glm.losses.custom import CustomLoss
 from pymars._mars.settings import Settings
 from pymars._mars.trends import prepare_search
 from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.selection import prune_as_asked
 from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import Penalty
 from pymars._numeric.threads import Threads, thread_count
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 30_000, 2_000_000, 5000  # for tuning on Dask
@@ -39,15 +42,10 @@ _NO_FRONTIER = (
 )
 
 
-@with_options
 class _Tuned(BaseMARS):
-    max_terms: int = 100
-    max_degree: int = 3
-    _: KW_ONLY
-    extrapolation: str = "auto"
-    cv: Any = 5
-    random_state: Any = 0
-    selection: str = "best"
+    cv: Any
+    random_state: Any
+    selection: str
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -209,7 +207,6 @@ class _Tuned(BaseMARS):
 
 
 @public("pymars")
-@with_options
 class MARSCV(_Tuned, Regressor):
     """MARS that tunes itself by cross-validation, and returns the best equation of each size.
 
@@ -236,6 +233,67 @@ class MARSCV(_Tuned, Regressor):
     random_state : int, RandomState or None, default=0
         Shuffles the folds when `cv` is a number, and draws the sample that tunes a fit on Dask.
     """
+
+    def __init__(
+        self,
+        max_terms: int = 100,
+        max_degree: int = 3,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        loss: str | CustomLoss = "squared_error",
+        quantile: Any = DEFAULT_QUANTILE,
+        power: float = DEFAULT_POWER,
+        cv: Any = 5,
+        random_state: Any = 0,
+        selection: str = "best",
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.cv = cv
+        self.random_state = random_state
+        self.selection = selection
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, offset: Any = None, *, sample_weight: Any = None
@@ -278,6 +336,62 @@ class MARSCV(_Tuned, Regressor):
 
 
 @public("pymars")
-@with_options
 class MARSClassifierCV(_Tuned, Classifier):
     """`MARSClassifier` that tunes itself as `MARSCV` does, by held-out log loss."""
+
+    def __init__(
+        self,
+        max_terms: int = 100,
+        max_degree: int = 3,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        class_weight: Any = None,
+        cv: Any = 5,
+        random_state: Any = 0,
+        selection: str = "best",
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.class_weight = class_weight
+        self.cv = cv
+        self.random_state = random_state
+        self.selection = selection

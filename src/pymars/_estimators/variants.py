@@ -1,7 +1,6 @@
 """Two other ways from the forward pass to a model: shrink its terms, or boost small models."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any
 
@@ -12,23 +11,24 @@ from pymars._addresses import public
 from pymars._data.encoding import Encoding
 from pymars._data.rows import load_rows
 from pymars._data.source import Source
-from pymars._estimators.base import NEEDS_MEMORY, BaseMARS, Job, with_options
+from pymars._estimators.base import NEEDS_MEMORY, BaseMARS, Job, Summing
 from pymars._estimators.mars import plain_copy
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.strategies.boosting import Schedule, fit_boosted
 from pymars._estimators.strategies.sparse import fit_sparse
-from pymars._estimators.summing import Summing
 from pymars._estimators.tasks import Regressor
 from pymars._estimators.tuning.dependence import find_dependence
 from pymars._estimators.tuning.folds import Fold
+from pymars._glm.losses.custom import CustomLoss
 from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
 from pymars._model.equation import Equation
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import Penalty
 
 
 @public("pymars")
-@with_options
 class SparseMARS(Summing, Regressor):
     """MARS with elastic-net coefficients in place of the backward pass.
 
@@ -44,9 +44,64 @@ class SparseMARS(Summing, Regressor):
         1 is the lasso, and 0 is ridge regression.
     """
 
-    _: KW_ONLY
-    regularization: float | str = "auto"
-    l1_ratio: float = 1.0
+    def __init__(
+        self,
+        max_terms: int = 30,
+        max_degree: int = 1,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "linear",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        loss: str | CustomLoss = "squared_error",
+        quantile: Any = DEFAULT_QUANTILE,
+        power: float = DEFAULT_POWER,
+        regularization: float | str = "auto",
+        l1_ratio: float = 1.0,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.regularization = regularization
+        self.l1_ratio = l1_ratio
 
     @property
     def regularization_(self) -> float:
@@ -70,17 +125,8 @@ class SparseMARS(Summing, Regressor):
         return fit_sparse(data, settings, strength, self.l1_ratio)
 
 
-@with_options
-class _LeadingOptions:
-    """Last among the bases, so that these come first in the signature."""
-
-    n_boosters: int = 100
-    learning_rate: float = 0.1
-
-
 @public("pymars")
-@with_options
-class BoostedMARS(Regressor, _LeadingOptions):
+class BoostedMARS(Regressor):
     """A sum of small MARS models, each fitted to what the earlier ones left.
 
     The result is one merged list of terms, which is read, saved and exported like any other. The
@@ -104,12 +150,72 @@ class BoostedMARS(Regressor, _LeadingOptions):
         Chooses the held-out rows.
     """
 
-    max_terms: int = 10
-    _: KW_ONLY
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 10
-    random_state: Any = 0
+    def __init__(
+        self,
+        n_boosters: int = 100,
+        learning_rate: float = 0.1,
+        max_terms: int = 10,
+        max_degree: int = 1,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "linear",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        loss: str | CustomLoss = "squared_error",
+        quantile: Any = DEFAULT_QUANTILE,
+        power: float = DEFAULT_POWER,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_boosters = n_boosters
+        self.learning_rate = learning_rate
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
 
     @property
     def n_boosters_(self) -> int:

@@ -40,6 +40,7 @@ from pymars._model.selection import prune
 from pymars._model.withholding import described_anew
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
+from pymars.exceptions import ApproximationWarning
 
 _FEWEST_UNITS = 10
 _BATCH = 8  # resamples for each worker between reports of progress
@@ -105,7 +106,9 @@ def bootstrap(
         if len(replicates) < 2:
             raise ValueError(f"{message}; there are too few to judge.")
         warnings.warn(
-            f"{message} and were left out, so the intervals are too narrow.", stacklevel=2
+            f"{message} and were left out, so the intervals are too narrow.",
+            ApproximationWarning,
+            stacklevel=2,
         )
     estimator = copy.copy(estimator)
     if any(column.withheld for column in estimator._model.columns):  # a resample may use them

@@ -13,6 +13,7 @@ from pymars._model.model import Model
 from pymars._model.pieces import Inputs, inputs_of, subsets_of
 from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Floats
+from pymars.exceptions import ApproximationWarning
 
 UNPURIFIED = (
     "This model lacks the moments that purified effects need, as one of format 1 or of a very high "
@@ -22,7 +23,7 @@ UNPURIFIED = (
 
 def warn_if_unpurified(model: Model) -> None:
     if not model.is_purified:
-        warnings.warn(UNPURIFIED, stacklevel=3)
+        warnings.warn(UNPURIFIED, ApproximationWarning, stacklevel=3)
 
 
 def total(model: Model, equations: Iterable[Equation]) -> Equation:

@@ -11,6 +11,7 @@ from pymars._model.equation import Equation
 from pymars._model.model import Model
 from pymars._model.pieces import piece_of
 from pymars._numeric.arrays import Floats
+from pymars.exceptions import ApproximationWarning
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)  # exact for polynomials to degree 31
 _PANELS = 64  # besides those between the corners, for factors that are not polynomials
@@ -67,6 +68,7 @@ def _factor_products(model: Model, variable: int, bounds: tuple[float, float] | 
         warnings.warn(
             f"This model lacks the moments of {column.name!r}, so its Sobol indices rest on that "
             "column's quantiles. Give its bounds, or fit the model again.",
+            ApproximationWarning,
             stacklevel=2,
         )
         values = np.quantile(column.quantiles, np.linspace(0.0005, 0.9995, 1000))

@@ -14,6 +14,7 @@ from pymars._model.program import Compiler, Program
 from pymars._model.terms import Terms
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.threads import Threads
+from pymars.exceptions import UnseenValueWarning
 
 _CHUNK_CELLS = 2**16  # a chunk of the table is transposed while it is in cache
 _FOLD = 256
@@ -99,6 +100,7 @@ class Equation:
             warnings.warn(
                 f"Missing values in {names}, which had none in training, were replaced by the "
                 "training median. Train on rows with gaps to learn what a gap means.",
+                UnseenValueWarning,
                 stacklevel=2,
             )
         return table

@@ -16,7 +16,6 @@ from pymars._data import vectors
 from pymars._data.cells import kind_of
 from pymars._data.frames import is_frame, to_pandas
 from pymars._data.references import position_of, positions_of
-from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
 from pymars._numeric.arrays import Floats
 from pymars.compat._basis import Basis
@@ -27,7 +26,6 @@ _IMPORTANCES = {"gcv": "gcv_importance", "rss": "rss_importance", "nb_subsets": 
 
 
 @public("pymars.compat")
-@with_options
 class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
     """py-earth's `Earth`, fitted by PyMARS. The knots are PyMARS's own, so they will differ.
 
@@ -74,26 +72,49 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
     xlabels_ : list of str
     """
 
-    max_terms: int | None = None
-    max_degree: int | None = None
-    allow_missing: bool = False
-    penalty: float | None = None
-    endspan_alpha: float | None = None
-    endspan: int | None = None
-    minspan_alpha: float | None = None
-    minspan: int | None = None
-    thresh: float | None = None
-    zero_tol: float | None = None
-    min_search_points: int | None = None
-    check_every: int | None = None
-    allow_linear: bool | None = None
-    use_fast: bool | None = None
-    fast_K: int | None = None
-    fast_h: int | None = None
-    smooth: bool | None = None
-    enable_pruning: bool = True
-    feature_importance_type: str | Sequence[str] | None = None
-    verbose: int = 0
+    def __init__(
+        self,
+        max_terms: int | None = None,
+        max_degree: int | None = None,
+        allow_missing: bool = False,
+        penalty: float | None = None,
+        endspan_alpha: float | None = None,
+        endspan: int | None = None,
+        minspan_alpha: float | None = None,
+        minspan: int | None = None,
+        thresh: float | None = None,
+        zero_tol: float | None = None,
+        min_search_points: int | None = None,
+        check_every: int | None = None,
+        allow_linear: bool | None = None,
+        use_fast: bool | None = None,
+        fast_K: int | None = None,
+        fast_h: int | None = None,
+        smooth: bool | None = None,
+        enable_pruning: bool = True,
+        feature_importance_type: str | Sequence[str] | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.allow_missing = allow_missing
+        self.penalty = penalty
+        self.endspan_alpha = endspan_alpha
+        self.endspan = endspan
+        self.minspan_alpha = minspan_alpha
+        self.minspan = minspan
+        self.thresh = thresh
+        self.zero_tol = zero_tol
+        self.min_search_points = min_search_points
+        self.check_every = check_every
+        self.allow_linear = allow_linear
+        self.use_fast = use_fast
+        self.fast_K = fast_K
+        self.fast_h = fast_h
+        self.smooth = smooth
+        self.enable_pruning = enable_pruning
+        self.feature_importance_type = feature_importance_type
+        self.verbose = verbose
 
     def fit(
         self,

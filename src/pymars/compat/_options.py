@@ -1,7 +1,7 @@
 """Translate py-earth's arguments into a `MARS`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import pandas as pd
 from pymars._data.encoding import Encoding
 from pymars._data.rows import load_rows
 from pymars._data.survey import read_chunk, take_survey
-from pymars._estimators.base import with_options
 from pymars._estimators.mars import MARS
-from pymars._estimators.options import check_options
+from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE, check_options
 from pymars._estimators.strategies.refit import refit
+from pymars._glm.losses.custom import CustomLoss
 from pymars._inspection.layout import Summary
 from pymars._inspection.summary import summarise
 from pymars._mars.dataset import prepare
@@ -23,18 +23,77 @@ from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import Penalty
 from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
 
 _ALPHA, PENALTY, _THRESH, _ZERO_TOL = 0.05, 3.0, 0.001, 1e-12  # py-earth's defaults
 
 
-@with_options
 class EarthMARS(MARS):
     """`MARS` with the two settings that only py-earth's interface offers."""
 
-    _: KW_ONLY
-    output_weights: Sequence[float] | None = None
-    bent_features: Mapping[int, float] | None = None  # inputs that need a knot, and their minima
+    def __init__(
+        self,
+        max_terms: int = 30,
+        max_degree: int = 1,
+        penalty: Penalty = 3.0,
+        minspan: int | str = "auto",
+        endspan: int | str = "auto",
+        alpha: float = 0.05,
+        standardize: bool = True,
+        smooth: bool = False,
+        verbose: bool | int = False,
+        *,
+        threshold: float = 1e-5,
+        knots: Any = "auto",
+        interaction_cst: Any = None,
+        monotonic_cst: Any = None,
+        linear_features: Any = None,
+        hinge_types: Any = None,
+        extrapolation: str = "linear",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        criterion: str = "auto",
+        keep_terms: Any = None,
+        periodic_features: Any = None,
+        loss: str | CustomLoss = "squared_error",
+        quantile: Any = DEFAULT_QUANTILE,
+        power: float = DEFAULT_POWER,
+        pruning: str = "backward",
+        refine: bool = False,
+        output_weights: Sequence[float] | None = None,
+        bent_features: Mapping[int, float] | None = None,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.minspan = minspan
+        self.endspan = endspan
+        self.alpha = alpha
+        self.standardize = standardize
+        self.smooth = smooth
+        self.verbose = verbose
+        self.threshold = threshold
+        self.knots = knots
+        self.interaction_cst = interaction_cst
+        self.monotonic_cst = monotonic_cst
+        self.linear_features = linear_features
+        self.hinge_types = hinge_types
+        self.extrapolation = extrapolation
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.criterion = criterion
+        self.keep_terms = keep_terms
+        self.periodic_features = periodic_features
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.pruning = pruning
+        self.refine = refine
+        self.output_weights = output_weights
+        self.bent_features = bent_features
 
     def summary(self) -> Summary:
         """As `MARS.summary`, and under that name, since this class is private."""

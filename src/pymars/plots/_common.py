@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pymars._estimators.reading import Readable
+from pymars._estimators.fitted import FittedModel
 from pymars._model.model import Model
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -18,7 +18,7 @@ PANEL = (5.6, 4.0)  # inches
 
 
 def model_of(estimator: Any) -> Model:
-    if not isinstance(estimator, Readable):
+    if not isinstance(estimator, FittedModel):
         raise TypeError(
             f"estimator must be a fitted PyMARS estimator; got {type(estimator).__name__}. For a "
             "pipeline, pass its last step and the transformed X."

@@ -21,6 +21,7 @@ from pymars._evaluation.bands import Bootstrap
 from pymars._evaluation.evaluation import Evaluation
 from pymars._inspection.layout import Section
 from pymars._numeric.arrays import Floats
+from pymars.exceptions import UnseenValueWarning
 from pymars.plots._common import model_of
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
@@ -77,7 +78,8 @@ def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> 
         body.append(f"<p>{_SAMPLED.format(len(X), n_rows)}</p>")
     with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
         # The browser draws the text in its own fonts, and `_linear` has given the warnings.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Missing values in|Column ")
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.simplefilter("ignore", UnseenValueWarning)
         mains = _drawn(effect_panels(estimator, X, bootstrap)[:_MAX_EFFECTS])
         match_heights(mains)
         pairs = _drawn(interaction_panels(estimator, X)[:_MAX_PAIRS])

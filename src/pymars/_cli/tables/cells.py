@@ -16,6 +16,7 @@ from pymars._cli.tables.names import listed, loose, tidy
 from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation, read_duration
 from pymars._data.columns import Column
 from pymars._data.levels import Level
+from pymars.exceptions import InputWarning
 
 TEXT = pd.StringDtype("pyarrow")
 
@@ -78,7 +79,9 @@ class Cells:
         readings = self._number_readings(self._values)
         self._require(readings, "a number", remedy)
         if (unit := self._notation.number(next(iter(readings), "")).unit) not in ("", "%"):
-            warnings.warn(f"Dropped the unit {unit!r} from {self._name!r}.", stacklevel=2)
+            warnings.warn(
+                f"Dropped the unit {unit!r} from {self._name!r}.", InputWarning, stacklevel=2
+            )
         return self._spread(self._notation.settle(DECIMAL, readings), float)
 
     def numbers(self) -> pd.Series:
@@ -108,7 +111,11 @@ class Cells:
     def durations(self, remedy: str = "") -> pd.Series:
         lengths = self._lengths(remedy)
         if short := next(filter(_WITHOUT_SECONDS.fullmatch, self._values), None):
-            warnings.warn(f"In {self._name!r}, read {short!r} as hours and minutes.", stacklevel=2)
+            warnings.warn(
+                f"In {self._name!r}, read {short!r} as hours and minutes.",
+                InputWarning,
+                stacklevel=2,
+            )
         return lengths
 
     def booleans(self, remedy: str = "") -> pd.Series:
@@ -127,7 +134,7 @@ class Cells:
         if merged:
             rare = listed([*merged], 3)
             usual = listed([*merged.values()], 3)
-            warnings.warn(f"In {self._name!r}, read {rare} as {usual}.", stacklevel=2)
+            warnings.warn(f"In {self._name!r}, read {rare} as {usual}.", InputWarning, stacklevel=2)
         return self._spread({text: text for text in counts} | merged, TEXT)
 
     def classes(self) -> pd.Series:

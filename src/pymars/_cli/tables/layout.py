@@ -13,6 +13,7 @@ from pymars._cli.tables.cells import TEXT, Cells
 from pymars._cli.tables.names import counted, listed, loose
 from pymars._cli.tables.notation import CellError, Notation, read_number
 from pymars._numeric.arrays import Flags, Floats
+from pymars.exceptions import InputWarning
 
 HEADER_WITHIN = 100  # rows
 
@@ -57,6 +58,7 @@ def take_header(
         warnings.warn(
             f"Skipped {counted(start, unit)} above the header, which is {unit} "
             f"{top[start].number}.",
+            InputWarning,
             stacklevel=2,
         )
     return top[start], chain(top[start + 1 :], rows)
@@ -79,7 +81,9 @@ def as_table(header: Row, body: pd.DataFrame, notation: Notation, source: str) -
     body = _with_width(body.drop(unwanted) if len(unwanted) else body, len(names), source)
     for position, name in enumerate(names):
         if not name and (body[position].str.strip() != "").any():
-            warnings.warn(f"Skipped column {position + 1}, which has no name.", stacklevel=2)
+            warnings.warn(
+                f"Skipped column {position + 1}, which has no name.", InputWarning, stacklevel=2
+            )
     return body.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
 
 
@@ -119,12 +123,13 @@ def _totals(body: pd.DataFrame, labels: pd.Series, notation: Notation) -> pd.Ind
         n_notes = len(rows[end:].difference(totals))
         place = f"{unit if len(totals) == 1 else unit + 's'} {listed(totals)}"
         below = f", and {counted(n_notes, unit)} below" if n_notes else ""
-        warnings.warn(f"Skipped the totals on {place}{below}.", stacklevel=3)
+        warnings.warn(f"Skipped the totals on {place}{below}.", InputWarning, stacklevel=3)
     skipped = rows[end:].union(pd.Index(totals, int))
     if len(others := suspects[suspects.str.fullmatch(_ANY_TOTAL)].index.difference(skipped)):
         warnings.warn(
             f"Read {counted(len(others), unit)} labelled as a total, from {unit} {others[0]}, as "
             "data, since the rows above do not add up to that.",
+            InputWarning,
             stacklevel=3,
         )
     return skipped
@@ -202,6 +207,7 @@ def _with_width(body: pd.DataFrame, width: int, source: str) -> pd.DataFrame:
         warnings.warn(
             f"Filled the end of {counted(len(short), unit)} with gaps, from {unit} {short[0]}, "
             f"for having fewer cells than the header's {width}.",
+            InputWarning,
             stacklevel=3,
         )
     return body

@@ -15,6 +15,7 @@ from pymars._cli.tables.layout import Row
 from pymars._cli.tables.names import counted, listed, loose
 from pymars._cli.tables.notation import Notation, Stated
 from pymars._cli.tables.table import Table
+from pymars.exceptions import InputWarning
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -36,6 +37,7 @@ def read_sheet(path: Path, wanted: Collection[str], name: str | None, stated: St
         warnings.warn(
             f"{source} has {counted(len(formulas), 'formula')} with no stored value, from cell "
             f"{formulas[0]}. Open the workbook in a spreadsheet and save it, to calculate them.",
+            InputWarning,
             stacklevel=2,
         )
     header, below = layout.take_header(iter(_rows(grid)), wanted, source, "row")
@@ -61,7 +63,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: Collection[str]) -> str:
             ranks[name] = (len(wanted) - 0.5, 0)
     name, *rivals = [name for name in names if ranks[name] == max(ranks.values())]
     if rivals:
-        warnings.warn(f"Read sheet {name!r}, not {listed(rivals)}; --sheet chooses.", stacklevel=3)
+        warnings.warn(
+            f"Read sheet {name!r}, not {listed(rivals)}; --sheet chooses.",
+            InputWarning,
+            stacklevel=3,
+        )
     return name
 
 

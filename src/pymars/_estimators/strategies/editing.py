@@ -20,6 +20,7 @@ from pymars._mars.settings import Settings
 from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
+from pymars.exceptions import DependentTermsWarning
 
 Moves = Mapping[Knot, float]  # to the new place
 
@@ -53,6 +54,7 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
     if lost:
         warnings.warn(
             f"Left out {'; '.join(lost)}: on these rows, each is constant or a sum of other terms.",
+            DependentTermsWarning,
             stacklevel=3,
         )
     kept = tuple(term for term in edits.kept if term not in edits.drop)
