@@ -52,11 +52,22 @@ def recorded_sweeps():
 
 
 def updates(
-    x, targets, metric, counts, bins, cells, code, combinations, groups, scratch, out, support
+    x,
+    targets,
+    working_weights,
+    counts,
+    bins,
+    cells,
+    code,
+    combinations,
+    groups,
+    scratch,
+    out,
+    support,
 ):
     """How many times one call adds to a cell."""
-    values = np.empty((len(scratch.values), len(metric)))
-    terms.stack_values(x, targets, 0, len(metric), code, combinations, values)
+    values = np.empty((len(scratch.values), len(working_weights)))
+    terms.stack_values(x, targets, 0, len(working_weights), code, combinations, values)
     tiles = np.diff(groups.starts) + (np.arange(len(groups.multipliers)) < len(support))
     return len(cells.inputs) * int(np.count_nonzero(values[groups.multipliers], axis=1) @ tiles)
 

@@ -160,7 +160,7 @@ def test_a_shard_is_no_larger_after_a_spill_to_disk():
     shard = cut_shard(Sample(X, y[:, None], None, None, None), slice(None))
     back = pickle.loads(pickle.dumps(shard))
     assert sizeof(back) == sizeof(shard) < 1.01 * (X.nbytes + y.nbytes)
-    np.testing.assert_array_equal(back.metric, np.ones(1000))
+    np.testing.assert_array_equal(back.working_weights, np.ones(1000))
 
 
 def test_a_vector_in_as_many_partitions_of_other_sizes():

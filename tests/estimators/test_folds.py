@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from pymars import MARSCV, BoostedMARS
 from pymars._cli import main
 from pymars._data.encoding import Sample
-from pymars._estimators.tuning.validation import Judge
+from pymars._estimators.tuning.validation import Validator
 from pymars._glm.losses.base import SquaredError
 
 
@@ -147,7 +147,7 @@ def test_one_wild_row_does_not_decide_between_sizes():
     expected = losses.copy()
     expected[0, 2] = 2.0
     sample = Sample(np.zeros((100, 1)), np.zeros((100, 1)), None, None, None)
-    Judge(sample, SimpleNamespace(loss=SquaredError()), [rows]).discount_lone_rows(losses, rows)
+    Validator(sample, SimpleNamespace(loss=SquaredError()), [rows]).discount_lone_rows(losses, rows)
     np.testing.assert_array_equal(losses, expected)
 
 

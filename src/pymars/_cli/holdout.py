@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 
 from pymars._cli import parts
 from pymars._cli.problem import Roles
-from pymars._cli.splits import Split
+from pymars._cli.splits import Holdout
 from pymars._data.cells import as_numbers
 from pymars._estimators.options import regression_loss
 from pymars._estimators.scoring import TIED, pinball
@@ -32,7 +32,7 @@ class _Tally(NamedTuple):
     variance: Floats
 
 
-def held_out_scores(fitted: Any, rows: Any, split: Split) -> Section:
+def held_out_scores(fitted: Any, rows: Any, split: Holdout) -> Section:
     """Fit again without a fifth of the rows, and score on that fifth."""
     heading, training = "Held-out score", fitted._model.training
     if training.n_rows < _MIN_ROWS:

@@ -27,7 +27,7 @@ _MARKS = 10_000  # values by which a part tells where its rows lie
 
 
 @dataclass(frozen=True)
-class Split:
+class Holdout:
     roles: Roles
 
     def holds_out(self, part: pd.DataFrame) -> Flags:
@@ -52,7 +52,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class _Random(Split):
+class _Random(Holdout):
     by_class: bool  # each is then split in the same proportion
     seed: int
     key: list[str]  # rows that agree on these columns stay together
@@ -81,7 +81,7 @@ class _Random(Split):
 
 
 @dataclass(frozen=True)
-class _LastRows(Split):
+class _LastRows(Holdout):
     def holds_out(self, part: pd.DataFrame) -> Flags:
         return np.arange(len(part)) >= len(part) - len(part) // _ONE_IN
 
@@ -96,7 +96,7 @@ class _LastRows(Split):
 
 
 @dataclass(frozen=True)
-class _ByColumn(Split):
+class _ByColumn(Holdout):
     """An estimator that tunes itself makes its folds in the same way."""
 
     column: str
@@ -125,7 +125,7 @@ class _Latest(_ByColumn):
 
     def fit(self, estimator: Any, rows: Any) -> None:
         if self.roles.holdout is None:  # a tuned estimator finds the same column itself
-            Split.fit(self, estimator, rows)
+            Holdout.fit(self, estimator, rows)
             return
         if hasattr(estimator, "cv"):
             estimator.cv = "forward"
@@ -149,7 +149,7 @@ class _Groups(_ByColumn):
         return _labels(part, self.column)
 
 
-def choose_split(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
+def choose_split(rows: Any, roles: Roles, estimator: Any, seed: int) -> Holdout:
     name = roles.holdout
     if name is None:
         return _by_dependence(rows, roles, estimator, seed)
@@ -166,7 +166,7 @@ def choose_split(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
     return _latest(rows, roles, name)
 
 
-def _by_dependence(rows: Any, roles: Roles, estimator: Any, seed: int) -> Split:
+def _by_dependence(rows: Any, roles: Roles, estimator: Any, seed: int) -> Holdout:
     is_partitioned = not isinstance(rows, pd.DataFrame)
     found = _dependence(parts.excerpt(rows, _EXCERPT), roles, estimator)
     if found.clock is not None:
@@ -187,7 +187,7 @@ def _dependence(part: pd.DataFrame, roles: Roles, estimator: Any) -> Dependence:
         return Dependence()
 
 
-def _latest(rows: Any, roles: Roles, name: str) -> Split:
+def _latest(rows: Any, roles: Roles, name: str) -> Holdout:
     marks, weights = np.hstack(parts.results(rows[[name]], partial(_marks, name=name)))
     distinct, places = np.unique(marks, return_inverse=True)
     _require_two(distinct, name)

@@ -25,7 +25,7 @@ class Shard:
     offset: Floats | None  # (1 or n_outputs, n)
     # The weighted least-squares problem that the search solves:
     targets: Floats
-    metric: Floats
+    working_weights: Floats
     bins: Integers | None = None  # (n_inputs, n) each value's cell among the candidate knots
 
     def __sizeof__(self) -> int:
@@ -39,11 +39,18 @@ class Shard:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         ones = _ONES[: state["y"].shape[1]]
-        vars(self).update({"weights": ones, "counts": ones, "metric": ones} | state)
+        vars(self).update({"weights": ones, "counts": ones, "working_weights": ones} | state)
 
-    def with_problem(self, targets: Floats, metric: Floats) -> "Shard":
+    def with_problem(self, targets: Floats, working_weights: Floats) -> "Shard":
         return Shard(
-            self.x, self.y, self.weights, self.counts, self.offset, targets, metric, self.bins
+            self.x,
+            self.y,
+            self.weights,
+            self.counts,
+            self.offset,
+            targets,
+            working_weights,
+            self.bins,
         )
 
     def with_bins(self, bins: Integers) -> "Shard":

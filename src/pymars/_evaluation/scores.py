@@ -72,7 +72,7 @@ def _losses(loss: Loss, rows: Rows, n_outputs: int) -> dict[str, Any]:
 
 def _reweighted(shard: Shard, factor: float) -> Shard:
     weights = factor * shard.weights
-    return replace(shard, weights=weights, metric=weights)
+    return replace(shard, weights=weights, working_weights=weights)
 
 
 def _offset_by_prediction(shard: Shard) -> Shard:

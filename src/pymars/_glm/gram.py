@@ -17,7 +17,7 @@ _NONE = np.empty((0, 0))
 
 def products(shard: Shard, program: Program, combinations: Floats, first: int) -> Sums:
     """Inner products of every value with each from `first` on; see `symmetrised`."""
-    return (_products(shard, program, shard.targets, shard.metric, combinations, first),)
+    return (_products(shard, program, shard.targets, shard.working_weights, combinations, first),)
 
 
 def later_products(shard: Shard, program: Program, first: int) -> Sums:
@@ -25,22 +25,22 @@ def later_products(shard: Shard, program: Program, first: int) -> Sums:
     return (_products(shard, program, shard.y[:0], shard.weights, _NONE, first),)
 
 
-def with_terms(shard: Shard, program: Program, targets: Floats, metric: Floats) -> Floats:
+def with_terms(shard: Shard, program: Program, targets: Floats, working_weights: Floats) -> Floats:
     """Each target's inner product with each term, (n_targets, n_terms)."""
     n_terms = program.n_terms
-    return _products(shard, program, targets, metric, _NONE, n_terms, n_terms).T.copy()
+    return _products(shard, program, targets, working_weights, _NONE, n_terms, n_terms).T.copy()
 
 
-def gram_matrix(shard: Shard, program: Program, targets: Floats, metric: Floats) -> Floats:
+def gram_matrix(shard: Shard, program: Program, targets: Floats, working_weights: Floats) -> Floats:
     """The full matrix of inner products of the terms and then the targets."""
-    return symmetrised(_products(shard, program, targets, metric, _NONE, 0))
+    return symmetrised(_products(shard, program, targets, working_weights, _NONE, 0))
 
 
 def _products(
     shard: Shard,
     program: Program,
     targets: Floats,
-    metric: Floats,
+    working_weights: Floats,
     combinations: Floats,
     first: int,
     n_wanted: int | None = None,
@@ -50,7 +50,9 @@ def _products(
     out = np.zeros((n_wanted + n_wanted % 2, -(-(n_values - first) // 4) * 4))
     x = program.inputs(shard.x)
     values = stack_scratch(n_values + 4, BLOCK // 2)
-    add_products(x, targets, metric, program.code, combinations, first, n_values, values, out)
+    add_products(
+        x, targets, working_weights, program.code, combinations, first, n_values, values, out
+    )
     return out[:n_wanted, : n_values - first]
 
 

@@ -100,8 +100,8 @@ def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
         # Rows with no curvature must still pass their gradient on.
         least = _GAUGE if coupled else 1e-12 * totals[2][:, None] / shard.weights.sum() + 1e-300
         curvatures = at.curvature + least
-        steps, metrics = at.gradient / curvatures, curvatures * shard.weights
-    problems = zip(steps[:, None], metrics, strict=True)
+        steps, weightings = at.gradient / curvatures, curvatures * shard.weights
+    problems = zip(steps[:, None], weightings, strict=True)
     grams = np.array([gram_matrix(shard, point.program, *problem) for problem in problems])
     gradient, blocks = grams[:, -1, :-1], grams[:, :-1, :-1]
     if not coupled:
@@ -110,6 +110,8 @@ def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
     p = point.loss.link.inverse(shard.shifted(linear).T)
     hessian[range(n_outputs), :, range(n_outputs)] = blocks
     for j, k in combinations(range(n_outputs), 2):
-        metric = shard.weights * (_GAUGE - p[:, j] * p[:, k])
-        hessian[j, :, k] = hessian[k, :, j] = gram_matrix(shard, point.program, steps[:0], metric)
+        working_weights = shard.weights * (_GAUGE - p[:, j] * p[:, k])
+        hessian[j, :, k] = hessian[k, :, j] = gram_matrix(
+            shard, point.program, steps[:0], working_weights
+        )
     return totals, gradient, hessian.reshape(1, n_outputs * n_terms, -1)

@@ -11,7 +11,7 @@ from pymars._numeric.arrays import Floats
 from pymars._numeric.solver import gram_factor, invert_triangle
 
 _MAX_STEPS = 200  # a log link sheds about a factor of e a step from a guess that is too high
-_MAX_RETREATS = 30
+_MAX_BACKTRACKS = 30
 _ROUNDING = 1e-14  # of a loss
 _FAST = 0.01  # a step that leaves less than this share of its promise had a good enough Hessian
 _SLOW = 0.25  # one that leaves more is not closing in on a minimum
@@ -84,22 +84,26 @@ def newton(
         dispersion = float(here.dispersions.sum())
         blocks = step.reshape(len(here.hessian), -1, 1)
         fall = float(2 * np.vdot(here.gradient, step) - np.vdot(blocks, here.hessian @ blocks))
-        promised = fall + cost - regulariser.cost(target)
+        predicted_fall = fall + cost - regulariser.cost(target)
         # A step is expected to leave at most the share of its promise that the last one left.
-        left = promised * min(1.0, max(_FAST, promised / last)) if last < math.inf else promised
+        left = (
+            predicted_fall * min(1.0, max(_FAST, predicted_fall / last))
+            if last < math.inf
+            else predicted_fall
+        )
         if (
             stopping.tolerance == math.inf
             or left <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss)
         ):
             return Minimum(target, here._replace(loss=here.loss - fall), True)
-        patience -= promised > _SLOW * last
+        patience -= predicted_fall > _SLOW * last
         if patience < 0:
             break
-        reuse = promised < min(stopping.reuse * dispersion, _FAST * last)
+        reuse = predicted_fall < min(stopping.reuse * dispersion, _FAST * last)
         found = _descend(expand, coefficients, here, target, regulariser, cost, stopping, reuse)
         if found is None:
             return Minimum(coefficients, here, True)
-        (coefficients, here, cost), last = found, promised
+        (coefficients, here, cost), last = found, predicted_fall
     return Minimum(coefficients, here, False)
 
 
@@ -114,11 +118,11 @@ def quasi_newton(expand: Expand, start: Floats, here: Expansion, stopping: Stopp
         if here.hessian is not hessian:
             hessian, inverse = here.hessian, inverses(here.hessian)
         step = _two_loops(here.gradient, history, inverse)
-        promised = float(np.vdot(here.gradient, step))
+        predicted_fall = float(np.vdot(here.gradient, step))
         dispersion = float(here.dispersions.sum())
-        if promised <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
+        if predicted_fall <= stopping.tolerance * dispersion + _ROUNDING * abs(here.loss):
             return Minimum(coefficients, here, True)
-        reuse = count % _MEMORY > 0 and promised < stopping.reuse * dispersion
+        reuse = count % _MEMORY > 0 and predicted_fall < stopping.reuse * dispersion
         found = _descend(expand, coefficients, here, coefficients + step, FREE, 0, stopping, reuse)
         if found is None:
             return Minimum(coefficients, here, True)
@@ -164,15 +168,15 @@ def _descend(
     least = max(stopping.stall, stopping.tolerance / 100)
     if len(step) > 1 and here.losses is not None and regulariser.solves_exactly and not cost:
         return _descend_apart(expand, coefficients, here, step, least, reuse)
-    for retreats in range(_MAX_RETREATS):
+    for n_backtracks in range(_MAX_BACKTRACKS):
         slope = float(np.vdot(here.gradient, step))
-        if retreats and abs(slope) < least * here.dispersions.sum() and not cost:
+        if n_backtracks and abs(slope) < least * here.dispersions.sum() and not cost:
             break
         trial = expand(target, here.hessian if reuse else None)
         trial_cost = regulariser.cost(target)
         if math.isfinite(trial.loss) and trial.loss + trial_cost < here.loss + cost:
             return target, trial, trial_cost
-        step = step * _retreat(slope, trial.loss - here.loss)
+        step = step * _backtrack(slope, trial.loss - here.loss)
         target = coefficients + step
     return None
 
@@ -182,7 +186,7 @@ def _descend_apart(
 ) -> tuple[Floats, Expansion, float] | None:
     """`_descend` with a step length for each output, so that one at a kink holds up no other."""
     assert here.losses is not None
-    for _ in range(_MAX_RETREATS):
+    for _ in range(_MAX_BACKTRACKS):
         trial = expand(coefficients + step, here.hessian if reuse else None)
         assert trial.losses is not None
         rises = trial.losses - here.losses
@@ -190,13 +194,13 @@ def _descend_apart(
         if not len(failed):
             return (coefficients + step, trial, 0.0) if step.any() else None
         for k in failed:
-            step[k] *= _retreat(here.gradient[k] @ step[k], rises[k])
+            step[k] *= _backtrack(here.gradient[k] @ step[k], rises[k])
             if abs(here.gradient[k] @ step[k]) <= least * here.dispersions[k]:
                 step[k] = 0.0
     return None
 
 
-def _retreat(slope: float, rise: float) -> float:
+def _backtrack(slope: float, rise: float) -> float:
     """The share of a failed step to try next, from the parabola through what is known."""
     overshoot = rise + 2 * slope
     return min(0.5, max(0.1, slope / overshoot if overshoot > 0 else 0.0))

@@ -228,10 +228,14 @@ def _with_ridge(
     expand: Expand, weights: Floats, coefficients: Floats, hessian: Floats | None
 ) -> Expansion:
     here = expand(coefficients, hessian)
-    pull = weights * coefficients
+    ridge_gradient = weights * coefficients
     if here.hessian is not hessian:
         diagonals = weights.reshape(len(here.hessian), -1, 1) * np.eye(here.hessian.shape[1])
         hessian = here.hessian + diagonals
-    loss = here.loss + float(np.vdot(pull, coefficients))
-    losses = None if here.losses is None else here.losses + (pull * coefficients).sum(axis=1)
-    return here._replace(loss=loss, gradient=here.gradient - pull, hessian=hessian, losses=losses)
+    loss = here.loss + float(np.vdot(ridge_gradient, coefficients))
+    losses = (
+        None if here.losses is None else here.losses + (ridge_gradient * coefficients).sum(axis=1)
+    )
+    return here._replace(
+        loss=loss, gradient=here.gradient - ridge_gradient, hessian=hessian, losses=losses
+    )

@@ -151,10 +151,17 @@ def _with_pieces(objective: Objective, terms: Terms, fit: Fit) -> Moments:
 
 
 def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floats) -> Sums:
-    metrics = [shard.weights]
+    weightings = [shard.weights]
     if point is not None:
-        metrics.append(shard.weights * (point.at(shard)[1].curvature / curvatures).mean(axis=0))
-    return (np.array([gram_matrix(shard, program, shard.y[:0], metric) for metric in metrics]),)
+        weightings.append(shard.weights * (point.at(shard)[1].curvature / curvatures).mean(axis=0))
+    return (
+        np.array(
+            [
+                gram_matrix(shard, program, shard.y[:0], working_weights)
+                for working_weights in weightings
+            ]
+        ),
+    )
 
 
 def _constraints(settings: Settings) -> Constraints:

@@ -1,7 +1,8 @@
 """Present any loss to the search, which knows only weighted least squares.
 
-Near a fit, a loss is matched by *working responses*, and by a *metric* of row weights that follows
-its curvature. New responses are cheap for the search, but a new metric makes it start afresh.
+Near a fit, a loss is matched by *working responses*, and by *working weights* that follow its
+curvature, as in iteratively reweighted least squares (IRLS). New responses are cheap for the
+search, but new weights make it start afresh.
 """
 
 from typing import NamedTuple
@@ -25,13 +26,13 @@ class Working(NamedTuple):
     scales: Floats  # (n_outputs, 1) its coefficients are the loss's times these
 
     @classmethod
-    def at(cls, objective: Objective, fit: Fit, metric: Rows | None = None) -> "Working":
-        """With the row weights of `metric`, or else new ones."""
+    def at(cls, objective: Objective, fit: Fit, weighted: Rows | None = None) -> "Working":
+        """With the working weights of `weighted`, or else new ones."""
         scales = objective.scales(fit)
         if objective.loss.is_quadratic:
             return cls(objective.rows.derive(_as_least_squares, scales), scales)
-        at_fit = objective.point(fit), objective.curvatures(fit), scales, metric is None
-        return cls((metric or objective.rows).derive(_linearised, *at_fit), scales)
+        at_fit = objective.point(fit), objective.curvatures(fit), scales, weighted is None
+        return cls((weighted or objective.rows).derive(_linearised, *at_fit), scales)
 
     def staleness(self, objective: Objective, fit: Fit) -> tuple[float, float]:
         """How far this is from the loss at another fit.
@@ -54,28 +55,30 @@ def _linearised(
 ) -> Shard:
     """With responses whose weighted residuals are the loss's gradient."""
     linear, at, _ = point.at(shard)
-    metric = _metric(shard, point, at, curvatures) if reweigh else shard.metric
-    steps = at.gradient * (shard.weights / metric) / curvatures
-    return shard.with_problem(scales * (linear + steps), metric)
+    working_weights = shard.working_weights
+    if reweigh:
+        working_weights = _working_weights(shard, point, at, curvatures)
+    steps = at.gradient * (shard.weights / working_weights) / curvatures
+    return shard.with_problem(scales * (linear + steps), working_weights)
 
 
 def _staleness(
     shard: Shard, point: Point, curvatures: Floats, output_weights: Floats, scales: Floats
 ) -> Sums:
     linear, at, _ = point.at(shard)
-    residuals = at.gradient * (shard.weights / shard.metric) * (output_weights / scales)
+    residuals = at.gradient * (shard.weights / shard.working_weights) * (output_weights / scales)
     errors = shard.targets - scales * linear - residuals
-    error = np.sum((errors * errors) @ shard.metric)
+    error = np.sum((errors * errors) @ shard.working_weights)
     if point.loss.has_flat_weights:
         return (np.array([error, 0.0, 0.0]),)
     # A row's weight matters as much as the row has left to explain.
-    metric = _metric(shard, point, at, curvatures)
-    stakes = (at.gradient**2 / curvatures).sum(axis=0) * (shard.weights**2 / metric)
-    moved = np.abs(metric - shard.metric) / np.maximum(metric, shard.metric)
+    old, new = shard.working_weights, _working_weights(shard, point, at, curvatures)
+    stakes = (at.gradient**2 / curvatures).sum(axis=0) * (shard.weights**2 / new)
+    moved = np.abs(new - old) / np.maximum(new, old)
     return (np.array([error, stakes @ moved, stakes.sum()]),)
 
 
-def _metric(shard: Shard, point: Point, at: Derivatives, curvatures: Floats) -> Floats:
+def _working_weights(shard: Shard, point: Point, at: Derivatives, curvatures: Floats) -> Floats:
     """Row weights that follow the curvature, averaged over the outputs."""
     if point.loss.has_flat_weights:
         return shard.weights

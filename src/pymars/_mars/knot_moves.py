@@ -38,7 +38,7 @@ class _Knots(NamedTuple):
     holders: Flags  # (n_knots, n_terms)
 
 
-class _Slopes(NamedTuple):
+class _KnotExpansion(NamedTuple):
     """The loss's expansion in the knots, with the coefficients following them."""
 
     gradient: Floats
@@ -109,7 +109,7 @@ class KnotMover:
         fills = np.array([columns[j].median for j in inputs])
         return _Knots(np.array(inputs, dtype=int), np.array([t for _, t in knots]), fills, flags)
 
-    def _slopes(self, fit: Fit, knots: _Knots) -> _Slopes:
+    def _slopes(self, fit: Fit, knots: _Knots) -> _KnotExpansion:
         objective, n_terms = self._objective, len(fit.terms)
         grams, gradients, supports = objective.rows.sum(_sums, objective.point(fit), knots)
         hessian, follow = np.zeros((len(knots.places),) * 2), []
@@ -120,10 +120,12 @@ class KnotMover:
                 slope_gram - mimicked.T @ mimicked + _IDLE * np.diag(slope_gram.diagonal())
             )
             follow.append(-root @ mimicked)
-        return _Slopes(objective.output_weights @ gradients, hessian, np.array(follow), supports)
+        return _KnotExpansion(
+            objective.output_weights @ gradients, hessian, np.array(follow), supports
+        )
 
     def _step(
-        self, terms: Terms, knots: _Knots, slopes: _Slopes, damping: float, is_frozen: Flags
+        self, terms: Terms, knots: _Knots, slopes: _KnotExpansion, damping: float, is_frozen: Flags
     ) -> Floats:
         """The damped step, with each knot that would go too far held at its limit."""
         low, high = self._limits(terms, knots)

@@ -39,12 +39,12 @@ def refine(
         polish(objective, fit, refiner.constraints(fit.terms)(fit.terms)) for fit in refiner.best
     )
     return [
-        new if _price(objective, settings, new) <= _price(objective, settings, old) else old
+        new if _criterion(objective, settings, new) <= _criterion(objective, settings, old) else old
         for old, new in zip(sizes, polished, strict=True)
     ]
 
 
-def _price(objective: Objective, settings: Settings, fit: Fit) -> tuple[float, float]:
+def _criterion(objective: Objective, settings: Settings, fit: Fit) -> tuple[float, float]:
     return objective.quality(fit, settings.penalty).gcv, fit.loss
 
 

@@ -13,7 +13,7 @@ from pymars._glm.quadratic import Quadratic
 from pymars._mars.dataset import Dataset
 from pymars._mars.irls import Working
 from pymars._mars.search.basis import Basis
-from pymars._mars.search.forms import Forms, Judge
+from pymars._mars.search.forms import FormCriterion, Forms
 from pymars._mars.search.search import Search
 from pymars._mars.search.split import Split, has_movable_knot
 from pymars._mars.settings import Settings
@@ -49,7 +49,7 @@ class Stepper:
         return self.max_terms - len(self.fit.terms)
 
     def best_split(self) -> Split | None:
-        return self.search.best_split(price=2 * self.fit.dispersion)
+        return self.search.best_split(freedom_penalty=2 * self.fit.dispersion)
 
     def accept(self, split: Split) -> None:
         """Add the split's terms to the fit, if any fit in the room and raise the rank."""
@@ -89,7 +89,7 @@ class Stepper:
     def _basis(self, rows: Rows, terms: Terms) -> Basis:
         return Basis.of(rows, self.data.compile, terms, len(self.objective.output_weights))
 
-    def _judge(self, loss: float, dispersion: float | None) -> Judge:
+    def _judge(self, loss: float, dispersion: float | None) -> FormCriterion:
         """GCV after adding terms with some gain. A dispersion of None follows the loss."""
         criterion = self.objective.criterion
         freedom = size_of(self.fit.terms).freedom

@@ -17,7 +17,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Point(Number):
+class ColumnValue(Number):
     """A number on one column's scale, such as a knot."""
 
     column: int
@@ -28,7 +28,7 @@ class Read:
     """A cell as a number, or `fill` for a gap. An offset has no fill."""
 
     column: int
-    fill: Point | None
+    fill: ColumnValue | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Definition:
     """A value with a name, computed once. The name is safe as an identifier in every format."""
 
     name: str
@@ -113,7 +113,9 @@ class Winner:
         ]
 
 
-Expression = Number | Read | Gap | Member | Step | Local | Sum | Product | Quotient | Call | Winner
+Expression = (
+    Number | Read | Gap | Member | Definition | Local | Sum | Product | Quotient | Call | Winner
+)
 
 ZERO, ONE = Number(0.0), Number(1.0)
 MAX_EXPONENT = 700.0  # exp of this, or of its negative, is still an ordinary double

@@ -49,7 +49,7 @@ class Periodic(Curve):
             return f"a factor has a cycle that column {column.name!r} lacks"
         return super()._problem_with(column)
 
-    def _position(self, scope: Scope) -> ex.Step:
+    def _position(self, scope: Scope) -> ex.Definition:
         cycle, name = self.cycle, scope.columns[self.variable].name
         x: ex.Expression = scope.input(self.variable, self.gap_fill)
         if cycle.zone and (lead := fixed_offset(cycle.zone)) != 0:

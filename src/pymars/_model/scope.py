@@ -10,11 +10,11 @@ from pymars._data.columns import Column
 from pymars._model.expressions import (
     ZERO,
     Call,
+    ColumnValue,
+    Definition,
     Expression,
     Gap,
-    Point,
     Read,
-    Step,
     difference,
 )
 
@@ -36,13 +36,15 @@ def unique(name: str, taken: Container[str]) -> str:
 class Scope:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
-        self._layers: dict[Layer, dict[object, Step]] = {layer: {} for layer in get_args(Layer)}
+        self._layers: dict[Layer, dict[object, Definition]] = {
+            layer: {} for layer in get_args(Layer)
+        }
         self._names: set[str] = set()
 
-    def steps(self, layer: Layer) -> tuple[Step, ...]:
+    def steps(self, layer: Layer) -> tuple[Definition, ...]:
         return tuple(self._layers[layer].values())
 
-    def step(self, layer: Layer, value: Expression, *words: str, meaning: str = "") -> Step:
+    def step(self, layer: Layer, value: Expression, *words: str, meaning: str = "") -> Definition:
         """The value under a name that starts with its layer's, and so is no keyword."""
         steps = self._layers[layer]
         if (value, words) not in steps:
@@ -51,24 +53,24 @@ class Scope:
             name = "_".join(plain)[:_NAME_LENGTH].rstrip("_")
             name = unique(f"{name}_column" if name in ("x", "offset") else name, self._names)
             self._names.add(name)
-            steps[value, words] = Step(name, value, meaning)
+            steps[value, words] = Definition(name, value, meaning)
         return steps[value, words]
 
-    def gap(self, j: int, negated: bool = False) -> Step:
+    def gap(self, j: int, negated: bool = False) -> Definition:
         state = "present" if negated else "missing"
         return self.step("x", Gap(j, negated), self.columns[j].name, state)
 
-    def input(self, j: int, fill: float | None) -> Step:
+    def input(self, j: int, fill: float | None) -> Definition:
         """The input, clipped, and with `fill` or else the median for a gap."""
         column = self.columns[j]
-        value: Expression = Read(j, Point(column.median if fill is None else fill, j))
+        value: Expression = Read(j, ColumnValue(column.median if fill is None else fill, j))
         for function, limit in zip(("max", "min"), column.limits, strict=True):
             if math.isfinite(limit):
-                value = Call(function, (value, Point(limit, j)))  # type: ignore[arg-type]
+                value = Call(function, (value, ColumnValue(limit, j)))  # type: ignore[arg-type]
         return self.step("x", value, column.name)
 
     def beyond(self, j: int, knot: float, direction: int, fill: float | None) -> Expression:
         """`direction * (x - knot)`."""
         x = self.input(j, fill)
-        point = Point(knot, j) if knot or self.columns[j].kind == "date" else ZERO
+        point = ColumnValue(knot, j) if knot or self.columns[j].kind == "date" else ZERO
         return difference(x, point) if direction > 0 else difference(point, x)

@@ -31,7 +31,7 @@ _CALENDAR = (-719_162.0, 2_932_896.99999)  # the years 1 to 9999, in days since 
 
 
 @dataclass(frozen=True)
-class Rows:
+class Banding:
     """One input's rows in a table. Values are encoded, with NaN for a gap."""
 
     labels: list[Any]
@@ -84,11 +84,11 @@ class Axis:
         extent = self._column.high - self._column.low if periods else 0.0
         self._turns = max(1, round(extent / min(periods, default=1.0)))
 
-    def usual_rows(self, count: int) -> Rows:
+    def usual_rows(self, count: int) -> Banding:
         """A row for each value if there are few enough, and otherwise about `count` bands."""
         return self._every_value() or self._bands(self._round_edges(count, self._turns))
 
-    def banded(self, bands: Any) -> Rows:
+    def banded(self, bands: Any) -> Banding:
         """About that many bands, or those between these edges."""
         if isinstance(bands, Integral):
             return self._bands(self._round_edges(int(bands)))
@@ -109,7 +109,7 @@ class Axis:
             edges.append(last)
         return self._bands(np.array(edges))
 
-    def _every_value(self) -> Rows | None:
+    def _every_value(self) -> Banding | None:
         column = self._column
         if column.is_categorical:
             labels = code_labels(column)
@@ -122,9 +122,9 @@ class Axis:
                 labels.append(MISSING)
         else:
             return None
-        return Rows(labels, values, values, values)
+        return Banding(labels, values, values, values)
 
-    def _bands(self, edges: Floats) -> Rows:
+    def _bands(self, edges: Floats) -> Banding:
         column = self._column
         lower, upper = np.clip([edges[:-1], edges[1:]], column.low, column.high)
         if column.is_whole:
@@ -142,7 +142,7 @@ class Axis:
         if column.has_gaps:
             gap.append(np.nan)
             labels.append(MISSING)
-        return Rows(
+        return Banding(
             labels,
             np.append(values, gap),
             np.append(lower, gap),

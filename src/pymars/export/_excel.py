@@ -4,7 +4,16 @@ import re
 from typing import Any, ClassVar
 
 from pymars._data.levels import MILLISECONDS_A_DAY, Level
-from pymars._model.expressions import Expression, Gap, Member, Number, Point, Read, Step, Winner
+from pymars._model.expressions import (
+    ColumnValue,
+    Definition,
+    Expression,
+    Gap,
+    Member,
+    Number,
+    Read,
+    Winner,
+)
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._limits import blank_is_gap, require_exact, require_no_nul
 from pymars.export._printer import Printer
@@ -74,7 +83,7 @@ class Excel(Printer):
         }
 
     def cell_formula(self, value: Expression) -> str:
-        text = "=" + self(value.value if isinstance(value, Step) else value)
+        text = "=" + self(value.value if isinstance(value, Definition) else value)
         length = len(text.encode("utf-16-le")) // 2
         if length > _MAX_LENGTH:
             raise ValueError(
@@ -85,7 +94,7 @@ class Excel(Printer):
 
     def number(self, number: Number) -> str:
         text = f"{number.value:.{_DIGITS}G}"
-        if isinstance(number, Point):
+        if isinstance(number, ColumnValue):
             # A column far from 0 spends its digits on that, so the rest comes as a second number.
             column = self.columns[number.column]
             rest = number.value - float(text)
@@ -93,7 +102,7 @@ class Excel(Printer):
                 return f"({text}{rest:+.{_DIGITS}G})"
         return text
 
-    def step(self, step: Step) -> str:
+    def step(self, step: Definition) -> str:
         return self.operand(step.value)  # LET, which could name it, is only in recent versions
 
     def read(self, read: Read) -> str:

@@ -10,12 +10,12 @@ from pymars._inspection.parts import parts_by
 from pymars._model.equation import Bound
 from pymars._model.expressions import (
     ZERO,
+    Definition,
     Expression,
     Number,
     Product,
     Quotient,
     Read,
-    Step,
     Sum,
     Winner,
     clip,
@@ -41,20 +41,20 @@ class Formula:
 
     model: Model
     columns: tuple[Column, ...]  # the model's, then any offsets that are not among them
-    inputs: tuple[Step, ...]  # all that reads the row
-    offsets: tuple[Step, ...]  # those of the inputs that are offsets
-    positions: tuple[Step, ...]  # in cycles
-    ramps: tuple[Step, ...]  # inputs on the scale of a bend, a peak or a power
-    bends: tuple[Step, ...]
+    inputs: tuple[Definition, ...]  # all that reads the row
+    offsets: tuple[Definition, ...]  # those of the inputs that are offsets
+    positions: tuple[Definition, ...]  # in cycles
+    ramps: tuple[Definition, ...]  # inputs on the scale of a bend, a peak or a power
+    bends: tuple[Definition, ...]
     terms: tuple[Product, ...]
-    bounded: tuple[Step, ...]  # for each output, the sum that the model's bound holds, if any
-    scores: tuple[Step, ...]  # on the link scale
+    bounded: tuple[Definition, ...]  # for each output, the sum that the model's bound holds, if any
+    scores: tuple[Definition, ...]  # on the link scale
     predictions: dict[str, Expression]  # by the output's name
     probabilities: dict[str, Expression]
-    effects: dict[str, Step]  # by label, if they were asked for
+    effects: dict[str, Definition]  # by label, if they were asked for
 
     @property
-    def factors(self) -> tuple[Step, ...]:
+    def factors(self) -> tuple[Definition, ...]:
         """Every step that comes before the scores."""
         return (*self.inputs, *self.positions, *self.ramps, *self.bends)
 
@@ -128,7 +128,7 @@ def _with_bound(
     return [*(part for m, part in products.items() if m not in members), (1, clip(total, *limits))]
 
 
-def _share_kept(total: Step, bound: Bound, mean: float) -> list[Expression]:
+def _share_kept(total: Definition, bound: Bound, mean: float) -> list[Expression]:
     """Factors that are 1 inside the bound, and beyond it shrink an effect as `explain` does."""
     sides = (
         (float(bound.high[0] - mean), difference(total, Number(float(mean)))),
@@ -153,7 +153,7 @@ def _term(term: BasisFunction, scope: Scope) -> list[Expression]:
     return [factor._expression(scope) for factor in factors]
 
 
-def _offset(name: str, scope: Scope) -> Step:
+def _offset(name: str, scope: Scope) -> Definition:
     j = [column.name for column in scope.columns].index(name)
     if scope.columns[j].kind != "number":
         raise ValueError(f"offset must name a column of numbers, and {name!r} is not one.")

@@ -4,15 +4,15 @@ from pymars._model.expressions import (
     ONE,
     ZERO,
     Call,
+    ColumnValue,
+    Definition,
     Expression,
     Gap,
     Local,
     Number,
-    Point,
     Product,
     Quotient,
     Read,
-    Step,
     Sum,
 )
 from pymars._model.scope import unique
@@ -29,9 +29,9 @@ class Gradient:
     """
 
     def __init__(self, formula: Formula) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[Definition] = []
         self._names = {step.name for step in (*formula.factors, *formula.bounded, *formula.scores)}
-        self._known: dict[tuple[Step, int], Expression] = {}
+        self._known: dict[tuple[Definition, int], Expression] = {}
         is_classifier = bool(formula.model.response.classes)
         outputs = formula.scores if is_classifier else tuple(formula.predictions.values())
         self.slopes = [
@@ -43,7 +43,7 @@ class Gradient:
         match expression:
             case Read(column, Number()) if column == j:
                 return Gap(j, negated=True)
-            case Step():
+            case Definition():
                 return self._of_step(expression, j)
             case Local(days):
                 return self._slope(days, j)
@@ -66,12 +66,12 @@ class Gradient:
                 )
         return ZERO
 
-    def _of_step(self, step: Step, j: int) -> Expression:
+    def _of_step(self, step: Definition, j: int) -> Expression:
         if (step, j) not in self._known:
             slope = self._slope(step.value, j)
             if slope is not ZERO:
                 self._names.add(name := unique(f"d{j}_{step.name}", self._names))
-                self.steps.append(slope := Step(name, slope))
+                self.steps.append(slope := Definition(name, slope))
             self._known[step, j] = slope
         return self._known[step, j]
 
@@ -79,7 +79,7 @@ class Gradient:
 def _of_call(call: Call, slopes: list[Expression]) -> Expression:
     first, *rest = call.arguments
     match call.function, rest:
-        case ("max" | "min", [Point()]):  # clipping, which holds only beyond its limit
+        case ("max" | "min", [ColumnValue()]):  # clipping, which holds only beyond its limit
             sides = (rest[0], first) if call.function == "max" else (first, rest[0])
             return Call("if_above", (*sides, ZERO, slopes[0]))
         case ("max" | "min", [second]):  # at a corner, the slope to the right

@@ -5,7 +5,17 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 from pymars._data.levels import Level
-from pymars._model.expressions import Call, Gap, Member, Number, Point, Read, Step, Sum, Winner
+from pymars._model.expressions import (
+    Call,
+    ColumnValue,
+    Definition,
+    Gap,
+    Member,
+    Number,
+    Read,
+    Sum,
+    Winner,
+)
 from pymars._model.terms import Names
 from pymars.export._formula import Formula, Offset, formula_of
 from pymars.export._printer import Printer
@@ -86,7 +96,7 @@ class _Latex(Printer):
 
     def number(self, number: Number) -> str:
         text = repr(number.value) if self._digits == 17 else f"{number.value:.{self._digits}g}"
-        if isinstance(number, Point):
+        if isinstance(number, ColumnValue):
             placed = self._names.value(number.column, number.value)
             if self.columns[number.column].kind == "date":
                 self._notes.add(_DATES_NOTE)
@@ -95,7 +105,7 @@ class _Latex(Printer):
         mantissa, _, exponent = text.partition("e")
         return mantissa.removesuffix(".0") + (exponent and rf" \times 10^{{{int(exponent)}}}")
 
-    def step(self, step: Step) -> str:
+    def step(self, step: Definition) -> str:
         if step.meaning:
             return _text(step.meaning)
         read = step.value
@@ -103,7 +113,7 @@ class _Latex(Printer):
             read = read.arguments[0]
         if isinstance(read, Read) and read is not step.value:
             low, high = (
-                self(Point(end, read.column))
+                self(ColumnValue(end, read.column))
                 if math.isfinite(end)
                 else (r"-\infty" if end < 0 else r"\infty")
                 for end in self.columns[read.column].limits

@@ -8,6 +8,7 @@ import numpy as np
 from pymars._data.levels import MILLISECONDS_A_DAY
 from pymars._model.expressions import (
     Call,
+    Definition,
     Expression,
     Gap,
     Local,
@@ -16,7 +17,6 @@ from pymars._model.expressions import (
     Product,
     Quotient,
     Read,
-    Step,
     Sum,
     Winner,
     difference,
@@ -108,7 +108,7 @@ class _Graph:
                 return self._indicator(self._node("Not", gap) if negated else gap)
             case Member():
                 return self._member(expression)
-            case Step(_, value):
+            case Definition(_, value):
                 return self._emit(value)
             case Sum(((sign, first), *rest)):
                 total = self._emit(first) if sign > 0 else self._node("Neg", self._emit(first))

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pymars._model.expressions import (
     Call,
+    Definition,
     Expression,
     Gap,
     Local,
@@ -14,7 +15,6 @@ from pymars._model.expressions import (
     Product,
     Quotient,
     Read,
-    Step,
     Sum,
     Winner,
 )
@@ -56,7 +56,7 @@ class Printer(ABC):
                 return self.gap(expression)
             case Member():
                 return self.member(expression)
-            case Step():
+            case Definition():
                 return self.step(expression)
             case Local():
                 return self.local(expression)
@@ -93,7 +93,7 @@ class Printer(ABC):
     def number(self, number: Number) -> str:
         return repr(float(number.value))
 
-    def step(self, step: Step) -> str:
+    def step(self, step: Definition) -> str:
         return step.name
 
     def local(self, local: Local) -> str:

@@ -18,7 +18,7 @@ from pymars._model.links import LOG, LOGIT
 from pymars._model.model import Model
 from pymars._model.pieces import Inputs
 from pymars._numeric.arrays import Floats
-from pymars.export._bands import Axis, Rows
+from pymars.export._bands import Axis, Banding
 from pymars.export._tables import narrowed
 
 _BANDS = 20
@@ -144,11 +144,11 @@ def _repeating_dates(model: Model) -> list[Column]:
     return [column for column in used if column.cycles and column.kind == "date"]
 
 
-def _sizes(model: Model, rows: dict[int, Rows]) -> dict[Inputs, int]:
+def _sizes(model: Model, rows: dict[int, Banding]) -> dict[Inputs, int]:
     return {inputs: math.prod(len(rows[j].labels) for j in inputs) for inputs in model.functions}
 
 
-def _table(model: Model, inputs: Inputs, rows: list[Rows]) -> pd.DataFrame:
+def _table(model: Model, inputs: Inputs, rows: list[Banding]) -> pd.DataFrame:
     equation = narrowed(model.functions[inputs].equation, inputs)
 
     def on_grid(axes: tuple[Floats, ...]) -> Floats:
@@ -168,7 +168,7 @@ def _table(model: Model, inputs: Inputs, rows: list[Rows]) -> pd.DataFrame:
     )
 
 
-def _rows_by_input(model: Model, axes: dict[int, Axis], bands: Any) -> dict[int, Rows]:
+def _rows_by_input(model: Model, axes: dict[int, Axis], bands: Any) -> dict[int, Banding]:
     if bands is None or isinstance(bands, Integral):
         count = _BANDS if bands is None else int(bands)
         return {j: axis.usual_rows(count) for j, axis in axes.items()}

@@ -10,12 +10,12 @@ from pymars._data.levels import MILLISECONDS_A_DAY, Level
 from pymars._inspection.parts import warn_if_unpurified
 from pymars._model.expressions import (
     MAX_EXPONENT,
+    Definition,
     Gap,
     Local,
     Member,
     Number,
     Read,
-    Step,
     Winner,
     maximum,
 )
@@ -280,7 +280,7 @@ class _Sql(Printer):
         )
         return f"CASE {cases} ELSE {self._literal(winner.labels[-1])} END"
 
-    def _definition(self, step: Step) -> list[str]:
+    def _definition(self, step: Definition) -> list[str]:
         if step in self.formula.factors:
             return [f"{self(step.value)} AS {step.name}"]
         lines = self.lines(step.value)
@@ -304,7 +304,7 @@ class _Sql(Printer):
                     f"CASE WHEN {k} IN ({taken}) THEN -1 ELSE {a} END" for k, a in enumerate(sizes)
                 ]
             # DuckDB copies a CASE's operand into every branch, so the largest is a step of its own.
-            largest = self(maximum(*(Step(size, Number(0)) for size in sizes)))
+            largest = self(maximum(*(Definition(size, Number(0)) for size in sizes)))
             pick = _switch(f"largest_{rank}", ((size, k) for k, size in enumerate(sizes)))
             ranking += [f"{largest} AS largest_{rank}", f"{pick} AS pick_{rank}"]
             columns[f"reason_{rank}"] = _switch(

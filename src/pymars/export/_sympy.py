@@ -5,13 +5,13 @@ from typing import Any
 
 from pymars._model.expressions import (
     Call,
+    Definition,
     Expression,
     Gap,
     Number,
     Product,
     Quotient,
     Read,
-    Step,
     Sum,
 )
 from pymars.export._formula import Formula
@@ -44,7 +44,7 @@ class Symbolic:
             case Gap(j, negated):
                 missing = sympy.Function("Missing")(self._symbols[j])
                 return 1 - missing if negated else missing
-            case Step(_, value):
+            case Definition(_, value):
                 return self(value)
             case Sum(parts):
                 return sympy.Add(*(sign * self(part) for sign, part in parts))

@@ -18,12 +18,12 @@ from pymars._inspection.parts import main_effect
 from pymars._inspection.views import legible_views
 from pymars._model.expressions import (
     ONE,
+    Definition,
     Expression,
     Member,
     Number,
     Product,
     Read,
-    Step,
     Sum,
     Winner,
 )
@@ -129,7 +129,7 @@ class _Calculator(Excel):
 
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula)
-        self._terms = [Step("", Product((ONE, *term.factors))) for term in formula.terms]
+        self._terms = [Definition("", Product((ONE, *term.factors))) for term in formula.terms]
         self._lists: dict[tuple[str, tuple[Level, ...]], int] = {}  # the columns of `labels`
         steps = [*formula.scores, *formula.factors, *self._terms]
         self._places = {
@@ -160,7 +160,7 @@ class _Calculator(Excel):
         ]
         return list(zip_longest(*columns))
 
-    def step(self, step: Step) -> str:
+    def step(self, step: Definition) -> str:
         return self._cell(self._places[step])
 
     def cell_formula(self, value: Expression) -> str:

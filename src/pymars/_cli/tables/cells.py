@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pymars._cli.tables.names import listed, loose, tidy
-from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Notation, read_duration
+from pymars._cli.tables.notation import DATE_ORDER, DECIMAL, CellError, Conventions, read_duration
 from pymars._data.columns import Column
 from pymars._data.levels import Level
 from pymars.exceptions import InputWarning
@@ -42,10 +42,10 @@ _DAY_AND_CLOCK = (
 _ISO_TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 
 
-class Cells:
+class TextColumn:
     """Where Arrow cannot convert the column, each distinct text is read once."""
 
-    def __init__(self, column: pd.Series, notation: Notation) -> None:
+    def __init__(self, column: pd.Series, notation: Conventions) -> None:
         self._column, self._name, self._notation = column, column.name, notation
 
     def kind(self) -> str:
@@ -97,7 +97,7 @@ class Cells:
             return self._iso_dates
         halves = self._claims.astype("utf8[pyarrow]").str.extract(_DAY_AND_CLOCK).astype(TEXT)
         if halves["day"].count() == self._claims.count():  # and each half has few distinct cells
-            days, clocks = (Cells(half, self._notation) for _, half in halves.items())
+            days, clocks = (TextColumn(half, self._notation) for _, half in halves.items())
             with suppress(CellError):  # which is raised again below, with the whole cell
                 return (days.dates() + clocks._lengths()).rename(self._name)
         readings = self._date_readings(self._values)
@@ -258,7 +258,7 @@ def _surely_durations(texts: Iterable[str]) -> list[str]:
     return [text for text in filter(_SURE_TIME.search, texts) if read_duration(text) is not None]
 
 
-def _as_plain_numbers(texts: pd.Series, notation: Notation) -> pd.Series | None:
+def _as_plain_numbers(texts: pd.Series, notation: Conventions) -> pd.Series | None:
     """The numbers, if the cells have only digits, signs, exponents and one sure decimal mark."""
     stated = notation.stated[DECIMAL]
     mark = stated or ("," if texts.head(_SAMPLE).str.contains(",").any() else ".")
@@ -304,7 +304,7 @@ def _rarer_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     return merged
 
 
-def _level_finder(column: Column, notation: Notation) -> Callable[[str], Level]:
+def _level_finder(column: Column, notation: Conventions) -> Callable[[str], Level]:
     """From a cell to the model's level. A cell that has none keeps its text."""
     levels = [level for level in column.levels if level is not None]
     exact = {str(level): level for level in levels} | dict(column.merged)

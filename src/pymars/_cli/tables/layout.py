@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymars._cli.tables.cells import TEXT, Cells
+from pymars._cli.tables.cells import TEXT, TextColumn
 from pymars._cli.tables.names import counted, listed, loose
-from pymars._cli.tables.notation import CellError, Notation, read_number
+from pymars._cli.tables.notation import CellError, Conventions, read_number
 from pymars._numeric.arrays import Flags, Floats
 from pymars.exceptions import InputWarning
 
@@ -71,7 +71,7 @@ def as_body(rows: Iterable[Row], unit: str) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(columns)), pd.Index(list(cells), int, name=unit))
 
 
-def as_table(header: Row, body: pd.DataFrame, notation: Notation, source: str) -> pd.DataFrame:
+def as_table(header: Row, body: pd.DataFrame, notation: Conventions, source: str) -> pd.DataFrame:
     """The named columns of the body, without its empty rows and its totals."""
     names = [cell.strip() for cell in header.cells]
     while not names[-1]:
@@ -107,7 +107,7 @@ def _first_cells(body: pd.DataFrame) -> pd.Series:
     return found.dropna()
 
 
-def _totals(body: pd.DataFrame, labels: pd.Series, notation: Notation) -> pd.Index:
+def _totals(body: pd.DataFrame, labels: pd.Series, notation: Conventions) -> pd.Index:
     """The rows that sum others, and any footer that starts at a total. `labels` open the rows."""
     unit, rows = body.index.name, labels.index
     suspects = labels[labels.str.contains(_MAYBE_TOTAL, case=False)].str.lower()
@@ -135,18 +135,18 @@ def _totals(body: pd.DataFrame, labels: pd.Series, notation: Notation) -> pd.Ind
     return skipped
 
 
-def _numbers(body: pd.DataFrame, notation: Notation) -> pd.DataFrame:
+def _numbers(body: pd.DataFrame, notation: Conventions) -> pd.DataFrame:
     """The columns that are mostly numbers, with a gap for any other cell."""
     columns = {}
     for position, column in body.items():
         top = [*filter(None, column.head(HEADER_WITHIN).dropna().str.strip())]
         if 2 * sum(map(_is_number, top)) >= len(top):
             with suppress(CellError):  # which is raised again if the column is needed
-                columns[position] = Cells(column, notation).numbers()
+                columns[position] = TextColumn(column, notation).numbers()
     return pd.DataFrame(columns, body.index, dtype=float)
 
 
-def _sums(body: pd.DataFrame, notation: Notation, is_expected: bool) -> list[int]:
+def _sums(body: pd.DataFrame, notation: Conventions, is_expected: bool) -> list[int]:
     """The rows whose numbers add up those of other rows."""
     if len(body) > _LONG and not is_expected:
         top, end = (_numbers(rows, notation) for rows in (body[:1000], body[-_FOOTER_WITHIN:]))

@@ -62,19 +62,19 @@ _DURATIONS = [
 ]
 
 
-class Number(NamedTuple):
+class ParsedNumber(NamedTuple):
     readings: dict[str, float]  # its value under each decimal mark that makes sense of it
     unit: str = ""
 
 
-def read_number(text: str) -> Number:
+def read_number(text: str) -> ParsedNumber:
     """A cell such as 1,234.5, 1.234,5, (12), $5, 15% or 12 kg. Any other has no readings."""
     text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     cell = _DRESSED.fullmatch(text)
     if cell is None or (cell["sign"] and cell["minus"]):
-        return Number({})
+        return ParsedNumber({})
     sign, unit = cell["sign"] or cell["minus"], cell["unit"] or ""
     exponent = int((cell["exponent"] or "e0")[1:]) - 2 * (unit == "%")
     readings = {}
@@ -84,7 +84,7 @@ def read_number(text: str) -> Number:
             value = float(f"{sign}0{whole}.{digits['fraction'] or 0}e{exponent}")
             if math.isfinite(value):
                 readings[mark] = value
-    return Number(readings, unit)
+    return ParsedNumber(readings, unit)
 
 
 def read_duration(text: str) -> timedelta | None:
@@ -139,7 +139,7 @@ Stated = Mapping[Question, str | None]  # the user's answers
 
 
 @dataclass(frozen=True)
-class Notation:
+class Conventions:
     """How one file writes numbers and dates."""
 
     cells: pd.DataFrame
@@ -148,9 +148,9 @@ class Notation:
     stored: frozenset[str] = frozenset()  # a workbook's own numbers, which nobody typed as text
     _shown: dict[Question, set[str]] = field(default_factory=dict, init=False)
 
-    def number(self, text: str) -> Number:
+    def number(self, text: str) -> ParsedNumber:
         if text in self.stored:
-            return Number({self.stated[DECIMAL] or ".": float(text)})
+            return ParsedNumber({self.stated[DECIMAL] or ".": float(text)})
         return read_number(text)
 
     def date(self, text: str) -> dict[str, pd.Timestamp]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pymars._cli.tables.cells import TEXT
-from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.notation import Conventions, Stated
 from pymars._cli.tables.table import Folder, Table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
@@ -92,7 +92,7 @@ def is_parquet(path: Path) -> bool:
 def read_file(path: Path, stated: Stated) -> Table:
     file = _File(path, {})
     rows = file.read(range(len(file.sizes)), file.names)
-    return Table(str(path), rows, Notation(rows, stated), *_pandas_notes(file.names, [file]))
+    return Table(str(path), rows, Conventions(rows, stated), *_pandas_notes(file.names, [file]))
 
 
 def read_folder(folder: Path, stated: Stated) -> Folder:
@@ -114,7 +114,7 @@ def read_folder(folder: Path, stated: Stated) -> Folder:
     pieces = [(file, groups) for file in files for groups in file.pieces()]
     empty = files[0].read(range(0), names)
     rows = dd.from_map(_File.read, *zip(*pieces, strict=True), names=names, meta=empty)
-    return Folder(str(folder), rows, Notation(empty, stated), *_pandas_notes(names, files))
+    return Folder(str(folder), rows, Conventions(empty, stated), *_pandas_notes(names, files))
 
 
 def _keys(path: Path) -> dict[str, str | None]:

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from pymars._cli.tables import names
-from pymars._cli.tables.cells import TEXT, Cells
-from pymars._cli.tables.notation import CellError, Notation
+from pymars._cli.tables.cells import TEXT, TextColumn
+from pymars._cli.tables.notation import CellError, Conventions
 from pymars._data.cells import content_of
 from pymars._data.columns import Column
 from pymars._data.levels import TIMED, levels_of
@@ -23,7 +23,7 @@ class Table:
 
     source: str  # how messages refer to the file
     frame: pd.DataFrame  # the index holds line or row numbers, and its name says which
-    notation: Notation
+    notation: Conventions
     categoricals: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)  # as stored
     index: Sequence[str] = ()  # the columns that pandas stored as its index
     position: int = 0  # among the pieces of a folder
@@ -56,13 +56,13 @@ class Table:
         return self._if_text(name, lambda cells: cells.inferred(override))
 
     def amounts(self, name: str) -> Any:
-        return self._if_text(name, Cells.amounts)
+        return self._if_text(name, TextColumn.amounts)
 
     def levels_as_written(self, name: str) -> Any:
-        return self._if_text(name, Cells.levels_as_written)
+        return self._if_text(name, TextColumn.levels_as_written)
 
     def labels(self, name: str) -> Any:
-        return self._if_text(name, Cells.classes)
+        return self._if_text(name, TextColumn.classes)
 
     def like(self, column: Column) -> pd.Series:
         """A model's input, read as it was in training whatever these few rows look like."""
@@ -74,11 +74,11 @@ class Table:
                 codes, levels = levels_of(cells)
                 texts = pd.array([None if level is None else str(level) for level in levels], TEXT)
                 cells = pd.Series(texts[codes], cells.index)
-            return Cells(cells, self.notation).known_levels(column)
+            return TextColumn(cells, self.notation).known_levels(column)
         if column.content == "duration" and column.is_categorical:
-            return self._if_text(column.name, Cells.durations)
-        readers = {"boolean": Cells.booleans, "date": Cells.dates}
-        return self._if_text(column.name, readers.get(column.content, Cells.amounts))
+            return self._if_text(column.name, TextColumn.durations)
+        readers = {"boolean": TextColumn.booleans, "date": TextColumn.dates}
+        return self._if_text(column.name, readers.get(column.content, TextColumn.amounts))
 
     def respelled(self, name: str, levels: Any) -> dict[str, str]:
         """The cells of a column that were read, in `levels`, as some other text."""
@@ -101,11 +101,11 @@ class Table:
     def where(self, kept: Any) -> "Table":
         return replace(self, frame=self.frame[kept])
 
-    def _if_text(self, name: str, read: Callable[[Cells], Any]) -> Any:
+    def _if_text(self, name: str, read: Callable[[TextColumn], Any]) -> Any:
         column = self.frame[self.find(name)]
         if column.dtype != TEXT:
             return column
-        cells = Cells(column, self.notation)
+        cells = TextColumn(column, self.notation)
         try:
             return read(cells)
         except CellError as error:
@@ -132,7 +132,7 @@ class Folder(Table):
 
     def inferred(self, name: str, override: str) -> Any:
         is_text = self.frame[name].dtype == TEXT
-        kinds = self.in_parts().results(Table._if_text, name, Cells.kind) if is_text else []
+        kinds = self.in_parts().results(Table._if_text, name, TextColumn.kind) if is_text else []
         kind = "codes" if "codes" in kinds else mode([*filter(None, kinds), "words"])
         if kind in ("codes", "words"):
             return self.frame[name]
@@ -149,7 +149,7 @@ class Folder(Table):
     def complete(self, name: str, role: str) -> Any:
         return self.amounts(name)  # the estimator reports gaps as it meets them
 
-    def _if_text(self, name: str, read: Callable[[Cells], Any]) -> Any:
+    def _if_text(self, name: str, read: Callable[[TextColumn], Any]) -> Any:
         def convert(part: pd.DataFrame) -> pd.Series:
             return _piece(Given(part), self.source, self.notation)._if_text(name, read)
 
@@ -159,5 +159,5 @@ class Folder(Table):
         return self.frame.map_partitions(convert, meta=meta)
 
 
-def _piece(given: Given, source: str, notation: Notation) -> Table:
+def _piece(given: Given, source: str, notation: Conventions) -> Table:
     return Table(source, given.X, replace(notation, cells=given.X), position=given.position)

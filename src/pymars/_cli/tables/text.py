@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 from pymars._cli.tables import layout
 from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.layout import Row
-from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.notation import Conventions, Stated
 from pymars._cli.tables.table import Table
 
 _SEPARATORS = ",\t|;"
@@ -45,7 +45,7 @@ def read_text(path: Path, wanted: Collection[str], encoding: str | None, stated:
     body = _regular_body(data, separator, header)
     if body is None:
         body = layout.as_body(below, "line")
-    notation = Notation(body, stated, semicolons=separator == ";")
+    notation = Conventions(body, stated, semicolons=separator == ";")
     return Table(str(path), layout.as_table(header, body, notation, str(path)), notation)
 
 

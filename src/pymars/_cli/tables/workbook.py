@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from pymars._cli.tables import layout
 from pymars._cli.tables.layout import Row
 from pymars._cli.tables.names import counted, listed, loose
-from pymars._cli.tables.notation import Notation, Stated
+from pymars._cli.tables.notation import Conventions, Stated
 from pymars._cli.tables.table import Table
 from pymars.exceptions import InputWarning
 
@@ -43,7 +43,7 @@ def read_sheet(path: Path, wanted: Collection[str], name: str | None, stated: St
     header, below = layout.take_header(iter(_rows(grid)), wanted, source, "row")
     body = layout.as_body(below, "row")
     stored = frozenset(repr(cell) for row in grid for cell in row if isinstance(cell, float))
-    notation = Notation(body, stated, stored=stored)
+    notation = Conventions(body, stated, stored=stored)
     return Table(source, layout.as_table(header, body, notation, source), notation)
 
 

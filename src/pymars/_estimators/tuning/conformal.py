@@ -92,8 +92,8 @@ def calibrate_intervals(
         for y, linear in zip(sample.y.T, held_out.linear.T, strict=True):
             table = Intervals.spread_inputs(prepared, linear)
             sizes = _softened(y - link.inverse(linear))
-            lesson = Sample(table, sizes[:, None], sample.weights, sample.counts, None)
-            spreads.append(_spread(lesson, model, encoding, threads))
+            error_sizes = Sample(table, sizes[:, None], sample.weights, sample.counts, None)
+            spreads.append(_spread(error_sizes, model, encoding, threads))
         if link.floor == 0 and (sample.y == 0).any(axis=0).all() and sample.y.any(axis=0).all():
             zeros = np.column_stack([*map(_odds_of_zero, sample.y.T, held_out.linear.T)])
     intervals = Intervals(tuple(spreads), np.empty(0), n_errors, link.floor, variances, zeros)

@@ -10,9 +10,9 @@ import numpy as np
 
 from pymars._data.encoding import Encoding, Sample
 from pymars._estimators.tuning.folds import Fold, are_nested
-from pymars._estimators.tuning.members import Part, Search, settings_to, sizes_to
+from pymars._estimators.tuning.members import ForwardPass, Part, settings_to, sizes_to
 from pymars._estimators.tuning.teacher import Teacher, choose_shares, robust_mean
-from pymars._estimators.tuning.validation import Judge
+from pymars._estimators.tuning.validation import Validator
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
 from pymars._model.records import Table
@@ -74,8 +74,8 @@ class Ensemble:
             self._teams[fold] = [fold, *(extra for pair, extra in extras.items() if k in pair)]
         assert self.whole.objective is not None
         self.objective = self.whole.objective
-        self.judge = Judge(sample, self.objective, [fold.held_out for fold in self.folds])
-        self._tried: dict[Search, _Tried] = {}
+        self.judge = Validator(sample, self.objective, [fold.held_out for fold in self.folds])
+        self._tried: dict[ForwardPass, _Tried] = {}
         progress.expect(self._max_degree * len(self._teams[self.whole]) + len(self._teams))
 
     @property
@@ -89,14 +89,14 @@ class Ensemble:
         for degree in range(1, self._max_degree + 1):
             if degree > 2 and best[-1] >= best[-2] - _NEXT_DEGREE * abs(best[-2]):
                 break
-            best.append(self._try(Search(degree)))
+            best.append(self._try(ForwardPass(degree)))
         degree = 1 + int(np.argmin(best))
         n_inputs = len(self.whole.data.columns)
         n_sure = np.mean([len(fold.sure_inputs.get(degree, ())) for fold in self.folds])
         if 0 < n_sure <= min(n_inputs / 2, n_inputs - _MANY_IDLE):
-            self._try(Search(degree, "screened"))
+            self._try(ForwardPass(degree, "screened"))
         if self._smooth:
-            self._try(Search(degree if degree == 1 else self._max_degree, "curved"))
+            self._try(ForwardPass(degree if degree == 1 else self._max_degree, "curved"))
         return self._results()
 
     def weigh(self) -> dict[Part, Teacher]:
@@ -152,7 +152,7 @@ class Ensemble:
         cap = 100 if self.objective.loss.is_quadratic else 45
         return max(1, min(usual, cap, int(n_effective / 2))) + len(self.whole.data.kept)
 
-    def _try(self, search: Search) -> float:
+    def _try(self, search: ForwardPass) -> float:
         """Make the search on every part, and return the least held-out loss of its settings."""
         # Powers add many small terms, which help an average after they stop helping one fit.
         limit = self._first_limit
@@ -172,7 +172,9 @@ class Ensemble:
         self._tried[search] = _Tried(limit, growth, np.array(losses))
         return float(self.judge.over_folds(np.array(losses)).min())
 
-    def _search(self, parts: list[Part], search: Search, n_terms: int, limit: int) -> list[Floats]:
+    def _search(
+        self, parts: list[Part], search: ForwardPass, n_terms: int, limit: int
+    ) -> list[Floats]:
         """The held-out losses of those parts that are folds."""
 
         def run(part: Part) -> Floats | None:

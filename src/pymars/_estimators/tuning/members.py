@@ -41,7 +41,7 @@ def settings_to(limit: int) -> list[tuple[float, int]]:
     return list(product(SHRINKAGES, sizes_to(limit)))
 
 
-class Search(NamedTuple):
+class ForwardPass(NamedTuple):
     """One forward pass, which every part makes."""
 
     degree: int
@@ -100,8 +100,8 @@ class Part:
             if not len(held_out):
                 raise
             self.objective = None
-        self.families: dict[Search, Family] = {}
-        self.steps: dict[Search, tuple[Step, ...]] = {}
+        self.families: dict[ForwardPass, Family] = {}
+        self.steps: dict[ForwardPass, tuple[Step, ...]] = {}
         self.sure_inputs: dict[int, frozenset[int]] = {}  # by degree
         self.spreads = _spreads(sample)
 
@@ -122,7 +122,7 @@ class Part:
         pairs = zip(families, np.split(shares, ends[:-1]), strict=True)
         return [family.mixed(shares) for family, shares in pairs if shares.any()]
 
-    def search(self, search: Search, n_terms: int, limit: int, constant: Floats) -> None:
+    def search(self, search: ForwardPass, n_terms: int, limit: int, constant: Floats) -> None:
         """Grow to `n_terms`, and fit `settings_to(limit)`. With no events, all are `constant`."""
         sizes = sizes_to(limit)
         settings = self.settings
@@ -146,9 +146,9 @@ class Part:
         columns = with_reach(settings.constraints.clip(columns, paths.pool), paths.pool)
         self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)
         if search.kind == "plain":
-            price = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion
+            term_penalty = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion
             self.sure_inputs[search.degree] = frozenset(
-                j for term in paths.worth(price) for j in term.variables
+                j for term in paths.worth(term_penalty) for j in term.variables
             )
         self.steps[search] = grown.steps
 

@@ -45,10 +45,10 @@ class RidgePaths:
             fit = self._shrunken(objective, _REFERENCE).fit(self.pool, grown.fit.coefficients)
             self._nearby = objective.near(fit, self.pool)
 
-    def worth(self, price: float) -> Terms:
+    def worth(self, term_penalty: float) -> Terms:
         """The best subset if each term costs so much loss."""
         found = self._subsets(SHRINKAGES[1])[1]
-        best = np.argmin(found.losses + price * np.arange(len(found.losses)))
+        best = np.argmin(found.losses + term_penalty * np.arange(len(found.losses)))
         return tuple(self.pool[m] for m in found.members[best])
 
     def path(self, shrinkage: float, sizes: Sequence[int]) -> Floats:

@@ -61,8 +61,8 @@ def distil(
             [objective.fit(start.terms, start.coefficients, constraint)] if part.data.kept else []
         )
         return [objective.null, *kept]
-    lesson, scales = _lesson(teacher, part, objective)
-    data = _dataset(lesson, part.data, teacher.used, sizes[-1], settings, threads)
+    distillation_set, scales = _distillation_set(teacher, part, objective)
+    data = _dataset(distillation_set, part.data, teacher.used, sizes[-1], settings, threads)
     settings = replace(
         settings,
         loss=SquaredError(),
@@ -84,7 +84,7 @@ def distil(
     unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
     stiffness = unexplained * student.output_weights[:, None]
     shrunken = replace(student, ridge=lambda terms: stiffness * steepness(terms, part.spreads))
-    real = part.sample.table if len(lesson.y) > len(part.sample.y) else None
+    real = part.sample.table if len(distillation_set.y) > len(part.sample.y) else None
     fits = _shrink(
         data, shrunken, settings, grown, real, _SMALL if len(part.held_out) else _SMALL_IN_RESULT
     )
@@ -130,7 +130,7 @@ def recentred(part: Part, fit: Fit) -> Fit:
     return objective.evaluated(fit._replace(coefficients=coefficients))
 
 
-def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample, Floats]:
+def _distillation_set(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample, Floats]:
     """The student's rows, and what a squared error in each output costs under the loss."""
     sample = part.sample
     loss = objective.loss
@@ -155,23 +155,23 @@ def _lesson(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample,
     trust = n_effective / (n_effective + _TEACHER_WORTH)
     linear[:n_real] += trust * (at.gradient / curvatures / relative).T[:n_real]
     weights = weights * relative
-    lesson = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
-    return lesson, objective.output_weights * curvatures[:, 0]
+    distillation_set = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
+    return distillation_set, objective.output_weights * curvatures[:, 0]
 
 
 def _dataset(
-    lesson: Sample,
+    distillation_set: Sample,
     real: Dataset,
     used: list[int],
     n_terms: int,
     settings: Settings,
     threads: Threads,
 ) -> Dataset:
-    """The lesson, described as the real rows are, with knots on the teacher's inputs alone."""
+    """That set, described as the real rows are, with knots on the teacher's inputs alone."""
     knots = [knots if j in used else NO_KNOTS for j, knots in enumerate(real.grid.knots)]
     if KnotMover.may_move(settings):
         knots = [offered.thinned(max(_GRID, 3 * n_terms // len(used))) for offered in knots]
-    data = replace(real, rows=load_rows(lesson, threads), compile=Compiler(real.columns))
+    data = replace(real, rows=load_rows(distillation_set, threads), compile=Compiler(real.columns))
     return data.with_knots(knots)
 
 

@@ -20,7 +20,7 @@ from pymars._data.notation import quoted
 from pymars._estimators.tuning.conformal import OutOfFold
 from pymars._estimators.tuning.ensemble import Ensemble
 from pymars._estimators.tuning.folds import Fold
-from pymars._estimators.tuning.members import Part, Search, sizes_to
+from pymars._estimators.tuning.members import ForwardPass, Part, sizes_to
 from pymars._estimators.tuning.student import distil, recentred
 from pymars._glm.objective import Fit
 from pymars._mars.assembly import Outcome, assemble
@@ -70,7 +70,7 @@ def tune(
         progress.finish()
     chosen = frontier.choose(one_se, first=int(n_fixed > 1))
     reason = _stop_reason(frontier.table, settings.max_terms)
-    steps = ensemble.whole.steps[Search(results["max_degree"][best], results["search"][best])]
+    steps = ensemble.whole.steps[ForwardPass(results["max_degree"][best], results["search"][best])]
     outcome = Outcome(ensemble.objective, final[chosen], final[0], steps, reason, final)
     tuning = Tuning(
         {name: results[name][best] for name in ("max_degree", "max_terms", "shrinkage")},

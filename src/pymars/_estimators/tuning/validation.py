@@ -19,7 +19,7 @@ _EVIDENCE = 1.5  # standard errors by which a model must beat the constant
 _FEW_EVENTS = 40  # with this effective sample, twice as many
 
 
-class Judge:
+class Validator:
     def __init__(self, sample: Sample, objective: Objective, folds: list[Integers]) -> None:
         self._sample, self._objective = sample, objective
         self.weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights

@@ -32,11 +32,11 @@ class Tweedie(Likelihood):
         """The best constant itself, which has a closed form."""
         p = self.power
         typical = offsets.mean(lambda _, eta: eta)[:, None]
-        pull = offsets.mean(lambda y, eta: y * np.exp((1 - p) * (eta - typical)))
-        push = offsets.mean(lambda _, eta: np.exp((2 - p) * (eta - typical)))
-        if (pull == 0).any():
+        observed = offsets.mean(lambda y, eta: y * np.exp((1 - p) * (eta - typical)))
+        expected = offsets.mean(lambda _, eta: np.exp((2 - p) * (eta - typical)))
+        if (observed == 0).any():
             raise NoEventsError(f"loss={self.name!r} needs some y above 0, but every value is 0.")
-        return [np.log(pull / push) - typical[:, 0]]
+        return [np.log(observed / expected) - typical[:, 0]]
 
     def effective_size(self, null: Predictions) -> float:
         return min(null.n_samples, 2 * float(null.count(lambda y, _: y > 0).mean()))
@@ -56,17 +56,17 @@ class Tweedie(Likelihood):
             gradient = np.empty(y.shape)
             poisson(*map(np.ravel, (y, eta, mean, deviance, gradient)))
             return Derivatives(deviance, gradient, mean)
-        pull = y * np.exp((1 - p) * eta)
+        observed = y * np.exp((1 - p) * eta)
         log_y = np.log(np.maximum(y, 1e-300), order="C")
         if p == 2:
-            return Derivatives(2 * (pull - 1 + eta - log_y), pull - 1, pull)
-        push = np.exp((2 - p) * eta)
+            return Derivatives(2 * (observed - 1 + eta - log_y), observed - 1, observed)
+        expected = np.exp((2 - p) * eta)
         saturated = (y > 0) * np.exp((2 - p) * log_y)
-        deviance = 2 * (saturated / ((1 - p) * (2 - p)) - pull / (1 - p) + push / (2 - p))
-        curvature = (p - 1) * pull + (2 - p) * push
+        deviance = 2 * (saturated / ((1 - p) * (2 - p)) - observed / (1 - p) + expected / (2 - p))
+        curvature = (p - 1) * observed + (2 - p) * expected
         # Past the gamma the loss is not convex, so lean on the curvature's expectation.
-        curvature = curvature if p < 2 else np.maximum(curvature, push)
-        return Derivatives(deviance, pull - push, curvature)
+        curvature = curvature if p < 2 else np.maximum(curvature, expected)
+        return Derivatives(deviance, observed - expected, curvature)
 
 
 class Poisson(Tweedie):

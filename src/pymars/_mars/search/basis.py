@@ -62,7 +62,7 @@ class Basis(NamedTuple):
         return combinations
 
     def refitted(self, rows: Rows | None = None) -> "Basis":
-        """Fit the residuals again from the rows, which may have new targets in the same metric."""
+        """Fit the residuals again from the rows, which may have new targets but not weights."""
         basis = self._replace(rows=rows or self.rows)
         for _ in range(3):
             basis = basis.project(()).basis

@@ -71,13 +71,13 @@ class CandidateTable:
         """Take new residuals' products as (responses, at least the parents, cells)."""
         self._states[:n_parents, RESIDUAL:, batch.place] = products[:, :n_parents].swapaxes(0, 1)
 
-    def rescore(self, batch: Batch, rank: int, price: float) -> None:
-        """Find each pair's best gain. A level set pays `price` for a degree of freedom."""
+    def rescore(self, batch: Batch, rank: int, freedom_penalty: float) -> None:
+        """Find each pair's best gain. A level set pays for its degrees of freedom."""
         parents = slice(len(self.parents))
         self._score(parents, batch.inputs.start, batch.inputs.stop)
         for j, table, _ in self._level_tables(batch):
             residuals = self._states[parents, RESIDUAL:, self.grid.cells_of(j)]
-            self._best[parents, j] = table.score(residuals, rank, price)
+            self._best[parents, j] = table.score(residuals, rank, freedom_penalty)
 
     def best(self, rss: float = np.inf) -> Proposal | None:
         """The candidate of greatest gain. Ties go to the earliest parent, input and knot."""

@@ -60,8 +60,8 @@ def _products(
     values = np.array([evaluate_custom(factor, shard.x) for factor in factors])
     first, second = np.split(values, 2)
     multipliers = parents.design(shard.x)
-    products = np.array([(stack * (p * shard.metric)) @ values.T for p in multipliers])
-    squares = multipliers**2 * shard.metric
+    products = np.array([(stack * (p * shard.working_weights)) @ values.T for p in multipliers])
+    squares = multipliers**2 * shard.working_weights
     within = [squares @ (a * b).T for a, b in ((first, first), (first, second), (second, second))]
     return products, np.array(within)
 

@@ -57,7 +57,7 @@ def sweep_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sum
     sums = sweep.zeros(cells)
     for shard in shards:
         assert shard.bins is not None
-        rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+        rows = program.inputs(shard.x), shard.targets, shard.working_weights, shard.counts
         bins = shard.bins[cells.inputs[0] : cells.inputs[-1] + 1]
         n_values = sweep.n_values(shard)
         block = BLOCK if n_values < _TALL else BLOCK // 2
@@ -78,7 +78,7 @@ def window_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Su
     (program, combinations, (multipliers, _, partners), _) = sweep
     (out, support) = sweep.zeros(cells)
     for shard in shards:
-        rows = program.inputs(shard.x), shard.targets, shard.metric, shard.counts
+        rows = program.inputs(shard.x), shard.targets, shard.working_weights, shard.counts
         room = stack_scratch(sweep.n_values(shard) + 4, BLOCK // 2), np.zeros((partners.size, 4))
         add_window(
             *rows,

@@ -25,7 +25,7 @@ class LevelTable:
         self._chosen = np.zeros((max_parents, n_cells), dtype=bool)
         self._scores = np.zeros((0, 2))
 
-    def score(self, residuals: Floats, rank: int, price: float) -> Floats:
+    def score(self, residuals: Floats, rank: int, freedom_penalty: float) -> Floats:
         """Each parent's best gain after the charge, from <c, r> as (parents, responses, cells)."""
         self._scores = np.zeros((len(residuals), 2))
         score_level_sets(
@@ -34,7 +34,7 @@ class LevelTable:
             np.ascontiguousarray(residuals),
             self._n_ordered,
             self.endspans,
-            price,
+            freedom_penalty,
             (np.empty(residuals.shape[2], np.int64), np.empty(rank), np.empty(residuals.shape[1])),
             self._chosen,
             self._scores,

@@ -1,4 +1,4 @@
-"""The running score of every parent times every factor on a menu.
+"""The running score of every parent times every factor of the candidate families.
 
 As for knots, each candidate's squared length outside the basis is kept, and falls with each new
 unit column. A step takes one pass over the rows.
@@ -14,7 +14,7 @@ from pymars._data.columns import Column
 from pymars._data.rows import Sums, add_up
 from pymars._data.shard import Shard
 from pymars._mars.search.basis import Basis
-from pymars._mars.search.menus import Menu, Powers
+from pymars._mars.search.families import CandidateFamily, Powers
 from pymars._mars.search.rules import Rules, multiplied
 from pymars._mars.search.split import Split
 from pymars._model.factors import Linear
@@ -25,11 +25,11 @@ from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels.scores import TIE
 
 _RIVALS = 4  # powers, which a knot must beat to count as a corner
-_CHANCE = 5  # times the price of a term: what the best of many knots gains from noise
+_CHANCE = 5  # times the penalty for a term: what the best of many knots gains from noise
 
 
 class _Pass(NamedTuple):
-    menus: Sequence[Menu]
+    families: Sequence[CandidateFamily]
     program: Program
     units: Floats  # the new unit columns, as combinations of the terms
     coefficients: Floats
@@ -38,12 +38,14 @@ class _Pass(NamedTuple):
 
 
 class ListedCandidates:
-    def __init__(self, menus: Sequence[Menu], columns: Sequence[Column], rules: Rules) -> None:
-        self._menus, self._columns, self._rules = menus, columns, rules
-        self._factors = [factor for menu in menus for factor in menu.factors]
-        ends = list(accumulate((len(menu.factors) for menu in menus), initial=0))
+    def __init__(
+        self, families: Sequence[CandidateFamily], columns: Sequence[Column], rules: Rules
+    ) -> None:
+        self._families, self._columns, self._rules = families, columns, rules
+        self._factors = [factor for family in families for factor in family.factors]
+        ends = list(accumulate((len(family.factors) for family in families), initial=0))
         self._places = [slice(*pair) for pair in pairwise(ends)]
-        self._least_new = np.repeat([menu.least_new for menu in menus], np.diff(ends))
+        self._least_new = np.repeat([family.least_new for family in families], np.diff(ends))
         self._parents: dict[BasisFunction, None] = {}
         self._rank = 0
         self._norms = self._left = self._gains = np.empty((0, ends[-1]))
@@ -59,7 +61,7 @@ class ListedCandidates:
         units = basis.directions[self._rank :]
         new = list(parents)[len(old) :]
         program = basis.compile(tuple(parents))
-        request = _Pass(self._menus, basis.program, units, basis.coefficients, program, len(old))
+        request = _Pass(self._families, basis.program, units, basis.coefficients, program, len(old))
         plain, squared, sizes = basis.rows.sum(_sums, request)
         of_old, of_new, totals = np.split(
             plain, [len(old) * (len(units) + n_targets), len(plain) - len(new)]
@@ -92,15 +94,17 @@ class ListedCandidates:
             if self._rules.accepts(parent, factor):
                 yield Split(parent, factor.variable, None, float(best), factor=factor)
 
-    def is_smooth(self, split: Split, basis: Basis, price: float) -> bool:
+    def is_smooth(self, split: Split, basis: Basis, freedom_penalty: float) -> bool:
         """Whether the next few powers of a knot's input gain as much as it does, but for chance."""
         if split.knot is None:
             return False
-        for menu in self._menus:
-            if isinstance(menu, Powers) and menu.variable == split.column:
-                terms = (multiplied(split.parent, factor, self._columns) for factor in menu.factors)
+        for family in self._families:
+            if isinstance(family, Powers) and family.variable == split.column:
+                terms = (
+                    multiplied(split.parent, factor, self._columns) for factor in family.factors
+                )
                 rivals = tuple(term for term in terms if term not in basis.terms)[:_RIVALS]
-                chance = _CHANCE * price * (1 - split.gain / basis.rss) + TIE * split.gain
+                chance = _CHANCE * freedom_penalty * (1 - split.gain / basis.rss) + TIE * split.gain
                 return bool(rivals) and basis.extension(rivals).gain + chance >= split.gain
         return False
 
@@ -125,18 +129,18 @@ class ListedCandidates:
         spans = self._rules.spans
         open_inputs = self._rules.open_inputs(parent, len(self._columns))
         is_open, is_offered = np.zeros((2, len(self._factors)), dtype=bool)
-        for menu, place in zip(self._menus, self._places, strict=True):
-            repeats = menu.variable in parent.variables and menu.may_repeat_in(parent)
-            is_open[place] = open_inputs[menu.variable] or repeats
+        for family, place in zip(self._families, self._places, strict=True):
+            repeats = family.variable in parent.variables and family.may_repeat_in(parent)
+            is_open[place] = open_inputs[family.variable] or repeats
             least_rows = spans.at_ends(interaction=parent.degree > 0)
-            is_offered[place] = menu.allowed(totals[place], squares[place], least_rows)
+            is_offered[place] = family.allowed(totals[place], squares[place], least_rows)
         is_open &= spans.allow_parent(parent, n_rows, n_samples)
         self._is_open = np.vstack([self._is_open, is_open])
         self._is_offered = np.vstack([self._is_offered, is_offered])
 
     def _unlock(self, is_spanned: Flags) -> None:
-        for menu, place in zip(self._menus, self._places, strict=True):
-            menu.unlock(self._is_offered[:, place], is_spanned[:, place])
+        for family, place in zip(self._families, self._places, strict=True):
+            family.unlock(self._is_offered[:, place], is_spanned[:, place])
 
 
 def _sums(shard: Shard, request: _Pass) -> Sums:
@@ -146,19 +150,19 @@ def _sums(shard: Shard, request: _Pass) -> Sums:
     times the terms and the residuals, and of the new ones' supports. The second are of the new
     ones' squares, and of their supports.
     """
-    menus, program, units, coefficients, parents, n_old = request
+    families, program, units, coefficients, parents, n_old = request
 
     def of_block(block: Shard) -> Sums:
-        design, n = program.design(block.x), len(block.metric)
+        design, n = program.design(block.x), len(block.working_weights)
         residuals = block.targets - coefficients.T @ design
         old, new = np.split(parents.design(block.x), [n_old])
         supports = (new != 0) * block.counts
-        for_old = np.vstack([units @ design, residuals]) * block.metric
-        for_new = np.vstack([design, residuals]) * block.metric
+        for_old = np.vstack([units @ design, residuals]) * block.working_weights
+        for_new = np.vstack([design, residuals]) * block.working_weights
         products = old[:, None] * for_old, new[:, None] * for_new
         plain = np.vstack([*(block.reshape(-1, n) for block in products), supports])
-        squared = np.vstack([new**2 * block.metric, supports])
-        parts = zip(*(menu.products(block.x, plain, squared) for menu in menus), strict=True)
+        squared = np.vstack([new**2 * block.working_weights, supports])
+        parts = zip(*(family.products(block.x, plain, squared) for family in families), strict=True)
         return *map(np.hstack, parts), supports.sum(axis=1)
 
     return add_up(map(of_block, shard.blocks()))

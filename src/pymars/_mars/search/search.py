@@ -7,10 +7,10 @@ from pymars._data.rows import Rows
 from pymars._mars.search.basis import Basis
 from pymars._mars.search.candidates import CandidateTable
 from pymars._mars.search.custom import best_custom_split
+from pymars._mars.search.families import families_for
 from pymars._mars.search.forms import Forms
 from pymars._mars.search.grid import Grid
 from pymars._mars.search.listed import ListedCandidates
-from pymars._mars.search.menus import menus_for
 from pymars._mars.search.rules import Rules, multiplied
 from pymars._mars.search.split import Split, forms_of
 from pymars._mars.search.sweeps import Sweeper, remembered_shape, sweep_bytes
@@ -19,9 +19,9 @@ from pymars._model.terms import Terms
 from pymars._numeric.kernels.scores import TIE
 
 _CONFIRMED = 0.999  # share of a running score that the rows must bear out
-_ROUGHLY = 0.5  # the same for a menu's scores, which may rest on rounded positions
+_ROUGHLY = 0.5  # the same for a family's scores, which may rest on rounded positions
 _SAME = 1e-6  # share by which the gains of one line, written in two ways, may differ
-_MAX_DOUBTS = 25  # so many scores that the rows belie are rounding error; a veto is not one
+_MAX_REJECTIONS = 25  # scores that the rows belie, beyond which all are rounding error
 
 
 def search_bytes(grid: Grid, rules: Rules, max_terms: int, n_rows: int, n_targets: int) -> int:
@@ -41,26 +41,32 @@ class Search:
         sizes = rules.max_parents(max_terms), max_terms
         self._table = CandidateTable(grid, rules, *sizes, basis.explained.shape[1])
         self._sweeper = Sweeper(self._table, remembered_shape(grid, *sizes, basis.rows.n_rows))
-        menus = menus_for(grid, rules)
-        self._listed = ListedCandidates(menus, grid.columns, rules) if menus else None
+        families = families_for(grid, rules)
+        self._listed = ListedCandidates(families, grid.columns, rules) if families else None
         self._swept: Basis | None = None
         self._new_targets = False
         self._latest: Forms | None = None  # of the current basis, so that no pass is taken twice
 
-    def best_split(self, price: float) -> Split | None:
-        """The split of greatest gain, checked against the rows. `price` is twice the noise."""
+    def best_split(self, freedom_penalty: float) -> Split | None:
+        """The split of greatest gain, checked against the rows.
+
+        `freedom_penalty` is what a degree of freedom costs: twice the residual variance.
+        """
         if self._swept is not self.basis:
             added = self.basis.terms[len(self._swept.terms) if self._swept else 0 :]
             newcomers = [term for term in added if self._rules.can_be_parent(term)]
-            self._sweeper.update(self.basis, newcomers, price, self._new_targets)
+            self._sweeper.update(self.basis, newcomers, freedom_penalty, self._new_targets)
             if self._listed:
                 self._listed.update(self.basis)
             self._swept, self._new_targets = self.basis, False
-        best = self._best_on_grid(price)
-        if self._listed is None or (listed := self._best_listed(self._listed, price)) is None:
+        best = self._best_on_grid(freedom_penalty)
+        if (
+            self._listed is None
+            or (listed := self._best_listed(self._listed, freedom_penalty)) is None
+        ):
             return best
         is_ahead = best is not None and best.gain > listed.split.gain * (1 + _SAME)
-        if best and is_ahead and not self._listed.is_smooth(best, self.basis, price):
+        if best and is_ahead and not self._listed.is_smooth(best, self.basis, freedom_penalty):
             return best
         self._latest = listed
         return listed.split
@@ -76,7 +82,7 @@ class Search:
         self._latest = None
 
     def retarget(self, rows: Rows) -> None:
-        """Go on with new targets in the same metric, which costs one more lane for each parent."""
+        """Go on with new targets and the same weights, at one more lane for each parent."""
         self.basis = self.basis.refitted(rows)
         self._new_targets = True
         self._latest = None
@@ -85,32 +91,34 @@ class Search:
         """The best knot for the split's parent and column against another basis, from scratch."""
         grid = Grid(self._grid.columns, [split.column], [self._grid.knots[split.column]])
         table = CandidateTable(grid, self._rules, 1, *basis.explained.shape)
-        Sweeper(table).update(basis, [split.parent], price=0.0, new_targets=False)
+        Sweeper(table).update(basis, [split.parent], freedom_penalty=0.0, new_targets=False)
         found = table.best()
         return self._tried(split, basis) if found is None else self._refined(found.split, basis)
 
-    def _best_listed(self, candidates: ListedCandidates, price: float) -> Forms | None:
-        for proposed in islice(candidates.proposals(), _MAX_DOUBTS):
-            forms = self._tried(proposed, self.basis).remeasured(price)
+    def _best_listed(self, candidates: ListedCandidates, freedom_penalty: float) -> Forms | None:
+        for proposed in islice(candidates.proposals(), _MAX_REJECTIONS):
+            forms = self._tried(proposed, self.basis).remeasured(freedom_penalty)
             if forms.split.gain >= _ROUGHLY * proposed.gain:
                 return forms
         return None
 
-    def _best_on_grid(self, price: float) -> Split | None:
+    def _best_on_grid(self, freedom_penalty: float) -> Split | None:
         best = None
         if self._rules.custom_types:
             best = best_custom_split(self.basis, self._table, self._rules)
-        doubts = 0
-        while doubts < _MAX_DOUBTS:
+        n_rejected = 0
+        while n_rejected < _MAX_REJECTIONS:
             proposed, sharpness = self._table.best(self.basis.rss) or (None, 0.0)
             if proposed is None or (best is not None and proposed.gain * (1 + TIE) < best.gain):
                 break
             level_set = proposed.level_set
             if level_set is None or self._rules.accepts(proposed.parent, level_set):
                 # Where the gain is flat to within the noise left, no knot in between can matter.
-                is_flat = sharpness * self.basis.rss <= price * (self.basis.rss - proposed.gain)
+                is_flat = sharpness * self.basis.rss <= freedom_penalty * (
+                    self.basis.rss - proposed.gain
+                )
                 attempt = self._tried if is_flat else self._refined
-                self._latest = attempt(proposed, self.basis).remeasured(price)
+                self._latest = attempt(proposed, self.basis).remeasured(freedom_penalty)
                 split = self._latest.split
                 if split.gain > 0 and (best is None or split.gain * (1 + TIE) >= best.gain):
                     best = split
@@ -118,7 +126,7 @@ class Search:
                     self._rules.hook and split.gain > 0
                 ):
                     break
-                doubts += 1
+                n_rejected += 1
             self._table.withdraw(proposed)
         return best
 

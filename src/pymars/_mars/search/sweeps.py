@@ -57,7 +57,11 @@ class Sweeper:
         self._rank = 0  # how many of the basis's unit columns the table knows of
 
     def update(
-        self, basis: Basis, newcomers: Sequence[BasisFunction], price: float, new_targets: bool
+        self,
+        basis: Basis,
+        newcomers: Sequence[BasisFunction],
+        freedom_penalty: float,
+        new_targets: bool,
     ) -> None:
         """Catch up with the basis, and take on new parents, which must lie in it."""
         if not self._table.parents:
@@ -68,7 +72,7 @@ class Sweeper:
         def sweep(rows: Rows, batch: Batch) -> None:
             histograms, supports = rows.sum_runs(sweep_histograms, batch.cells, request)
             self._absorb(basis, batch, lanes, integrated(histograms, batch.cells), supports)
-            self._table.rescore(batch, len(basis.terms), price)
+            self._table.rescore(batch, len(basis.terms), freedom_penalty)
 
         basis.rows.for_each(sweep, self._batches(basis.rows, len(request.groups.partners)))
         self._rank = len(basis.terms)

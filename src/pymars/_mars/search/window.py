@@ -39,7 +39,7 @@ class Window:
         table.parents.append(self._parent)
         products = integrated(self._moments, batch.cells)[: self._n_lanes]
         table.admit(batch, 0, basis, self._support, products)
-        table.rescore(batch, len(basis.terms), price=0.0)
+        table.rescore(batch, len(basis.terms), freedom_penalty=0.0)
         proposal = table.best()
         return proposal.split if proposal else None
 

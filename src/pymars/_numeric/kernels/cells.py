@@ -7,7 +7,7 @@ from pymars._numeric.kernels.jit import kernel
 from pymars._numeric.kernels.simd import sign_mask
 from pymars._numeric.kernels.terms import BLOCK
 
-# A parent's *support* in a cell: three moments of metric * parent^2 about the anchor, the number of
+# A parent's *support* in a cell: three moments of weight * parent^2 about the anchor, the number of
 # rows where the parent is not zero, and how many of those lie exactly on the cell's knot.
 WEIGHT, FIRST, SECOND, COUNT, TIED = range(5)
 

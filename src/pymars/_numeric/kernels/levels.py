@@ -38,7 +38,7 @@ def best_level_set(
     residuals: Floats,
     n_ordered: int,
     endspan: float,
-    price: float,
+    freedom_penalty: float,
     scratch: tuple[Integers, Floats, Floats],
     chosen: Flags,
 ) -> tuple[float, float]:
@@ -48,7 +48,8 @@ def best_level_set(
     `residuals` (n_responses, n_cells), `support` and `projections` (n_cells, rank). The sets tried
     are single levels, and runs from either end of the levels sorted by mean residual, or of the
     first `n_ordered` levels as they stand. A set holds at most half of the parent's rows, and
-    never the last cell, where rare levels are pooled. A degree of freedom costs `price`.
+    never the last cell, where rare levels are pooled.
+    A degree of freedom costs `freedom_penalty`.
     """
     n_cells, rank = projections.shape
     order, inside, aligned = scratch
@@ -88,7 +89,7 @@ def best_level_set(
             if count < endspan or norm <= DEPENDENT * weight:
                 continue
             freedom = 0.0 if n_ordered else set_freedom(n_listed, size)
-            gain = explained / norm - price * freedom
+            gain = explained / norm - freedom_penalty * freedom
             if gain > best * (1 + TIE):
                 best, best_freedom = gain, freedom
                 chosen.fill(False)
@@ -104,7 +105,7 @@ def score_level_sets(
     residuals: Floats,
     n_ordered: int,
     endspans: Floats,
-    price: float,
+    freedom_penalty: float,
     scratch: tuple[Integers, Floats, Floats],
     chosen: Flags,
     out: Floats,
@@ -118,7 +119,7 @@ def score_level_sets(
                 residuals[p],
                 n_ordered,
                 endspans[p],
-                price,
+                freedom_penalty,
                 scratch,
                 chosen[p],
             )

@@ -24,7 +24,7 @@ def add_eight_dots(row: Floats, other: Floats, weighted: Floats, out: Floats, mo
 def add_products(
     x: Floats,
     targets: Floats,
-    metric: Floats,
+    working_weights: Floats,
     code: Floats,
     combinations: Floats,
     first: int,
@@ -32,15 +32,15 @@ def add_products(
     values: Floats,
     out: Floats,
 ) -> None:
-    """`out[m, k] += sum(metric * values[m] * values[first + k])`, for m up to first + k at least.
+    """`out[m, k] += sum(weight * values[m] * values[first + k])`, for m up to first + k at least.
 
     `out` has a row for each m that is wanted, padded to an even count, and columns in fours.
     `values` is scratch, with four rows to spare.
     """
     weighted = values[n_values:]
-    for low in range(0, len(metric), BLOCK // 2):
-        high = min(low + BLOCK // 2, len(metric))
-        weights = metric[low:high]
+    for low in range(0, len(working_weights), BLOCK // 2):
+        high = min(low + BLOCK // 2, len(working_weights))
+        weights = working_weights[low:high]
         stack_values(x, targets, low, high, code, combinations, values)
         for group in range(first, n_values, 4):
             for k in range(4):

@@ -2,7 +2,7 @@
 
 A *group* is the products of one value of the stack, its multiplier, with several partners. Each
 product takes one lane of a SIMD vector, and four lanes make a tile. For the product
-v = metric * multiplier * partner, every cell gets two moments:
+v = weight * multiplier * partner, every cell gets two moments:
 
     out[tile, cell, lane] += sum(v)        out[tile, cell, 4 + lane] += sum(v * (x - anchor))
 
@@ -34,7 +34,7 @@ class Scratch(NamedTuple):
     rows: Integers
     cells: Integers
     distances: Floats
-    scaled: Floats  # metric * multiplier
+    scaled: Floats  # working weight * multiplier
     lanes: Floats  # (tiles, rows, 4)
 
 
@@ -67,7 +67,7 @@ def add_support(
 def add_histograms(
     x: Floats,
     targets: Floats,
-    metric: Floats,
+    working_weights: Floats,
     counts: Floats,
     bins: Integers,
     cells: Cells,
@@ -80,9 +80,9 @@ def add_histograms(
 ) -> None:
     """Add to the histograms `out`, and to the `support` of the first `len(support)` multipliers."""
     values, rows, found, distances, scaled, lanes = scratch
-    for low in range(0, len(metric), len(rows)):
-        high = min(low + len(rows), len(metric))
-        weights, repeats = metric[low:high], counts[low:high]
+    for low in range(0, len(working_weights), len(rows)):
+        high = min(low + len(rows), len(working_weights))
+        weights, repeats = working_weights[low:high], counts[low:high]
         stack_values(x, targets, low, high, code, combinations, values)
         for group in range(len(groups.multipliers)):
             multiplier = values[groups.multipliers[group]]

@@ -24,7 +24,7 @@ def _weigh_outside(
     weighted: Floats,
     support: Floats,
 ) -> None:
-    """For the rows beyond `edge` on one side, fill `weighted` with metric * parent and its first
+    """For the rows beyond `edge` on one side, fill `weighted` with weight * parent and its first
     moment, and add to their cell's `support`.
     """
     plain, moment = weighted[0], weighted[1]
@@ -50,7 +50,7 @@ def _weigh_outside(
 def add_window(
     x: Floats,
     targets: Floats,
-    metric: Floats,
+    working_weights: Floats,
     counts: Floats,
     cells: Cells,
     code: Floats,
@@ -69,9 +69,13 @@ def add_window(
     weighted, parent = values[len(values) - 4 :], values[multiplier]
     knots, last = cells.knots, len(cells.knots) - 2
     lowest, highest = knots[0], knots[last - 1]
-    for low in range(0, len(metric), BLOCK // 2):
-        high = min(low + BLOCK // 2, len(metric))
-        column, weights, repeats = x[cells.inputs[0], low:high], metric[low:high], counts[low:high]
+    for low in range(0, len(working_weights), BLOCK // 2):
+        high = min(low + BLOCK // 2, len(working_weights))
+        column, weights, repeats = (
+            x[cells.inputs[0], low:high],
+            working_weights[low:high],
+            counts[low:high],
+        )
         stack_values(x, targets, low, high, code, combinations, values)
         _weigh_outside(column, parent, weights, repeats, lowest, -1.0, weighted, support[0])
         _weigh_outside(column, parent, weights, repeats, highest, 1.0, weighted[2:], support[last])

@@ -26,8 +26,8 @@ _NEAR_THE_TOP = 0.45  # a peak's mean height on its own rows, which is 0.75 if t
 _LEAP = 2  # by which a power may exceed those that its parent has
 
 
-class Menu(ABC):
-    """Some factors of one input."""
+class CandidateFamily(ABC):
+    """A short list of factors on one input, any of which may multiply a parent."""
 
     factors: Sequence[Factor]
     least_new: float  # the share of a candidate's squared length that must lie outside the basis
@@ -55,7 +55,7 @@ class Menu(ABC):
         """Offer each parent more factors, in place, given those that the basis has for it."""
 
 
-class Powers(Menu):
+class Powers(CandidateFamily):
     """A parent takes them roughly in order, as a series does."""
 
     least_new = 1e-9
@@ -78,7 +78,7 @@ class Powers(Menu):
         is_offered |= exponents <= (is_spanned * exponents).max(axis=1, keepdims=True) + _LEAP
 
 
-class Periodics(Menu):
+class Periodics(CandidateFamily):
     least_new = 1e-3  # any less may be no more than the rounding of positions
 
     def __init__(self, variable: int, column: Column, cycle: Cycle, least_width: float) -> None:
@@ -105,14 +105,18 @@ class Periodics(Menu):
         return not any(isinstance(f, Periodic) and f.cycle == self._cycle for f in factors)
 
 
-def menus_for(grid: Grid, rules: Rules) -> list[Menu]:
-    menus: list[Menu] = []
+def families_for(grid: Grid, rules: Rules) -> list[CandidateFamily]:
+    families: list[CandidateFamily] = []
     for j, column in enumerate(grid.columns):
         widths = grid.knots[j].least_widths or (0.0,) * len(column.cycles)
-        menus += [Periodics(j, column, *pair) for pair in zip(column.cycles, widths, strict=True)]
+        families += [
+            Periodics(j, column, *pair) for pair in zip(column.cycles, widths, strict=True)
+        ]
         if rules.powers and not column.cycles and len(grid.knots[j].searched):
-            menus.append(Powers(j, column))
-    return [menu for menu in menus if rules.inputs is None or menu.variable in rules.inputs]
+            families.append(Powers(j, column))
+    return [
+        family for family in families if rules.inputs is None or family.variable in rules.inputs
+    ]
 
 
 @lru_cache(maxsize=64)
