@@ -25,10 +25,9 @@ from pymars._numeric.threads import Threads
 
 _FEWEST_TIMES, _FEWEST_RUNS = 10, 5  # from which folds can be made
 _FEW_VALUES = 20  # a number with no more is a setting, and new rows will have the same ones
-_LARGEST_SHARE, _LARGEST_RATIO = (
-    0.12,
-    3,
-)  # of the rows, and times the median: more are a kind of row, not a subject
+# A subject has at most this share of the rows, or this many times the median. More are a kind.
+_LARGEST_SHARE, _LARGEST_RATIO = 0.12, 3
+_RUN_CHANGES = 0.6  # of the changes in shuffled rows, below which a column comes in runs
 _NOTABLE = 0.01  # of the rows, that must repeat others for the summary to say so
 _CHANCE, _LEAST_CORRELATION = 1e-3, 0.2  # for the errors within runs
 
@@ -170,6 +169,8 @@ def _usual_return(table: Floats) -> int:
     """The number of rows after which many-valued inputs most often take the same value again."""
     votes = np.zeros(len(table) + 1)
     for values in table.T:
+        if np.diff(np.sort(values)).all():  # no value returns, and this sort is far the quicker
+            continue
         order = np.argsort(values, kind="stable")
         is_same = np.diff(values[order]) == 0
         if len(values) - is_same.sum() > _FEW_VALUES:
@@ -179,9 +180,12 @@ def _usual_return(table: Floats) -> int:
 
 def _comes_in_runs(values: Floats, lag: int) -> bool:
     """Whether it changes from row to row far less often than it would in shuffled rows."""
-    codes = pd.factorize(values, use_na_sentinel=False)[0]
-    by_chance = (len(codes) - lag) * (1 - np.sum((np.bincount(codes) / len(codes)) ** 2))
-    return bool(np.count_nonzero(codes[lag:] != codes[:-lag]) < 0.6 * by_chance)
+    earlier, later = values[:-lag], values[lag:]
+    n_changes = np.count_nonzero((earlier != later) & ~(np.isnan(earlier) & np.isnan(later)))
+    if n_changes >= _RUN_CHANGES * len(later):  # too many, however many values there are
+        return False
+    shares = np.bincount(pd.factorize(values, use_na_sentinel=False)[0]) / len(values)
+    return bool(n_changes < _RUN_CHANGES * len(later) * (1 - np.sum(shares**2)))
 
 
 def _errors_on_new_units(
