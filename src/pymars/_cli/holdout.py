@@ -13,7 +13,8 @@ from pymars._cli.problem import Roles
 from pymars._cli.splits import Holdout
 from pymars._data.cells import as_numbers
 from pymars._estimators.options import regression_loss
-from pymars._estimators.scoring import TIED, pinball
+from pymars._estimators.scoring import TIED
+from pymars._glm.mean_loss import pinball
 from pymars._inspection.layout import Section, figure
 from pymars._model.links import IDENTITY
 from pymars._numeric.arrays import Floats

@@ -18,6 +18,7 @@ from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
 from pymars._data.cells import Content, content_of
 from pymars._data.levels import Level, plain_level
+from pymars._data.notation import mentions
 from pymars.exceptions import InputWarning
 
 _MAX_CLASSES = 100
@@ -95,7 +96,7 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
 
 def _named_in(terms: list[str], names: list[str]) -> list[str]:
     text = " ".join(terms)
-    return [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+    return [name for name in names if mentions(text, name)]
 
 
 def _unwanted_row_labels(

@@ -1,6 +1,7 @@
 """Write a model's inputs and their values in the user's names, levels and dates."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
@@ -13,6 +14,11 @@ _DIGITS = 6
 def as_datetime(days: float) -> datetime:
     """The moment, in UTC, that a date column's number stands for."""
     return datetime(1970, 1, 1) + timedelta(milliseconds=round(days * 86_400_000))
+
+
+def mentions(text: str, name: str) -> bool:
+    """Whether the name stands in the text, other than as part of a longer word."""
+    return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None
 
 
 def quoted(text: str) -> str:

@@ -11,6 +11,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from pymars._data import vectors
 from pymars._data.distribution import Distribution
 from pymars._data.parts import Given, Parts
+from pymars._glm.mean_loss import pinball
 from pymars._numeric.arrays import Floats
 
 Predict = Callable[[Any, Any], Any]
@@ -58,10 +59,6 @@ def pinball_explained(pairs: Parts, levels: Sequence[float]) -> float:
     _require_weight(whole.counts.sum())
     null = whole.counts @ pinball(whole.values[:, None] - whole.quantiles(shares), shares)
     return explained(np.sum(losses, axis=0), null)
-
-
-def pinball(errors: Floats, levels: Floats | float) -> Floats:
-    return np.asarray(errors * (levels - (errors < 0)))
 
 
 def accuracy(parts: Parts, predict: Predict) -> float:

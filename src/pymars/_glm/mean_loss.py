@@ -22,6 +22,10 @@ def mean_loss(loss: Loss, predictions: RowPredictions) -> float:
     return float(total[0]) / rows.n_samples
 
 
+def pinball(errors: Floats, levels: Floats | float) -> Floats:
+    return np.asarray(errors * (levels - (errors < 0)))
+
+
 def _total(shard: Shard, loss: Loss, program: Program, coefficients: Floats) -> Sums:
     linear = shard.shifted(program.predict(shard.x, coefficients))
     return (np.array([_row_losses(loss, shard.y, linear) @ shard.weights]),)
@@ -33,7 +37,7 @@ def _row_losses(loss: Loss, y: Floats, linear: Floats) -> Floats:
         errors = y - loss.link.inverse(linear.T).T
         if loss.name == "absolute_error":
             return np.asarray(np.abs(errors).mean(axis=0))
-        return np.asarray((errors * (loss.by_output - (errors < 0))).mean(axis=0))
+        return np.asarray(pinball(errors, loss.by_output).mean(axis=0))
     deviances = loss.derivatives(y, linear).deviance
     if loss.name == "log_loss":
         return np.asarray(np.minimum(deviances.sum(axis=0) / 2, _WORST_LOG_LOSS))

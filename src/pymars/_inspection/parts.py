@@ -163,7 +163,7 @@ def _within_bound(model: Model, parts: dict[str, Equation], prepared: Floats) ->
     values = {label: part.linear(prepared) for label, part in parts.items()}
     excess = model.excess(prepared)
     if excess.any():
-        held = [label for label, part in parts.items() if set(part.used) <= set(model.held_inputs)]
+        held = [label for label, part in parts.items() if model.holds(part)]
         together = np.sum([values[label] for label in held], axis=0)
         kept = 1 - np.divide(excess, together, out=np.zeros_like(excess), where=excess != 0)
         values |= {label: kept * values[label] for label in held}

@@ -51,7 +51,7 @@ class KnotMover:
     def __init__(self, data: Dataset, objective: Objective, settings: Settings) -> None:
         self._data, self._objective, self._settings = data, objective, settings
         self._candidates = {
-            j: knots.searched if knots.finer is None else knots.finer
+            j: knots.finest
             for j, knots in enumerate(data.grid.knots)
             if self.may_move(settings) and knots.spaced and len(knots.searched) > 1
         }

@@ -108,8 +108,7 @@ def _has_season(series: _Series, date: Column) -> bool:
 
 
 def _trend_knots(series: _Series, date: Column, knots: Knots) -> Knots:
-    allowed = knots.searched if knots.finer is None else knots.finer
-    allowed = allowed[:: 1 + len(allowed) // _MAX_PLACES]
+    allowed = knots.finest[:: 1 + len(knots.finest) // _MAX_PLACES]
     places = (allowed - date.low) / (date.high - date.low)
     season = _season(series.times, date)
     trends = [trend for rho in _CORRELATIONS for trend in _trends(series, season, places, rho)]

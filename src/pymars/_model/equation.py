@@ -131,6 +131,10 @@ class Equation:
         held = np.minimum(np.maximum(sums[:, n_outputs:], self.bound.low), self.bound.high)
         return np.asarray(sums[:, :n_outputs] + held)
 
+    def holds(self, part: "Equation") -> bool:
+        """Whether a part of this equation, such as a main effect, lies inside the bound."""
+        return set(part.used) <= set(self.held_inputs)
+
     def excess(self, prepared: Floats) -> Floats:
         """What the bound takes off the sum of the terms, (n, n_outputs). It is mostly 0."""
         n_outputs = self.coefficients.shape[1]

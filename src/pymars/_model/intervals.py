@@ -70,7 +70,7 @@ class Intervals:
         levels = [max(tail, 0.0), min(1 - tail, 1.0)]
         ends = np.quantile(self.errors, levels, axis=0)
         if self.shifts:
-            shifts = [np.interp(levels, LEVELS, shifts) for shifts in self.shifts[self.size].T]
+            shifts = [np.interp(levels, LEVELS, by_level) for by_level in self.shifts[self.size].T]
             ends = np.sort(ends + np.column_stack(shifts), axis=0)
         if self.variances is not None:
             means = link.inverse(linear)

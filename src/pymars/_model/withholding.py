@@ -4,12 +4,11 @@ A fitted model describes every column, and remembers the terms that pruning drop
 levels, quantiles and knots, which for a column of addresses or personal numbers are the data.
 """
 
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from pymars._data.columns import Column
-from pymars._data.notation import Notation, quoted
+from pymars._data.notation import Notation, mentions, quoted
 from pymars._model.factors import Factor, IsMissing, IsPresent
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Terms
@@ -110,6 +109,6 @@ def _without_values(label: str, text: str, names: Sequence[str]) -> tuple[str, s
     """A note of an edit quotes its term, with any knots and levels."""
     if label in _QUOTING_NOTES:
         for name in map(quoted, names):
-            if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
+            if mentions(text, name):
                 return label, f"a term in {name}"
     return label, text

@@ -199,7 +199,7 @@ class Axis:
         ]
         ranks = [np.interp(x, quantiles, np.linspace(0, 1, len(quantiles))) for x in grids]
         effects = [effect.linear(effect.prepare(x[:, None]))[:, 0] for x in grids]
-        travels = [np.append(0, np.abs(np.diff(effect)).cumsum()) for effect in effects]
+        travels = [np.append(0, np.abs(np.diff(curve)).cumsum()) for curve in effects]
         weight = _EFFECT_WEIGHT / (sum(travel[-1] for travel in travels) or 1.0)
         return grids, [rank + weight * travel for rank, travel in zip(ranks, travels, strict=True)]
 

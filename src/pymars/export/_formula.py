@@ -87,7 +87,7 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
     for label, part in wanted.items():
         pairs = zip(part.coefficients[:, 0].tolist(), part.terms, strict=True)
         total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
-        if model.bound and set(part.used) <= set(model.held_inputs):
+        if model.bound and model.holds(part):
             kept = _share_kept(scope.steps("bounded")[0], model.bound, model.held_mean[0])
             total = Sum(((1, Product((total, *kept))),))
         effects[label] = scope.step("effect", total, label)

@@ -93,7 +93,7 @@ def to_rating_table(
         table.loc[0, "points"] += points - to_double * math.log2(odds)
     if periods := {fitted.columns[j].name: axis.period for j, axis in axes.items() if axis.period}:
         table["period"] = table["input"][1:].map(periods)
-    table.attrs["max_error"] = float(np.expm1(sum(table["error"].max() for table in tables)))
+    table.attrs["max_error"] = float(np.expm1(sum(part["error"].max() for part in tables)))
     if bound := fitted.bound:
         table.attrs["bound"] = {
             "inputs": [fitted.columns[j].name for j in fitted.held_inputs],

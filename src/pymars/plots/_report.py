@@ -124,7 +124,7 @@ def _together(parts: Sequence[Given]) -> Given:
     if len(parts) == 1:
         return parts[0]
     fields = zip(*parts, strict=True)
-    return Given._make(parts[0] if np.ndim(parts[0]) == 0 else pd.concat(parts) for parts in fields)
+    return Given._make(each[0] if np.ndim(each[0]) == 0 else pd.concat(each) for each in fields)
 
 
 def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:

@@ -113,7 +113,7 @@ def calibrate_intervals(
         )
 
     by_size = [
-        quantiles(some, errors, np.array(LEVELS)) for errors in held_out.every_size.swapaxes(0, 1)
+        quantiles(some, linear, np.array(LEVELS)) for linear in held_out.every_size.swapaxes(0, 1)
     ]
     levels = np.linspace(0, 1, min(_MAX_QUANTILES, 4 * len(sample.y) + 1))
     return replace(

@@ -110,14 +110,12 @@ def _goes_round(values: Floats, period: float) -> bool:
 
 def _repeats(sample: Sample, columns: Sequence[Column]) -> Dependence:
     """Rows with the same inputs, or in a design the copies of a whole row."""
-    found = Dependence(key=tuple(range(len(columns))))
-    if _is_design(sample.table, columns):
-        found = found._replace(with_response=True)
-        sizes = np.bincount(found.units(sample))
-        if np.median(sizes) < 2 or 2 * _n_distinct(sample.y) < len(sizes):
-            return Dependence()  # such responses agree by chance
-    n_rows = len(sample.y)
-    n_units = found.units(sample).max() + 1
+    is_design = _is_design(sample.table, columns)
+    found = Dependence(key=tuple(range(len(columns))), with_response=is_design)
+    sizes = np.bincount(found.units(sample))
+    n_rows, n_units = len(sample.y), len(sizes)
+    if is_design and (np.median(sizes) < 2 or 2 * _n_distinct(sample.y) < n_units):
+        return Dependence()  # such responses agree by chance
     if n_rows - n_units < _NOTABLE * n_rows:
         return found
     return found._replace(note=f"rows with the same inputs kept together, in {n_units:,} sets")

@@ -120,7 +120,7 @@ class Part:
         families = list(self.families.values())
         ends = np.cumsum([family.coefficients.shape[1] for family in families])
         pairs = zip(families, np.split(shares, ends[:-1]), strict=True)
-        return [family.mixed(shares) for family, shares in pairs if shares.any()]
+        return [family.mixed(part) for family, part in pairs if part.any()]
 
     def search(self, search: ForwardPass, n_terms: int, limit: int, constant: Floats) -> None:
         """Grow to `n_terms`, and fit `settings_to(limit)`. With no events, all are `constant`."""

@@ -53,7 +53,7 @@ class RidgePaths:
 
     def path(self, shrinkage: float, sizes: Sequence[int]) -> Floats:
         """Coefficients, (n_sizes, n_terms, n_outputs)."""
-        (nearby, found) = self._subsets(shrinkage)
+        nearby, found = self._subsets(shrinkage)
         at = np.minimum(sizes, len(self.pool)) - 1
         result = found.coefficients[at]
         if not (self._is_free and nearby.quadratic and nearby.quadratic.is_shared):

@@ -168,7 +168,7 @@ def _dataset(
     threads: Threads,
 ) -> Dataset:
     """That set, described as the real rows are, with knots on the teacher's inputs alone."""
-    knots = [knots if j in used else NO_KNOTS for j, knots in enumerate(real.grid.knots)]
+    knots = [offered if j in used else NO_KNOTS for j, offered in enumerate(real.grid.knots)]
     if KnotMover.may_move(settings):
         knots = [offered.thinned(max(_GRID, 3 * n_terms // len(used))) for offered in knots]
     data = replace(real, rows=load_rows(distillation_set, threads), compile=Compiler(real.columns))

@@ -31,7 +31,7 @@ class Forms(NamedTuple):
         Nothing fits if only one slot is left for a pair, unless the model is still a constant.
         """
         chosen = _best(self.extensions, judge)
-        (projection, _, full, *_) = self.extensions[-1]
+        projection, _, full, *_ = self.extensions[-1]
         if len(chosen) > room and (room > 1 or len(projection.basis.terms) == 1):
             all_but_one = [full[:skip] + full[skip + 1 :] for skip in range(len(full))]
             extensions = self.extensions + projection.extensions(

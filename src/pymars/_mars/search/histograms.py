@@ -53,7 +53,7 @@ class Sweep(NamedTuple):
 
 def sweep_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """The sweep's histograms and supports, on consecutive inputs with the knots of the bins."""
-    (program, combinations, groups, _) = sweep
+    program, combinations, groups, _ = sweep
     sums = sweep.zeros(cells)
     for shard in shards:
         assert shard.bins is not None
@@ -75,8 +75,8 @@ def sweep_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sum
 
 def window_histograms(shards: Iterable[Shard], cells: Cells, sweep: Sweep) -> Sums:
     """`sweep_histograms` for one group and one input, at any knots that lie close together."""
-    (program, combinations, (multipliers, _, partners), _) = sweep
-    (out, support) = sweep.zeros(cells)
+    program, combinations, (multipliers, _, partners), _ = sweep
+    out, support = sweep.zeros(cells)
     for shard in shards:
         rows = program.inputs(shard.x), shard.targets, shard.working_weights, shard.counts
         room = stack_scratch(sweep.n_values(shard) + 4, BLOCK // 2), np.zeros((partners.size, 4))

@@ -73,12 +73,17 @@ class Knots(NamedTuple):
     has_line: bool = True  # whether the input may enter as a straight line
     least_widths: tuple[float, ...] = ()  # of the peaks in each of its cycles, if they are limited
 
+    @property
+    def finest(self) -> Floats:
+        """Every knot that could be chosen."""
+        return self.searched if self.finer is None else self.finer
+
     def thinned(self, size: int) -> "Knots":
         """About so many of the searched knots, with the others as finer ones."""
         if len(self.searched) <= size or not self.spaced:
             return self
         kept = np.unique(np.linspace(0, len(self.searched) - 1, size).round().astype(int))
-        return Knots(self.searched[kept], self.searched if self.finer is None else self.finer)
+        return Knots(self.searched[kept], self.finest)
 
     def between(self, low: float, high: float) -> "Knots":
         """Those within the limits, unless the user supplied them."""

@@ -54,7 +54,7 @@ class ListedCandidates:
     def update(self, basis: Basis) -> None:
         """Catch up with the basis, which may have new terms or new targets."""
         old = self._parents
-        (rank, n_targets) = basis.explained.shape
+        rank, n_targets = basis.explained.shape
         width = len(self._factors)
         found = (parent for term in basis.terms[self._rank :] for parent in self._parents_in(term))
         parents = old | dict.fromkeys(found)
@@ -160,7 +160,7 @@ def _sums(shard: Shard, request: _Pass) -> Sums:
         for_old = np.vstack([units @ design, residuals]) * block.working_weights
         for_new = np.vstack([design, residuals]) * block.working_weights
         products = old[:, None] * for_old, new[:, None] * for_new
-        plain = np.vstack([*(block.reshape(-1, n) for block in products), supports])
+        plain = np.vstack([*(product.reshape(-1, n) for product in products), supports])
         squared = np.vstack([new**2 * block.working_weights, supports])
         parts = zip(*(family.products(block.x, plain, squared) for family in families), strict=True)
         return *map(np.hstack, parts), supports.sum(axis=1)
