@@ -86,3 +86,20 @@ def test_a_pickle_holds_no_rows():
     expected, stored = model.predict(X), pickle.dumps(model)
     assert len(stored) < 50_000
     np.testing.assert_array_equal(pickle.loads(stored).predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "differences"),
+    [
+        ("MARSClassifier", {}),
+        ("SparseMARS", {}),
+        ("BoostedMARS", {"max_terms": 10}),
+        ("MARSCV", {"max_terms": 100, "max_degree": 3, "extrapolation": "auto"}),
+        ("MARSClassifierCV", {"max_terms": 100, "max_degree": 3, "extrapolation": "auto"}),
+    ],
+)
+def test_the_written_out_defaults_are_those_of_mars(name, differences):
+    plain, other = pymars.MARS().get_params(), getattr(pymars, name)().get_params()
+    assert {
+        key: other[key] for key in plain.keys() & other if other[key] != plain[key]
+    } == differences
