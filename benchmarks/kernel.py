@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from pymars._mars.search import histograms
 from pymars._numeric.kernels import products, scores, sweep, terms, window
-from pymars._numeric.kernels.scratch import aligned
+from pymars._numeric.kernels.jit import aligned
 from pymars._numeric.kernels.simd import add_to_cell, load
 
 KERNELS = [

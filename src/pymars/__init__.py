@@ -8,13 +8,15 @@ from pymars._addresses import MovedModules
 
 if TYPE_CHECKING:
     from pymars import basis, exceptions, gcv, losses, utils
+    from pymars._estimators.boosted import BoostedMARS
+    from pymars._estimators.evaluation import evaluate
     from pymars._estimators.loading import load
     from pymars._estimators.mars import MARS, MARSClassifier
+    from pymars._estimators.resampling import bootstrap
+    from pymars._estimators.sparse import SparseMARS
     from pymars._estimators.tuned import MARSCV, MARSClassifierCV
-    from pymars._estimators.variants import BoostedMARS, SparseMARS
-    from pymars._evaluation.bands import Bootstrap
-    from pymars._evaluation.evaluation import Evaluation, evaluate
-    from pymars._evaluation.resampling import bootstrap
+    from pymars._inspection.bands import Bootstrap
+    from pymars._inspection.evaluation import Evaluation
     from pymars.basis import BasisFunction, HingeFunction
 
 __version__ = "0.2.0"
@@ -48,10 +50,12 @@ _HOMES = {
     "_estimators.loading": ("load",),
     "_estimators.mars": ("MARS", "MARSClassifier"),
     "_estimators.tuned": ("MARSCV", "MARSClassifierCV"),
-    "_estimators.variants": ("BoostedMARS", "SparseMARS"),
-    "_evaluation.bands": ("Bootstrap",),
-    "_evaluation.evaluation": ("Evaluation", "evaluate"),
-    "_evaluation.resampling": ("bootstrap",),
+    "_estimators.boosted": ("BoostedMARS",),
+    "_estimators.sparse": ("SparseMARS",),
+    "_inspection.bands": ("Bootstrap",),
+    "_inspection.evaluation": ("Evaluation",),
+    "_estimators.evaluation": ("evaluate",),
+    "_estimators.resampling": ("bootstrap",),
     "basis": ("BasisFunction", "HingeFunction"),
 }
 

@@ -10,8 +10,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TypeVar
 
-# A module that released pickles name, and the one that now holds its classes.
+# A module that released pickles name, and one that now has its classes.
 MOVED = {
+    "pymars._estimators.variants": "pymars._estimators.loading",
     "pymars._fitting": "pymars._glm",
     "pymars._fitting.losses": "pymars._glm.losses.custom",
     "pymars._model.columns": "pymars._data.columns",

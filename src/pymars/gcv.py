@@ -14,7 +14,8 @@ from sklearn.model_selection import KFold
 from pymars._numeric import criterion
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.criterion import Penalty, Size
-from pymars._numeric.solver import column_norms, solve_least_squares
+from pymars._numeric.solver import column_norms
+from pymars.utils import solve_least_squares
 
 __all__ = ["CVCalculator", "GCVCalculator", "calculate_mse", "calculate_r2", "compute_gcv"]
 

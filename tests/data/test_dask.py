@@ -14,8 +14,7 @@ from distributed import Client, LocalCluster
 from problems import friedman, mixed_table, term_ids
 
 from pymars import MARS, MARSCV, BoostedMARS, MARSClassifier, SparseMARS, bootstrap
-from pymars._data.encoding import Sample
-from pymars._data.shard import cut_shard
+from pymars._data.rows import Sample, cut_shard
 from pymars._estimators.tuning.all_rows import on_all_rows
 
 INPUTS = list("abcde")

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 from pymars import MARSCV, BoostedMARS
 from pymars._cli import main
-from pymars._data.encoding import Sample
+from pymars._data.rows import Sample
 from pymars._estimators.tuning.validation import Validator
 from pymars._glm.losses.base import SquaredError
 

@@ -102,7 +102,7 @@ def test_a_tuned_model_on_other_processes_gives_the_same(monkeypatch, capsys):
     weights = rng.random(200) * (np.arange(200) > 9)
     model = MARSCV(5, 1, cv=2, n_jobs=1).fit(table, y, weights)
     alone = bootstrap(model, table, y, 4, sample_weight=weights)
-    monkeypatch.setattr("pymars._evaluation.resampling._PROCESS_WORTHY", 0)
+    monkeypatch.setattr("pymars._estimators.resampling._PROCESS_WORTHY", 0)
     shared = bootstrap(model.set_params(n_jobs=2, verbose=True), table, y, 4, sample_weight=weights)
     assert_allclose(shared.mean_interval(table), alone.mean_interval(table))
     assert "4/4" in capsys.readouterr().err
@@ -112,7 +112,7 @@ def test_every_back_end_of_joblib_gives_the_same(monkeypatch):
     table, y, _ = mixed_table(200)
     model = MARS(7, n_jobs=2).fit(table, y)
     expected = bootstrap(model, table, y, 6).mean_interval(table)
-    monkeypatch.setattr("pymars._evaluation.resampling._PROCESS_WORTHY", 0)
+    monkeypatch.setattr("pymars._estimators.resampling._PROCESS_WORTHY", 0)
     for backend in ("multiprocessing", "threading"):
         with joblib.parallel_config(backend):
             assert_allclose(bootstrap(model, table, y, 6).mean_interval(table), expected)

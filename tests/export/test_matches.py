@@ -82,7 +82,9 @@ def test_some_rows_reach_a_bound_on_products_and_one_on_a_log_link():
     for case in (build() for build in CASES.values()):
         model = case.model._model
         with warnings.catch_warnings(action="ignore"):
-            if model.excess(case.model._prepare(case.rows.iloc[:, : len(model.columns)])).any():
+            if model.excess(
+                model.prepare(model.encode(case.rows.iloc[:, : len(model.columns)]))
+            ).any():
                 links.add(model.response.link.name)
     assert {"identity", "log"} <= links
 

@@ -96,7 +96,9 @@ def test_segments_reproduce_the_main_effect(name, column):
     lower, upper, slope, intercept = pieces[["lower", "upper", "slope", "intercept"]].to_numpy().T
     inside = ((lower <= x) & (x < upper)) | (np.isnan(lower) & np.isnan(x))
     assert (inside.sum(axis=1) == 1).all()
-    is_free = model._model.excess(model._prepare(X))[:, 0] == 0  # the bound shrinks the others
+    is_free = (
+        model._model.excess(model._model.prepare(model._model.encode(X)))[:, 0] == 0
+    )  # the bound shrinks the others
     assert is_free.mean() > 0.9
     found = (intercept + slope * np.nan_to_num(x))[inside]
     assert_allclose(found[is_free], model.explain(X)[column][is_free])

@@ -14,7 +14,9 @@ from pymars._cli.tables.names import counted, listed, matches
 from pymars._cli.tables.table import Table
 from pymars._data.columns import Column
 from pymars._data.parts import Given, OnePart, Parts
-from pymars._evaluation.evaluation import Evaluation, totals_section
+from pymars._estimators.evaluation import evaluation_of
+from pymars._estimators.fitted import model_of, with_model
+from pymars._inspection.evaluation import totals_section
 from pymars._model.model import Model
 from pymars._numeric.arrays import Flags
 from pymars.exceptions import InputWarning
@@ -31,8 +33,8 @@ def evaluate(arguments: Namespace) -> None:
     with parts.cluster(arguments):
         estimator, table = _open(arguments)
         names = table.find_all(arguments.by)
-        rows = _read(table, estimator._model, arguments, "evaluate", names)
-        found = Evaluation(estimator, rows, is_weighted=arguments.weights is not None)
+        rows = _read(table, model_of(estimator), arguments, "evaluate", names)
+        found = evaluation_of(estimator, rows, is_weighted=arguments.weights is not None)
         summary = found._summary()
         groups = [totals_section(f"By {name}", found.by(name)) for name in names]
     summary = replace(summary, sections=(*summary.sections, *groups))
@@ -52,7 +54,7 @@ def report(arguments: Namespace) -> None:
     judge = "--bootstrap" if resamples is not None else arguments.weights and "--weights"
     with parts.cluster(arguments):
         estimator, table = _open(arguments)
-        rows = _read(table, estimator._model, arguments, judge, [])
+        rows = _read(table, model_of(estimator), arguments, judge, [])
         if resamples is not None:
             assert isinstance(rows, OnePart)
             resampled = _bootstrap(estimator, rows.part, resamples)
@@ -61,7 +63,7 @@ def report(arguments: Namespace) -> None:
 
 
 def _bootstrap(estimator: Any, given: Given, n_resamples: int) -> pymars.Bootstrap:
-    training = estimator._model.training
+    training = model_of(estimator).training
     if given.sample_weight is None and training.weight_type != "none":
         raise ValueError("This model was fitted with weights; name their column with --weights.")
     if given.groups is None and training.has_groups:
@@ -79,8 +81,8 @@ def _bootstrap(estimator: Any, given: Given, n_resamples: int) -> pymars.Bootstr
 
 def _open(arguments: Namespace) -> tuple[Any, Table]:
     estimator = pymars.load(arguments.model)
-    model = replace(estimator._model, named=True)  # a file's columns always go by name
-    estimator._adopt(model)
+    model = replace(model_of(estimator), named=True)  # a file's columns always go by name
+    estimator = with_model(estimator, model)
     matching.check_offset(model, arguments.offset)
     return estimator, streams.open_data(arguments, matching.needed_names(model))
 

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from pymars._data.parts import Given
+from pymars._data.survey import parts_of
+
 _Result = TypeVar("_Result")
 
 _CONNECT_SECONDS = 10
@@ -15,11 +18,7 @@ _CONNECT_SECONDS = 10
 
 def results(rows: Any, function: Callable[[pd.DataFrame], _Result]) -> list[_Result]:
     """One small result for each part. The rows stay where they are."""
-    if isinstance(rows, pd.DataFrame):
-        return [function(rows)]
-    import dask
-
-    return list(dask.compute(*map(dask.delayed(function), rows.to_delayed())))
+    return parts_of(Given(rows)).results(lambda given: function(given.X))
 
 
 def excerpt(rows: Any, size: int) -> pd.DataFrame:

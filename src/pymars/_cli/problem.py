@@ -17,8 +17,8 @@ from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
 from pymars._data.cells import Content, content_of
+from pymars._data.columns import mentions
 from pymars._data.levels import Level, plain_level
-from pymars._data.notation import mentions
 from pymars.exceptions import InputWarning
 
 _MAX_CLASSES = 100

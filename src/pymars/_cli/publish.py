@@ -4,8 +4,9 @@ from argparse import Namespace
 from typing import Any
 
 import pymars
-from pymars._cli import matching, results, streams
+from pymars._cli import matching, streams
 from pymars._cli.arguments import DEFAULT_TABLE
+from pymars._estimators.fitted import model_of
 from pymars.export._rating import with_text_levels
 
 
@@ -34,7 +35,7 @@ def export(arguments: Namespace) -> None:
     if arguments.to == "rating-table":
         _rating_table(estimator, arguments)
         return
-    matching.check_offset(estimator._model, arguments.offset)
+    matching.check_offset(model_of(estimator), arguments.offset)
     if arguments.to == "workbook":
         if arguments.output is None:
             raise ValueError("A workbook is a file; add --output model.xlsx.")
@@ -51,6 +52,6 @@ def export(arguments: Namespace) -> None:
 def _rating_table(estimator: Any, arguments: Namespace) -> None:
     if arguments.offset is not None:
         raise ValueError("A rating table gives rates at an offset of 0, so it takes no --offset.")
-    as_bytes = results.writer_for(arguments.output, "rates")
+    as_bytes = streams.writer_for(arguments.output, "rates")
     table = with_text_levels(pymars.export.to_rating_table(estimator))
     streams.write(as_bytes([table]), arguments.output)

@@ -15,11 +15,10 @@ from pymars._cli import parts
 from pymars._cli.problem import Roles
 from pymars._cli.tables.names import counted
 from pymars._data.cells import as_numbers, kind_of
-from pymars._data.source import Origin
-from pymars._data.survey import read_chunk
+from pymars._data.parts import Given
+from pymars._estimators.base import training_job
 from pymars._estimators.tuning.dependence import Dependence, find_dependence, unit_hashes
 from pymars._numeric.arrays import Flags, Floats
-from pymars._numeric.threads import Threads
 
 _ONE_IN = 5
 _EXCERPT = 100_000  # rows of a folder, in which to look for what ties them together
@@ -178,11 +177,9 @@ def _by_dependence(rows: Any, roles: Roles, estimator: Any, seed: int) -> Holdou
 
 
 def _dependence(part: pd.DataFrame, roles: Roles, estimator: Any) -> Dependence:
-    X, y, weights, offset = roles.arguments(part)
     try:
-        chunk = read_chunk(X, y, weights, offset, is_classifier(estimator))
-        job = estimator._job(chunk, Origin(y, None, chunk.kept), Threads())
-        return find_dependence(job.sample, job.encoding, job.settings)
+        job = training_job(estimator, Given(*roles.arguments(part)))
+        return find_dependence(job.in_memory("An excerpt").sample, job.encoding, job.settings)
     except ValueError:  # an excerpt may lack a class, and the fit itself will name any real fault
         return Dependence()
 

@@ -19,13 +19,14 @@ from pymars._data.cells import (
     from_text,
     has_zone,
     holds_periods,
+    is_collection,
+    is_frame,
     kind_of,
+    to_pandas,
 )
-from pymars._data.columns import FAR, Column
+from pymars._data.columns import FAR, Column, Notation
 from pymars._data.cycles import from_clock, is_known_zone
-from pymars._data.frames import is_collection, is_frame, to_pandas
 from pymars._data.levels import MILLISECONDS_A_DAY, levels_of, match
-from pymars._data.notation import Notation
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.memory import require_memory
 from pymars.exceptions import ExtrapolationWarning, UnseenValueWarning

@@ -1,17 +1,17 @@
 """A first look at the training data. Surveys of parts merge, so Dask partitions can take them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets
 
 from pymars._data import vectors
-from pymars._data.cells import NO_ZONE, Kind, Timed, content_of, zone_of
+from pymars._data.cells import NO_ZONE, Kind, Timed, content_of, is_collection, zone_of
+from pymars._data.columns import positions_of
 from pymars._data.inputs import (
     Inputs,
     column_at,
@@ -20,48 +20,51 @@ from pymars._data.inputs import (
     read_inputs,
 )
 from pymars._data.levels import Level, levels_of, named
-from pymars._data.references import positions_of
+from pymars._data.parts import Given, OnePart, Parts
 from pymars._numeric.arrays import Flags, Floats
 
+MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
+_MAX_TALLY = 20 * MAX_LEVELS  # levels that a partition reports, so that an identifier stays put
+
 Tally = dict[Any, Floats]  # for each value, the number of rows and their total weight
+ReadResponse = Callable[[Any, int, Flags | slice], NDArray[Any]]  # y, its length, the rows to keep
 
 
 @dataclass(frozen=True)
 class Chunk:
     """The arguments of `fit`, checked, without the rows of weight 0."""
 
+    given: Given
+    kept: Flags  # which of the user's rows these are
     inputs: Inputs
-    y: NDArray[Any]  # labels as a vector, or numbers as they were shaped
-    response_names: tuple[str, ...]
+    y: NDArray[Any]
     weights: Floats | None
     offset: Floats | None
-    kept: Flags | None  # which of the user's rows these are, if not all
 
 
-def read_chunk(X: Any, y: Any, sample_weight: Any, offset: Any, classify: bool) -> Chunk:
-    inputs = read_inputs(X)
+def parts_of(given: Given) -> Parts:
+    if not is_collection(given.X):
+        return OnePart(given)
+    from pymars._data.dask.rows import Partitions  # Dask is optional, and slow to import
+
+    return Partitions.of(given)
+
+
+def read_chunk(given: Given, read_response: ReadResponse) -> Chunk:
+    inputs = read_inputs(given.X)
     n_rows = len(inputs)
-    if y is None:
+    if given.y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if classify:
-        values = vectors.read_labels(y, n_rows)
-    else:
-        values = vectors.read_numbers(y, "y", n_rows, " For labels, use MARSClassifier.")
-    names = vectors.response_names(y, 1 if values.ndim == 1 else values.shape[1])
-    weights = None if sample_weight is None else vectors.read_weights(sample_weight, n_rows)
-    offsets = None if offset is None else vectors.read_offset(offset, n_rows)
-    kept = None
-    if weights is not None and not weights.all():
+    weights, offset, kept = None, None, np.ones(n_rows, dtype=bool)
+    if given.sample_weight is not None:
+        weights = vectors.read_weights(given.sample_weight, n_rows)
         kept = weights > 0
-        inputs, values, weights = inputs[kept], values[kept], weights[kept]
-        offsets = None if offsets is None else offsets[kept]
-    if values.dtype.kind == "f":
-        vectors.require_finite(values, "y")
-    elif pd.isna(values).any():
-        raise ValueError("y has missing labels; remove those rows.")
-    if classify and len(values):
-        check_classification_targets(values[:1].repeat(2) if len(values) == 1 else values)
-    return Chunk(inputs, values, names, weights, offsets, kept)
+    rows = slice(None) if kept.all() else kept  # a slice makes no copy
+    y = read_response(given.y, n_rows, rows)
+    if given.offset is not None:
+        offset = vectors.read_offset(given.offset, n_rows)[rows]
+    inputs = inputs if kept.all() else inputs[kept]
+    return Chunk(given, kept, inputs, y, None if weights is None else weights[rows], offset)
 
 
 @dataclass
@@ -89,13 +92,24 @@ class Survey:
     total_weight: float
     whole_weights: bool
 
-    def settle_kinds(self) -> None:
-        """Ask no questions about what the columns hold, since a fitted model has the answers."""
-        for column in self.columns:
-            column.marked = True
+
+def survey_of(chunks: Parts, categorical_features: Any, has_labels: bool) -> Survey:
+    surveys = chunks.map(_take_survey, categorical_features, has_labels)
+    if chunks.is_distributed:
+        surveys = surveys.map(_commonest_levels)
+    survey: Survey = surveys.merged(_merge_surveys)
+    return survey
 
 
-def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Survey:
+def _commonest_levels(survey: Survey) -> Survey:
+    for column in survey.columns:
+        if len(column.tally) > _MAX_TALLY:
+            commonest = sorted(column.tally.items(), key=lambda item: -item[1][0])
+            column.tally = dict(commonest[:_MAX_TALLY])
+    return survey
+
+
+def _take_survey(chunk: Chunk, categorical_features: Any, has_labels: bool) -> Survey:
     names, is_named = column_names(chunk.inputs)
     marked = positions_of(categorical_features, names, "categorical_features")
     weights = chunk.weights
@@ -106,26 +120,26 @@ def take_survey(chunk: Chunk, categorical_features: Any, classify: bool) -> Surv
         for j, name in enumerate(names)
     ]
     classes: Tally = {}
-    if classify:
+    if has_labels:
         labels, codes = np.unique(chunk.y, return_inverse=True)
         classes = _tally(codes, labels.tolist(), weights)
     return Survey(
         names,
         is_named,
         columns,
-        chunk.response_names,
+        vectors.response_names(chunk.given.y, 1 if chunk.y.ndim == 1 else chunk.y.shape[1]),
         chunk.y.ndim == 2,
         classes,
         chunk.y.dtype.str,
         chunk.offset is not None,
-        chunk.kept is not None or (weights is not None and bool((weights != 1).any())),
+        not chunk.kept.all() or (weights is not None and bool((weights != 1).any())),
         len(chunk.y),
         float(len(chunk.y) if weights is None else weights.sum()),
         weights is None or bool((weights == np.round(weights)).all()),
     )
 
 
-def merge_surveys(surveys: Sequence[Survey]) -> Survey:
+def _merge_surveys(surveys: Sequence[Survey]) -> Survey:
     """The survey of all the parts together."""
     first, *others = [survey for survey in surveys if survey.n_rows] or surveys[:1]
     whole = copy.deepcopy(first) if others else first

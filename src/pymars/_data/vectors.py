@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from pymars._data.cells import as_numbers, content_of
-from pymars._data.frames import is_collection, is_frame, to_pandas, to_series
+from pymars._data.cells import as_numbers, content_of, is_collection, is_frame, to_pandas, to_series
 from pymars._numeric.arrays import Floats
 
 NO_WEIGHT = "Every sample_weight is zero; give at least one row some weight."

@@ -7,68 +7,47 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import TransformerMixin, is_classifier
+from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.frames import is_collection
 from pymars._data.parts import Given
-from pymars._data.rows import load_rows
-from pymars._data.source import Origin, Source, parts_of
-from pymars._data.survey import Chunk, Survey, read_chunk, take_survey
-from pymars._data.vectors import by_name
+from pymars._data.survey import Survey, parts_of, read_chunk, survey_of
 from pymars._estimators import options
-from pymars._estimators.cycles import apart_from_cycles, with_cycles
-from pymars._estimators.edits import kept_terms, read_edits
-from pymars._estimators.fitted import FittedModel
-from pymars._estimators.strategies.editing import edit
-from pymars._glm.constraints import ConstraintSet
+from pymars._estimators.editing import edit, kept_terms, read_edits
+from pymars._estimators.fitted import FittedModel, with_model
+from pymars._estimators.job import Encoded, Job
+from pymars._estimators.options import apart_from_cycles, with_cycles
 from pymars._glm.losses.base import Loss
 from pymars._glm.monotone import Monotone
-from pymars._mars.dataset import Dataset, prepare
+from pymars._inspection.scores import score
+from pymars._mars.dataset import prepare
 from pymars._mars.search.knots import Spans
 from pymars._mars.search.rules import Rules
 from pymars._mars.search.split import Split
 from pymars._mars.settings import Settings
-from pymars._mars.trends import prepare_search
 from pymars._model.effects import condition_number
+from pymars._model.encoding import Encoding
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
+from pymars._model.responses import Response
 from pymars._model.terms import BasisFunction, Names
 from pymars._model.withholding import described_anew
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Penalty, Rule
-from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
+from pymars._numeric.threads import single_threaded_blas
 from pymars._storage import Unsaved
 from pymars.exceptions import DependentTermsWarning
 
 ILL_CONDITIONED = 1e10
-NEEDS_MEMORY = (
-    "{} needs the rows in memory, so it cannot take a Dask collection. Pass a sample in memory, or "
-    "use plain MARS or MARSCV."
-)
 
 # The arguments of the current call to `_find_best_split`, and how to find the standard answer.
 _step: ContextVar[tuple[list[BasisFunction], Floats, Callable[[], Split | None]]] = ContextVar(
     "step"
 )
-
-
-class Job(NamedTuple):
-    """One call of `fit` on data in memory."""
-
-    sample: Sample
-    encoding: Encoding
-    settings: Settings
-    threads: Threads
-    origin: Origin
-
-    def dataset(self) -> Dataset:
-        return prepare_search(load_rows(self.sample, self.threads), self.encoding, self.settings)
 
 
 class BaseMARS(TransformerMixin, FittedModel, ABC):
@@ -111,7 +90,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
             A known part of the prediction on the link scale, such as the log of exposure.
         """
-        return self._fit(X, y, sample_weight, offset)
+        return self._fit(Given(X, y, sample_weight, offset))
 
     def refit(
         self,
@@ -151,22 +130,13 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
                 setattr(recipe, name, default)
         options.check_options(vars(recipe))
         custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
-        self._check_inputs(X, offset)
-        self._require_weights(sample_weight)
-        y = by_name(y, model.response.names)
-        source = Source(parts_of(Given(X, y, sample_weight, offset)), is_classifier(self))
-        survey = source.survey(self.categorical_features)
-        survey.settle_kinds()
-        encoding = edited._encoding(survey)
-        model = described_anew(model, encoding.columns)
+        job = recipe._job_like(model, Given(X, y, sample_weight, offset))
+        model = described_anew(model, job.encoding.columns)
         edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
-        _read_as(model, encoding)
-        if len(survey.response_names) != len(model.response.names):
-            raise ValueError(f"y must have {len(model.response.names)} column(s), as in fit.")
-        settings = replace(BaseMARS._settings(recipe, encoding), smooth=False, split_hook=None)
+        settings = replace(job.settings, smooth=False, split_hook=None)
         unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
-        with single_threaded_blas(), source.rows(encoding, self.n_jobs) as rows:
-            data = prepare(rows, encoding, unsearched)
+        with single_threaded_blas(), job.rows() as rows:
+            data = prepare(rows, job.encoding, unsearched)
             edited._finish(edit(model, data, settings, edits), started)
         kept = kept_terms(edited._model)
         if kept != edits.kept or not kept:
@@ -176,7 +146,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
-        return self._by_row(_design, X)
+        return self._by_row(lambda model, rows: model.design(rows.prepared), Given(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -202,40 +172,34 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         return find()
 
     @abstractmethod
-    def _loss(self, n_classes: int) -> Loss: ...
+    def _response(self) -> Response:
+        """The kind of response, before any y has been seen."""
 
     @abstractmethod
-    def _fit_job(self, job: Job) -> Model:
-        """Fit rows in memory."""
+    def _loss(self, response: Response) -> Loss: ...
+
+    @abstractmethod
+    def _fit_job(self, job: Job) -> Model: ...
 
     @abstractmethod
     def _plain_copy(self) -> "BaseMARS":
         """An estimator with these options, for a model that has a pruning path and nothing more."""
 
-    @abstractmethod
-    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
-        """Fit rows on Dask."""
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> Self:
+    def _fit(self, given: Given) -> Self:
         started = time.perf_counter()
         options.check_options(vars(self))
         with single_threaded_blas():
-            if is_collection(X):
-                model = self._fit_collection(Given(X, y, sample_weight, offset, groups))
-            else:
-                chunk = read_chunk(X, y, sample_weight, offset, is_classifier(self))
-                with Threads(thread_count(self.n_jobs)) as threads:
-                    model = self._fit_job(self._job(chunk, Origin(y, groups, chunk.kept), threads))
-        training = replace(model.training, has_groups=groups is not None)
+            job = self._job(given)
+            if job.settings.split_hook:
+                job.in_memory("_find_best_split")
+            model = self._fit_job(job)
+        training = replace(model.training, has_groups=given.groups is not None)
         self._finish(replace(model, training=training), started)
         return self
 
-    def _fit_collection(self, given: Given) -> Model:
-        if self._overrides("_find_best_split"):
-            raise ValueError(NEEDS_MEMORY.format("_find_best_split"))
-        source = Source(parts_of(given), is_classifier(self))
-        encoding = self._encoding(source.survey(self.categorical_features))
-        return self._fit_partitions(source, encoding, self._settings(encoding))
+    def _score(self, given: Given) -> float:
+        model = self._model
+        return score(model, self._loss(model.response), parts_of(given), self.n_jobs, owner=self)
 
     def _finish(self, model: Model, started: float) -> None:
         if not model.quality.converged:
@@ -258,23 +222,43 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         timings = {"prepare": total - sum(phases.values()), **phases, "total": total}
         self._adopt(model.with_timings(timings))
 
-    def _job(self, chunk: Chunk, origin: Origin, threads: Threads) -> Job:
-        survey = take_survey(chunk, self.categorical_features, is_classifier(self))
-        encoding = self._encoding(survey)
-        return Job(encoding.apply(chunk), encoding, self._settings(encoding), threads, origin)
+    def _job(self, given: Given) -> Job:
+        """Look at the rows, decide how to read them, and resolve the options against them."""
+        response = self._response()
+        chunks = parts_of(given).map(read_chunk, response.read)
+        encoding = self._encoding(survey_of(chunks, self.categorical_features, response.has_labels))
+        settings = self._settings(encoding)
+        return Job(chunks.map(Encoded.of, encoding), encoding, settings, self.n_jobs)
 
-    def _encoding(self, survey: Survey) -> Encoding:
+    def _job_like(self, model: Model, given: Given) -> Job:
+        """`_job`, with the rows read as a fitted model reads them."""
+        with_model(self, model)._check_inputs(given.X, given.offset)
+        if given.sample_weight is None and model.training.weight_type != "none":
+            # Fitting it again without them would answer another question.
+            raise ValueError(
+                "This model was fitted with weights; pass sample_weight (all 1 for none)."
+            )
+        chunks = parts_of(given).map(read_chunk, model.response.read)
+        are_categories = [column.is_categorical for column in model.columns]
+        survey = survey_of(chunks, are_categories, model.response.has_labels)
+        for column in survey.columns:
+            column.marked = True  # the model has settled what they hold
+        encoding = self._encoding(survey, model)
+        settings = self._settings(encoding)
+        return Job(chunks.map(Encoded.of, encoding), encoding, settings, self.n_jobs)
+
+    def _encoding(self, survey: Survey, like: Model | None = None) -> Encoding:
         class_weight = getattr(self, "class_weight", None)
-        encoding = Encoding(survey, self._weight_type(survey), class_weight)
-        encoding.columns = with_cycles(self.periodic_features, encoding.columns)
-        return encoding
+        encoding = Encoding.of(survey, self._response(), self._weight_type(survey), class_weight)
+        encoding = encoding if like is None else encoding.like(like)
+        return replace(encoding, columns=with_cycles(self.periodic_features, encoding.columns))
 
     def _weight_type(self, survey: Survey) -> str:
         return self.weight_type
 
     def _settings(self, encoding: Encoding) -> Settings:
         columns = encoding.columns
-        loss = self._loss(len(encoding.classes))
+        loss = self._loss(encoding.response)
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
         signs = options.monotone_signs(self.monotonic_cst, columns)
@@ -294,7 +278,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             self.threshold,
             options.knot_rule(self.knots, columns, linear),
             linear,
-            ConstraintSet(Monotone(j, sign) for j, sign in signs.items()),
+            tuple(Monotone(j, sign) for j, sign in signs.items()),
             extrapolation=self.extrapolation,
             smooth=self.smooth,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
@@ -316,41 +300,6 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             _step.reset(token)
 
 
-class Summing(BaseMARS):
-    """An estimator that needs only sums over the rows, and so fits in memory and on Dask alike."""
-
-    @abstractmethod
-    def _fit_data(self, data: Dataset, settings: Settings) -> Model: ...
-
-    def _fit_job(self, job: Job) -> Model:
-        return self._fit_data(job.dataset(), job.settings)
-
-    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
-        with source.rows(encoding, self.n_jobs) as rows:
-            return self._fit_data(prepare_search(rows, encoding, settings), settings)
-
-
-def _design(model: Model, table: Floats) -> Floats:
-    return model.design(model.prepare(table))
-
-
-def require_fitted(estimator: Any, parameter: str) -> BaseMARS:
-    if not isinstance(estimator, BaseMARS):
-        raise TypeError(
-            f"{parameter} must be a fitted PyMARS estimator; got {type(estimator).__name__}. From "
-            "a pipeline or a search, pass the estimator inside it; from an Earth, its mars_."
-        )
-    estimator._model  # noqa: B018 (it raises NotFittedError)
-    return estimator
-
-
-def _read_as(model: Model, encoding: Encoding) -> None:
-    """Make `encoding` read the columns and the response as a fitted model does."""
-    response = model.response
-    if tuple(encoding.classes.tolist()) != response.classes:
-        raise ValueError(
-            f"y must have the model's classes, {list(response.classes)}; got "
-            f"{encoding.classes.tolist()}."
-        )
-    encoding.columns, encoding.named = model.columns, model.named
-    encoding.response_names, encoding.y_is_matrix = response.names, response.is_matrix
+def training_job(estimator: BaseMARS, given: Given) -> Job:
+    """How the estimator would read these rows, and what it would be asked to do with them."""
+    return estimator._job(given)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, cast, get_args
+from typing import Any, NamedTuple, Self, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from pymars._data import vectors
-from pymars._data.frames import is_collection, require_table
-from pymars._data.inputs import encode, read_inputs, warn_of_surprises
-from pymars._data.references import position_of
+from pymars._data.cells import is_collection, require_table
+from pymars._data.parts import Given
 from pymars._estimators.options import check_options
 from pymars._inspection import curves, parts, tables
-from pymars._inspection.derivatives import slopes_of
+from pymars._inspection.curves import segments
 from pymars._inspection.layout import Summary
-from pymars._inspection.parts import variance_shares
-from pymars._inspection.segments import segments
-from pymars._inspection.sobol import sobol
+from pymars._inspection.parts import slopes_of, variance_shares
 from pymars._inspection.summary import summarise
+from pymars._inspection.tables import sobol
 from pymars._inspection.views import view_of
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction, Names
@@ -40,6 +38,34 @@ from pymars._storage import (
     restored,
     write,
 )
+
+Fitted = TypeVar("Fitted", bound="FittedModel")
+
+
+class NewRows(NamedTuple):
+    """Rows to predict. Their offset and weights are checked only if they are asked for."""
+
+    model: Model
+    table: Floats  # encoded
+    given: Given
+
+    @property
+    def prepared(self) -> Floats:
+        return self.model.prepare(self.table)
+
+    @property
+    def offset(self) -> Floats | None:
+        return self.model.read_offset(self.given.offset, len(self.table))
+
+    @property
+    def weights(self) -> Floats | None:
+        weights = self.given.sample_weight
+        return None if weights is None else vectors.read_weights(weights, len(self.table))
+
+    def linear(self, n_threads: int = 1) -> Floats:
+        """The prediction on the link scale, (n, n_outputs)."""
+        offset, linear = self.offset, self.model.linear(self.prepared, n_threads)
+        return linear if offset is None else linear + offset
 
 
 class FittedModel(BaseEstimator):
@@ -60,106 +86,49 @@ class FittedModel(BaseEstimator):
 
     def _adopt(self, model: Model) -> None:
         """Become the fitted estimator for this model, in one step that Ctrl-C cannot split."""
-        state = {"_fitted": model, "n_features_in_": len(model.columns)}
-        if model.named:
-            state["feature_names_in_"] = np.array([c.name for c in model.columns], dtype=object)
         kept = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
-        self.__dict__ = kept | state
-
-    def _encode(self, X: Any, also: Iterable[int] = (), warn: bool = True) -> Floats:
-        """X as an encoded table, of which only the columns in use, and `also`, mean anything."""
-        model = self._model
-        inputs = read_inputs(X)
-        if model.named or isinstance(inputs, pd.DataFrame) or inputs.shape[1] != len(model.columns):
-            validate_data(self, inputs, reset=False, skip_check_array=True)
-        # A custom factor is handed the whole table, and may read any of it.
-        needed = None if model.has_custom_factors else sorted({*model.used, *also})
-        table = encode(inputs, model.columns, needed)
-        if warn:
-            warn_of_surprises(inputs, table, model.columns, model.may_surprise(table))
-        return table
-
-    def _prepare(self, X: Any, also: Iterable[int] = ()) -> Floats:
-        """X as the terms see it."""
-        return self._model.prepare(self._encode(X, also))
-
-    def _offset(self, offset: Any, n_rows: int) -> Floats | None:
-        """The offset as a matrix. It is required exactly when training had one."""
-        model = self._model
-        if model.response.needs_offset and offset is None:
-            raise ValueError("This model was fitted with an offset; pass offset (0 for none).")
-        if offset is None:
-            return None
-        if not model.response.needs_offset:
-            raise ValueError("This model was fitted without an offset, so it takes none.")
-        matrix = vectors.read_offset(offset, n_rows)
-        multinomial = model.response.link.couples_outputs and not np.isscalar(offset)
-        vectors.check_offset(matrix, model.coefficients.shape[1], multinomial)
-        return matrix
-
-    def _require_weights(self, sample_weight: Any) -> None:
-        """Fitting a weighted model again without its weights would answer another question."""
-        if sample_weight is None and self._model.training.weight_type != "none":
-            raise ValueError(
-                "This model was fitted with weights; pass sample_weight (all 1 for none)."
-            )
-
-    def _linear(self, X: Any, offset: Any) -> Floats:
-        """The prediction on the link scale, (n, n_outputs)."""
-        return self._predict_by(lambda _, linear: linear, X, offset)
+        self.__dict__ = kept | {"_fitted": model} | model.feature_attributes
 
     def _check_inputs(self, X: Any, offset: Any) -> None:
         """Raise or warn as a prediction would. Of a Dask collection, only the layout is known."""
+        model = self._model
         if is_collection(X):
-            self._check_layout(X)
-            self._offset(None if offset is None else 0.0, 1)
+            require_table(X)
+            layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[1]))
+            validate_data(self, layout, reset=False, skip_check_array=True)
+            model.read_offset(None if offset is None else 0.0, 1)
         else:
-            self._offset(offset, len(self._encode(X)))
-
-    def _check_layout(self, X: Any) -> None:
-        require_table(X)
-        layout = X._meta if isinstance(X._meta, pd.DataFrame) else np.empty((0, X.shape[1]))
-        validate_data(self, layout, reset=False, skip_check_array=True)
+            model.read_offset(offset, len(model.encode(X, owner=self)))
 
     def _by_row(
-        self, read: Callable[..., Any], X: Any, *offset: Any, weights: Any = None, **options: Any
+        self,
+        read: Callable[[Model, NewRows], Any],
+        given: Given,
+        also: Iterable[int] = (),
+        warn: bool = True,
     ) -> Any:
-        """`read(model, table)`, which is lazy if X is on Dask.
+        """`read` of some new rows, which is lazy if they are on Dask. See `Model.encode`."""
+        model = self._model
+        if not is_collection(given.X):
+            table = model.encode(given.X, also, warn, owner=self)
+            return read(model, NewRows(model, table, given))
+        from pymars._data.dask.results import apply_lazily  # Dask is optional, and slow to import
 
-        `read` also gets the offset, if one is passed, and then any weights. The options are
-        those of `_encode`.
-        """
-        if not is_collection(X):
-            table = self._encode(X, **options)
-            extras = [self._offset(given, len(table)) for given in offset]
-            if weights is not None:
-                extras.append(vectors.read_weights(weights, len(table)))
-            return read(self._model, table, *extras)
-        from pymars._data.dask.results import apply_lazily
-
-        self._check_layout(X)
-        extras = [self._offset(None if given is None else 0.0, 1) for given in offset]
-        if weights is not None:
-            extras.append(np.ones(1))
-        typical = np.array([[column.typical for column in self._model.columns]])
-        like = read(self._model, typical, *extras)
+        self._check_inputs(given.X, 0.0 if model.response.needs_offset else None)
+        typical = np.array([[column.typical for column in model.columns]])
+        weight, offset = (None if v is None else 1.0 for v in (given.sample_weight, given.offset))
+        like = read(model, NewRows(model, typical, Given(None, None, weight, offset)))
         frozen = copy.copy(self)  # a later fit must not change what is yet to be computed
 
-        def method(part: Any, its_offset: Any, its_weights: Any) -> Any:
-            offsets = [its_offset] if offset else []
-            return frozen._by_row(read, part, *offsets, weights=its_weights, **options)
+        def method(X: Any, offset: Any, weights: Any) -> Any:
+            return frozen._by_row(read, Given(X, None, weights, offset), also, warn)
 
-        return apply_lazily(method, like[:0], X, offset[0] if offset else None, weights)
+        return apply_lazily(method, like[:0], given.X, given.offset, given.sample_weight)
 
-    def _predict_by(self, finish: Callable[[Model, Floats], Any], X: Any, offset: Any) -> Any:
+    def _predict_by(self, finish: Callable[[Floats], Any], X: Any, offset: Any) -> Any:
         """`finish` of the prediction on the link scale."""
         n_threads = thread_count(self.n_jobs or (1 if is_collection(X) else None))
-
-        def read(model: Model, table: Floats, shift: Floats | None) -> Any:
-            linear = model.linear(model.prepare(table), n_threads)
-            return finish(model, linear if shift is None else linear + shift)
-
-        return self._by_row(read, X, offset)
+        return self._by_row(lambda _, rows: finish(rows.linear(n_threads)), Given(X, offset=offset))
 
     @property
     def basis_functions_(self) -> list[BasisFunction]:
@@ -244,7 +213,9 @@ class FittedModel(BaseEstimator):
         Those have, in a column that the model uses, a number outside the training range, a rare or
         unseen level, a gap where training had none, or a place in a cycle that training lacked.
         """
-        return self._by_row(lambda model, table: model.outside(table).any(axis=1), X, warn=False)
+        return self._by_row(
+            lambda model, rows: model.outside(rows.table).any(axis=1), Given(X), warn=False
+        )
 
     def summary(self) -> Summary:
         """The equation, how it was fitted and how well, the importances and the ANOVA table.
@@ -288,7 +259,7 @@ class FittedModel(BaseEstimator):
             The columns are `value` and `effect`. Several outputs add `output`, and a row each.
         """
         model = self._purified
-        view = view_of(model, self._position(column, "column"), cycle)
+        view = view_of(model, self._model.position(column, "column"), cycle)
         values, table = curves.read_along(model, view, values)
         viewed = view.of(parts.main_effect(model, view.variable))
         return curves.curve_frame(model, values, effect=viewed.linear(viewed.prepare(table)))
@@ -311,7 +282,7 @@ class FittedModel(BaseEstimator):
             raise ValueError(f"bounds must be a dict, {{column: (low, high)}}; got {bounds!r}.")
         model, encoded = self._model, {}
         for reference, pair in (bounds or {}).items():
-            j = self._position(reference, "bounds")
+            j = self._model.position(reference, "bounds")
             column = model.columns[j]
             if column.is_categorical or column.kind == "boolean":
                 raise ValueError(
@@ -342,7 +313,7 @@ class FittedModel(BaseEstimator):
             in interactions, of which this is the average, `interacts_with` names its partners.
             Several outputs add a last level to the index.
         """
-        return segments(self._purified, self._position(column, "column"))
+        return segments(self._purified, self._model.position(column, "column"))
 
     def anova(self) -> pd.DataFrame:
         """Friedman's table: a row for each main effect and interaction, the largest first.
@@ -406,10 +377,10 @@ class FittedModel(BaseEstimator):
         if by != "terms":
             parts.warn_if_unpurified(self._model)
 
-        def read(model: Model, table: Floats, shift: Floats | None) -> pd.DataFrame:
-            return parts.explain(model, model.prepare(table), shift, by)
+        def read(model: Model, rows: NewRows) -> pd.DataFrame:
+            return parts.explain(model, rows.prepared, rows.offset, by)
 
-        frame = self._by_row(read, X, offset)
+        frame = self._by_row(read, Given(X, offset=offset))
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def predict_deriv(self, X: Any, offset: Any = None) -> Floats:
@@ -428,15 +399,14 @@ class FittedModel(BaseEstimator):
         -------
         array of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
         """
-        return self._by_row(slopes_of, X, offset)
+        return self._by_row(
+            lambda model, rows: slopes_of(model, rows.table, rows.offset), Given(X, offset=offset)
+        )
 
     @property
     def _purified(self) -> Model:
         parts.warn_if_unpurified(self._model)
         return self._model
-
-    def _position(self, column: str | int, parameter: str) -> int:
-        return position_of(column, [column.name for column in self._model.columns], parameter)
 
     def save(self, path: FilePath, *, keep_unused: bool = False) -> None:
         """Write the fitted model and the options to a JSON file that `pymars.load` reads.
@@ -501,6 +471,24 @@ class FittedModel(BaseEstimator):
             if isinstance(value, Unsaved):
                 setattr(clone, name, value)
         return clone
+
+
+def model_of(estimator: Any, parameter: str = "model") -> Model:
+    """What the layers above work on. `parameter` is named in the error if there is none."""
+    if not isinstance(estimator, FittedModel):
+        raise TypeError(
+            f"{parameter} must be a fitted PyMARS estimator; got {type(estimator).__name__}. From "
+            "a pipeline, pass its last step and the transformed X; from a search, the estimator "
+            "inside it; from an Earth, its mars_."
+        )
+    return estimator._model
+
+
+def with_model(estimator: Fitted, model: Model) -> Fitted:
+    """A copy of the estimator that has another model."""
+    twin = copy.copy(estimator)
+    twin._adopt(model)
+    return twin
 
 
 def check_saved_options(options: Mapping[str, Any]) -> None:

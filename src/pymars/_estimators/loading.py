@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from pymars._estimators.base import BaseMARS
+from pymars._estimators.boosted import BoostedMARS
 from pymars._estimators.fitted import check_saved_options
 from pymars._estimators.mars import MARS, MARSClassifier
+from pymars._estimators.sparse import SparseMARS
 from pymars._estimators.tuned import MARSCV, MARSClassifierCV
-from pymars._estimators.variants import BoostedMARS, SparseMARS
 from pymars._storage import FilePath, Unsaved, read
 
 _ESTIMATORS: dict[str, type[BaseMARS]] = {

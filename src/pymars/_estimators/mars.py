@@ -11,13 +11,12 @@ from sklearn.base import is_classifier
 
 from pymars._addresses import public
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, Summing
+from pymars._estimators.base import BaseMARS
+from pymars._estimators.job import Job
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._glm.losses.custom import CustomLoss
-from pymars._mars.dataset import Dataset
 from pymars._mars.friedman import fit_friedman
-from pymars._mars.settings import Settings
 from pymars._model import selection
 from pymars._model.model import Model
 from pymars._model.records import Subset
@@ -25,7 +24,7 @@ from pymars._model.terms import Names
 from pymars._numeric.criterion import Penalty
 
 
-class _Pruned(Summing):
+class _Pruned(BaseMARS):
     pruning: str
     refine: bool
 
@@ -79,10 +78,10 @@ class _Pruned(Summing):
     def _plain_copy(self) -> Self:
         return copy.copy(self)
 
-    def _fit_data(self, data: Dataset, settings: Settings) -> Model:
-        return fit_friedman(
-            data, replace(settings, refine=self.refine), keep_all=self.pruning == "none"
-        )
+    def _fit_job(self, job: Job) -> Model:
+        settings = replace(job.settings, refine=self.refine)
+        with job.dataset() as data:
+            return fit_friedman(data, settings, keep_all=self.pruning == "none")
 
 
 @public("pymars")

@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from sklearn.utils import check_random_state
 
 from pymars._addresses import public
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.frames import to_series
-from pymars._data.source import Source
-from pymars._estimators.base import BaseMARS, Job
+from pymars._data.cells import to_series
+from pymars._data.parts import Given
+from pymars._data.rows import Sample
+from pymars._estimators.base import BaseMARS
+from pymars._estimators.fitted import NewRows
+from pymars._estimators.job import Encoded, Job
 from pymars._estimators.mars import plain_copy
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Classifier, Regressor
@@ -26,10 +27,9 @@ from pymars._estimators.tuning.dependence import Dependence, find_dependence
 from pymars._estimators.tuning.folds import Fold, forward_folds, shuffled_folds
 from pymars._estimators.tuning.tuner import tune
 from pymars._glm.losses.custom import CustomLoss
-from pymars._mars.settings import Settings
-from pymars._mars.trends import prepare_search
 from pymars._model.model import Model
 from pymars._model.records import Tuning
+from pymars._model.responses import Response
 from pymars._model.selection import prune_as_asked
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Penalty
@@ -51,7 +51,7 @@ class _Tuned(BaseMARS):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """Tune and fit. The arguments are those of `MARS.fit`, and `groups` for the splitter."""
-        return self._fit(X, y, sample_weight, offset, groups)
+        return self._fit(Given(X, y, sample_weight, offset, groups))
 
     @property
     def best_params_(self) -> dict[str, float | int]:
@@ -108,31 +108,37 @@ class _Tuned(BaseMARS):
         return plain_copy(self)
 
     def _fit_job(self, job: Job) -> Model:
-        sample, encoding, settings, threads, _ = job
-        if settings.criterion is not None:
+        if job.settings.criterion is not None:
             raise ValueError(
                 f"criterion={self.criterion!r} does not apply to {type(self).__name__}, whose "
                 "folds choose the size. For a shorter equation, set selection='one_se'."
             )
-        dependence = Dependence()
-        if isinstance(self.cv, Integral) and job.origin.groups is None:
+        return self._tune_on_sample(job) if job.parts.is_distributed else self._tune(job)[0]
+
+    def _tune(self, job: Job) -> tuple[Model, bool]:
+        """The model for rows in memory, and whether its folds took them to be independent."""
+        rows, encoding, settings = job.in_memory("Tuning"), job.encoding, job.settings
+        sample, dependence = rows.sample, Dependence()
+        is_free = isinstance(self.cv, Integral) and rows.groups is None
+        if is_free:
             dependence = find_dependence(sample, encoding, settings)
-        one_se = self.selection == "one_se"
-        folds = self._folds(job, dependence)
-        model, held_out = tune(sample, folds, encoding, settings, threads, one_se)
+        folds = self._folds(rows, encoding.response, dependence)
+        with Threads(thread_count(job.n_jobs)) as threads:
+            one_se = self.selection == "one_se"
+            model, held_out = tune(sample, folds, encoding, settings, threads, one_se)
         if dependence.note:
             training = replace(model.training, edits=(("Folds", dependence.note),))
             model = replace(model, training=training)
-        if is_classifier(self) or encoding.levels:
-            return model
-        if is_forecast := isinstance(self.cv, str) or dependence.times(sample) is not None:
-            held_out = with_either_drift(held_out, folds, sample, settings.loss)
-        intervals = calibrate_intervals(
-            model, held_out, sample, encoding, threads.serial(), is_forecast
-        )
-        return replace(model, intervals=intervals)
+        if encoding.response.has_intervals:
+            if is_forecast := isinstance(self.cv, str) or dependence.times(sample) is not None:
+                held_out = with_either_drift(held_out, folds, sample, settings.loss)
+            intervals = calibrate_intervals(
+                model, held_out, sample, encoding, Threads(), is_forecast
+            )
+            model = replace(model, intervals=intervals)
+        return model, is_free and not dependence.note
 
-    def _fit_partitions(self, source: Source, encoding: Encoding, settings: Settings) -> Model:
+    def _tune_on_sample(self, job: Job) -> Model:
         """Tune on a sample, and finish on all the rows."""
         if not isinstance(self.cv, Integral | str) and isinstance(
             self.cv, Iterable | PredefinedSplit
@@ -141,32 +147,25 @@ class _Tuned(BaseMARS):
                 "cv cannot list rows of a Dask collection, since the folds are of a sample. Give a "
                 "count, 'forward' or a splitter, and groups."
             )
-        size = min(_SAMPLE_ROWS, max(_LEAST_SAMPLE, _SAMPLE_CELLS // len(encoding.columns)))
+        size = min(_SAMPLE_ROWS, max(_LEAST_SAMPLE, _SAMPLE_CELLS // len(job.encoding.columns)))
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        with source.rows(encoding, self.n_jobs) as rows:
-            data = prepare_search(rows, encoding, settings)
-            sample, origin = source.draw(rows, encoding, size, int(seed))
-            is_whole = len(sample.y) == rows.n_rows
-            if not is_whole:  # the sample may lack gaps, or whatever else the rest have
-                encoding = copy.copy(encoding)
-                encoding.columns = data.columns
-                settings = replace(settings, is_partial=True)
-            with Threads(thread_count(self.n_jobs)) as threads:
-                tuned = self._fit_job(Job(sample, encoding, settings, threads, origin))
-            if is_whole:
-                return tuned
+        with job.dataset() as data:
+            job = job.on(drawn := job.draw(data.rows, size, int(seed)))
+            if len(drawn.sample.y) == data.rows.n_rows:
+                return self._tune(job)[0]
+            # The sample may lack gaps, or whatever else the rest have.
+            encoding = replace(job.encoding, columns=data.columns)
+            settings = replace(job.settings, is_partial=True)
+            tuned, are_independent = self._tune(replace(job, encoding=encoding, settings=settings))
             # A criterion cannot stand in for folds that follow time or groups.
-            is_shuffled = isinstance(self.cv, Integral) and origin.groups is None
-            search_on = is_shuffled and not (tuned.training.edits or self.smooth)
+            search_on = are_independent and not self.smooth
             return on_all_rows(tuned, data, settings, search_on, self.selection == "one_se")
 
-    def _folds(self, job: Job, dependence: Dependence) -> list[Fold]:
+    def _folds(self, rows: Encoded, response: Response, dependence: Dependence) -> list[Fold]:
         """Folds as positions in the sample, which lacks the rows of weight 0."""
-        y, groups, kept = job.origin
-        kept = np.ones(len(job.sample.y), dtype=bool) if kept is None else kept
-        if groups is not None and len(groups) != len(kept):
-            raise ValueError(f"groups must have one entry for each of the {len(kept)} rows of X.")
+        sample, y, groups, kept, _ = rows
+        labels = rows.groups
         if isinstance(self.cv, str):
             if self.cv != "forward":
                 raise ValueError(f"cv must be a count, 'forward' or a splitter; got {self.cv!r}.")
@@ -175,8 +174,7 @@ class _Tuned(BaseMARS):
                 raise ValueError("cv='forward' needs a time for every row.")
             return forward_folds(times[kept])
         if isinstance(self.cv, Integral):
-            labels = None if groups is None else np.asarray(groups)[kept]
-            return self._counted_folds(job.sample, labels, dependence)
+            return self._counted_folds(sample, labels, response, dependence)
         splits = check_cv(self.cv).split(np.zeros((len(kept), 1)), np.asarray(y), groups)
         positions = np.cumsum(kept) - 1
         folds = [(positions[a][kept[a]], positions[b][kept[b]]) for a, b in splits]
@@ -185,7 +183,9 @@ class _Tuned(BaseMARS):
             raise ValueError("cv gave no fold with rows both to train on and to test on.")
         return folds
 
-    def _counted_folds(self, sample: Sample, groups: Any, dependence: Dependence) -> list[Fold]:
+    def _counted_folds(
+        self, sample: Sample, groups: Any, response: Response, dependence: Dependence
+    ) -> list[Fold]:
         y = sample.y
         n_units = len(y) if groups is None else len(pd.unique(groups))
         if self.cv < 2 or n_units < 2:
@@ -200,10 +200,8 @@ class _Tuned(BaseMARS):
             return list(splitter.split(y, groups=groups))
         if (times := dependence.times(sample)) is not None:
             return forward_folds(times, self.cv)
-        labels = None
-        if is_classifier(self):
-            labels = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0].astype(int)
-        return shuffled_folds(dependence.units(sample), labels, self.cv, self.random_state)
+        units = dependence.units(sample)
+        return shuffled_folds(units, response.strata(y), self.cv, self.random_state)
 
 
 @public("pymars")
@@ -323,16 +321,14 @@ class MARSCV(_Tuned, Regressor):
                 "whole successes in counted trials."
             )
 
-        def read(
-            model: Model, table: Floats, shift: Floats | None, trials: Floats | None = None
-        ) -> Floats:
+        def read(model: Model, rows: NewRows) -> Floats:
+            prepared, shift, trials = rows.prepared, rows.offset, rows.weights
             if trials is not None and not trials.all():
                 raise ValueError("sample_weight must be above 0, since a share needs some trials.")
-            prepared = model.prepare(table)
             linear = model.linear(prepared) + (0.0 if shift is None else shift)
             return model.shaped(intervals.bounds(prepared, linear, link, coverage, trials))
 
-        return self._by_row(read, X, offset, weights=sample_weight, also=intervals.used)
+        return self._by_row(read, Given(X, None, sample_weight, offset), also=intervals.used)
 
 
 @public("pymars")

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymars._data.encoding import Sample
-from pymars._data.rows import Rows, load_rows
-from pymars._glm.loss_sums import Prior, RowPredictions
+from pymars._data.rows import Rows, Sample, load_rows
 from pymars._glm.losses.base import Loss
-from pymars._glm.objective import EXACT, Fit, Objective
-from pymars._glm.polish import polish
-from pymars._model.program import Compiler
+from pymars._glm.objective import EXACT, Fit, Objective, polish
+from pymars._glm.sums import Prior, RowPredictions
+from pymars._model.equation import Compiler
 from pymars._model.terms import INTERCEPT
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Criterion, Rule, rounding_level

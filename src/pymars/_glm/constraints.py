@@ -8,8 +8,8 @@ round projects the free minimum onto the rows so far, by non-negative least squa
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.optimize import nnls
@@ -40,6 +40,16 @@ class Inequalities(Protocol):
 
 
 class Constraint(ABC):
+    """A shape along one input."""
+
+    variable: int
+    option: ClassVar[str]  # the estimator's parameter that asks for it
+
+    @property
+    @abstractmethod
+    def shape(self) -> str:
+        """The word for it, as a model records it and a summary prints it."""
+
     @abstractmethod
     def inequalities(self, pool: Terms, columns: Sequence[Column]) -> Inequalities | None:
         """What it asks of these terms' coefficients, if anything."""
@@ -49,11 +59,18 @@ class Constraint(ABC):
         """The inputs that must be held to their training range, for it to hold beyond the data."""
 
 
-class ConstraintSet(tuple[Constraint, ...]):
-    """All of a fit's constraints. It is false if there are none."""
+@dataclass(frozen=True)
+class ConstraintSet:
+    """All of a fit's constraints, on its columns. It is false if there are none."""
 
-    def on_subsets(self, pool: Terms, columns: Sequence[Column]) -> Regularisers:
-        asked = (constraint.inequalities(pool, columns) for constraint in self)
+    constraints: tuple[Constraint, ...] = ()
+    columns: tuple[Column, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.constraints)
+
+    def on_subsets(self, pool: Terms) -> Regularisers:
+        asked = (constraint.inequalities(pool, self.columns) for constraint in self.constraints)
         inequalities = [system for system in asked if system is not None]
         if not inequalities:
             return lambda terms: FREE
@@ -63,12 +80,12 @@ class ConstraintSet(tuple[Constraint, ...]):
             inequalities, [positions[term] for term in terms], len(pool), binding
         )
 
-    def on(self, terms: Terms, columns: Sequence[Column]) -> Regulariser:
-        return self.on_subsets(terms, columns)(terms)
+    def on(self, terms: Terms) -> Regulariser:
+        return self.on_subsets(terms)(terms) if self else FREE
 
     def clip(self, columns: tuple[Column, ...], terms: Terms) -> tuple[Column, ...]:
         """The columns, with those clipped that some constraint needs to be."""
-        clipped = {j for constraint in self for j in constraint.clipped_inputs(terms)}
+        clipped = {j for constraint in self.constraints for j in constraint.clipped_inputs(terms)}
         return tuple(
             replace(column, clipped=True, reach=None)
             if j in clipped and not (column.is_categorical or column.cycles)

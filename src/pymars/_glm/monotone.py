@@ -18,8 +18,8 @@ import numpy as np
 
 from pymars._data.columns import Column
 from pymars._glm.constraints import Constraint, Inequalities
+from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, Factor, LevelSet
-from pymars._model.program import Compiler
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 
@@ -28,6 +28,12 @@ from pymars._numeric.arrays import Floats
 class Monotone(Constraint):
     variable: int
     sign: int  # +1 for increasing, and -1 for decreasing
+
+    option = "monotonic_cst"
+
+    @property
+    def shape(self) -> str:
+        return "increasing" if self.sign > 0 else "decreasing"
 
     def inequalities(self, pool: Terms, columns: Sequence[Column]) -> Inequalities | None:
         factors = (f for term in pool for f in term.hinges if isinstance(f, Curve | LevelSet))
@@ -43,7 +49,7 @@ class Monotone(Constraint):
 class _Slopes:
     """The signed slope along one input, as a linear function of the pool's coefficients."""
 
-    option = "monotonic_cst"
+    option = Monotone.option
 
     def __init__(self, variable: int, sign: int, pool: Terms, columns: Sequence[Column]) -> None:
         factors = {

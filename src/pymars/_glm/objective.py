@@ -1,19 +1,22 @@
-"""A loss on the training rows: evaluate it, and fit any terms under it."""
+"""A loss on the training rows: evaluate it, and fit any terms under it.
+
+A fit is rough while terms are being compared, and `polish` then makes it the exact minimum.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pymars._data.rows import Rows
-from pymars._glm import loss_sums
-from pymars._glm.loss_sums import Point, Prior, RowPredictions
+from pymars._glm import sums
+from pymars._glm.blocks import Block, penalised
+from pymars._glm.constraints import ConstraintSet
 from pymars._glm.losses.base import Loss
 from pymars._glm.newton import (
-    FREE,
     Expand,
     Expansion,
     Minimum,
@@ -23,7 +26,8 @@ from pymars._glm.newton import (
     quasi_newton,
 )
 from pymars._glm.quadratic import Quadratic
-from pymars._model.program import Compiler
+from pymars._glm.sums import Point, Prior, RowPredictions
+from pymars._model.equation import Compiler, Program
 from pymars._model.records import Quality
 from pymars._model.selection import charged_in_turn, priced
 from pymars._model.terms import Terms, size_of
@@ -38,6 +42,9 @@ _MAX_COUPLED = 5  # classes whose whole Hessian is cheaper than the steps that i
 _COSTLY = 200_000  # rows x coefficients
 _SMALL_STEP = 0.01  # of the dispersion, for each row: the curvature is then much as it was
 _DEVIANCE_ROUNDING = 1e-12  # of the constant's loss
+_SHARPENING = 6  # each time, a rounded corner is cut to this part of its width
+_SETTLED = 1e-5  # relative change in a loss's scale
+_PATIENCE = 3  # slow steps, after which a likelihood is taken to have no maximum
 
 
 class Fit(NamedTuple):
@@ -59,6 +66,8 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Objective:
+    """The loss on the rows, plus any penalties, under any constraints."""
+
     rows: Rows
     compile: Compiler
     loss: Loss
@@ -66,9 +75,14 @@ class Objective:
     null: Fit  # of the intercept alone
     criterion: Criterion
     prior: Prior | None = None
-    ridge: Callable[[Terms], Floats] | None = None  # weights of the squared coefficients
-    quadratic: Quadratic | None = None  # stands in for the rows
+    blocks: tuple[Block, ...] = ()
+    constraints: ConstraintSet = field(default_factory=ConstraintSet)
     n_fixed: int = 1  # every fit starts with these terms, which are the last to be dropped
+
+    @property
+    def on_rows(self) -> "Objective":
+        """The objective for any terms at all."""
+        return self
 
     @property
     def total(self) -> float:
@@ -110,7 +124,7 @@ class Objective:
         self,
         terms: Terms,
         start: Floats,
-        regulariser: Regulariser = FREE,
+        regulariser: Regulariser | None = None,
         tolerance: float = ROUGH,
         *,
         fallback: Fit | None = None,
@@ -120,16 +134,17 @@ class Objective:
         """The best coefficients for these terms, from a guess, and perhaps a Hessian near it.
 
         A guess that is worse than `fallback`, or far worse than the constant, gives way to that.
-        With `patience`, the fit gives up after so many slow steps.
+        A `regulariser` takes the place of the constraints. With `patience`, the fit gives up after
+        so many slow steps.
         """
         n_samples = self.rows.n_samples
         expand = self.expander(terms)
         start = start.T
         is_costly = self.is_costly(len(terms))
         here = expand(start, hessian if is_costly else None)
-        if self.quadratic is not None and regulariser.solves_exactly:
-            solution = regulariser.solve(here, start)
-            return self._as_fit(terms, Minimum(solution, expand(solution, None), True))
+        regulariser = regulariser or self.constraints.on(terms)
+        if minimum := self._minimum(expand, start, here, regulariser):
+            return self._as_fit(terms, minimum)
         if not here.loss <= (fallback.loss if fallback else self.null.loss + self.total):
             start = (fallback or self.null).start_for(terms).T
             here = expand(start, None)
@@ -142,7 +157,7 @@ class Objective:
         stopping = stopping if patience is None else stopping._replace(patience=patience)
         return self._as_fit(terms, newton(expand, start, here, regulariser, stopping))
 
-    def near(self, fit: Fit, pool: Terms) -> "Objective":
+    def near(self, fit: Fit, pool: Terms) -> "Surrogate":
         """This objective's quadratic expansion at a fit, for any subset of `pool`."""
         start = fit.start_for(pool).T
         quadratic = Quadratic.of(pool, start, self.expander(pool)(start, None), self.n_fixed)
@@ -150,11 +165,18 @@ class Objective:
             scales = np.sqrt(self.output_weights)[:, None]
             factors, explained = quadratic.factors[:1] / scales[0], quadratic.explained / scales
             quadratic = replace(quadratic, factors=factors, explained=explained, scales=scales)
-        return replace(self, quadratic=quadratic, ridge=None)
+        return replace(self.standing_on(quadratic), blocks=())  # the quadratic has their penalty
+
+    def standing_on(self, quadratic: Quadratic) -> "Surrogate":
+        return Surrogate(**vars(self.on_rows), quadratic=quadratic)
+
+    def refitted(self, terms: Terms, known: Fit, tolerance: float = ROUGH) -> Fit:
+        """`fit` for other terms, from the coefficients that they have in a known fit."""
+        return self.fit(terms, known.start_for(terms), tolerance=tolerance)
 
     def evaluated(self, fit: Fit) -> Fit:
         """The fit with its loss as it is, without a prior or a penalty."""
-        (totals,) = self.rows.sum(loss_sums.totals, self.point(fit)._replace(prior=None))
+        (totals,) = self.rows.sum(sums.totals, self.point(fit)._replace(prior=None))
         there = self._expansion(totals, np.empty(0), np.empty(0))
         return self._as_fit(fit.terms, Minimum(fit.coefficients.T, there, fit.converged))
 
@@ -167,7 +189,7 @@ class Objective:
         return RowPredictions(self.rows, self.compile(fit.terms), fit.coefficients)
 
     def point(self, fit: Fit) -> Point:
-        return Point(self.loss, self.prior, self.compile(fit.terms), fit.coefficients)
+        return self._point(self.compile(fit.terms), fit.coefficients)
 
     def scales(self, fit: Fit) -> Floats:
         """(n_outputs, 1) factors that turn the search's squared errors into this loss."""
@@ -183,23 +205,31 @@ class Objective:
         return fit.expansion.curvatures[:, None] * coupling
 
     def expander(self, terms: Terms) -> Expand:
-        if self.quadratic is not None:
-            expand = self.quadratic.expander(terms)
-        else:
-            point = Point(self.loss, self.prior, self.compile(terms), np.empty(0))
-            expand = partial(self._expand_on_rows, point)
-        return expand if self.ridge is None else partial(_with_ridge, expand, self.ridge(terms))
+        return penalised(self._unpenalised(terms), self.blocks, terms)
+
+    def _unpenalised(self, terms: Terms) -> Expand:
+        return partial(self._expand_on_rows, self.compile(terms))
+
+    def _minimum(
+        self, expand: Expand, start: Floats, here: Expansion, regulariser: Regulariser
+    ) -> Minimum | None:
+        """The minimum, if it takes no iteration."""
+        return None
+
+    def _point(self, program: Program, coefficients: Floats) -> Point:
+        loss = self.loss.given(RowPredictions(self.rows, program, coefficients))
+        return Point(loss, self.prior, program, coefficients)
 
     def _expand_on_rows(
-        self, point: Point, coefficients: Floats, hessian: Floats | None
+        self, program: Program, coefficients: Floats, hessian: Floats | None
     ) -> Expansion:
-        point = point._replace(coefficients=coefficients.T)
+        point = self._point(program, coefficients.T)
         weights = self.output_weights
         if hessian is not None:
-            totals, gradient = self.rows.sum(loss_sums.gradients, point)
+            totals, gradient = self.rows.sum(sums.gradients, point)
         else:
             coupled = self.loss.link.couples_outputs and self.has_exact_hessian
-            totals, gradient, hessian = self.rows.sum(loss_sums.hessians, point, coupled)
+            totals, gradient, hessian = self.rows.sum(sums.hessians, point, coupled)
             hessian = hessian * weights[: len(hessian), None, None]
         return self._expansion(totals, weights[:, None] * gradient, hessian)
 
@@ -224,18 +254,98 @@ class Objective:
         return Fit(terms, found.coefficients.T, there.loss, dispersion, there, found.converged)
 
 
-def _with_ridge(
-    expand: Expand, weights: Floats, coefficients: Floats, hessian: Floats | None
-) -> Expansion:
-    here = expand(coefficients, hessian)
-    ridge_gradient = weights * coefficients
-    if here.hessian is not hessian:
-        diagonals = weights.reshape(len(here.hessian), -1, 1) * np.eye(here.hessian.shape[1])
-        hessian = here.hessian + diagonals
-    loss = here.loss + float(np.vdot(ridge_gradient, coefficients))
-    losses = (
-        None if here.losses is None else here.losses + (ridge_gradient * coefficients).sum(axis=1)
-    )
-    return here._replace(
-        loss=loss, gradient=here.gradient - ridge_gradient, hessian=hessian, losses=losses
-    )
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Surrogate(Objective):
+    """An objective for subsets of one pool of terms, where a quadratic stands in for the rows.
+
+    That is exact for least squares, and otherwise holds near the fit where it was expanded.
+    """
+
+    quadratic: Quadratic
+
+    @property
+    def on_rows(self) -> Objective:
+        return Objective(**{each.name: getattr(self, each.name) for each in fields(Objective)})
+
+    def near(self, fit: Fit, pool: Terms) -> "Surrogate":
+        return self
+
+    def _unpenalised(self, terms: Terms) -> Expand:
+        return self.quadratic.expander(terms)
+
+    def _minimum(
+        self, expand: Expand, start: Floats, here: Expansion, regulariser: Regulariser
+    ) -> Minimum | None:
+        if not regulariser.solves_exactly:
+            return None
+        solution = regulariser.solve(here, start)
+        return Minimum(solution, expand(solution, None), True)
+
+
+def polish(objective: Objective, fit: Fit, regulariser: Regulariser | None = None) -> Fit:
+    """Exact coefficients, with a loss that can be compared with that of other terms."""
+    regulariser = regulariser or objective.constraints.on(fit.terms)
+    if objective.loss.n_sharpenings:  # follow the minimum as an interior-point method does
+        sharper, exact = objective, fit
+        for level in range(1, objective.loss.n_sharpenings + 1):
+            sharper = replace(sharper, loss=sharper.loss.sharpened(_SHARPENING))
+            tolerance = ROUGH / _SHARPENING**level
+            exact = sharper.fit(fit.terms, exact.coefficients, regulariser, tolerance)
+        return fit._replace(coefficients=exact.coefficients, loss=sharper.evaluated(exact).loss)
+    if objective.loss.n_rescalings:
+        freed, exact = objective, fit
+        if objective.prior is not None:
+            freed, exact = without_prior(objective, fit, regulariser)
+        _, exact = settled(freed, exact, regulariser, EXACT, _SETTLED, freed.loss.n_rescalings)
+        return objective.evaluated(exact)._replace(dispersion=fit.dispersion)
+    exact = without_prior(objective, fit, regulariser)[1]
+    if objective.prior is not None or objective.blocks:
+        exact = objective.evaluated(exact)
+    return rounded_off(objective, exact)
+
+
+def exact_fit(objective: Objective, terms: Terms, start: Floats) -> Fit:
+    """The exact coefficients of given terms, from a guess."""
+    constraint = objective.constraints.on(terms)
+    return polish(objective, objective.fit(terms, start, constraint), constraint)
+
+
+def without_prior(
+    objective: Objective, fit: Fit, regulariser: Regulariser
+) -> tuple[Objective, Fit]:
+    """The exact fit and its objective, which has let go of the prior if it can do without.
+
+    Next to a maximum of the likelihood, Newton's method converges ever faster. Where classes
+    separate, or counts are all 0 on a term's support, each step gains the same share as the last.
+    """
+    if objective.prior is not None and objective.has_exact_hessian:
+        plain = replace(objective, prior=None)
+        exact = plain.fit(fit.terms, fit.coefficients, regulariser, EXACT**1.5, patience=_PATIENCE)
+        if exact.converged:
+            return plain, exact
+    return objective, objective.fit(fit.terms, fit.coefficients, regulariser, EXACT)
+
+
+def settled(
+    objective: Objective,
+    fit: Fit,
+    regulariser: Regulariser,
+    tolerance: float,
+    change: float,
+    max_rounds: int,
+) -> tuple[Objective, Fit]:
+    """Alternate between the loss's scale and the coefficients, until the scale hardly changes."""
+    for _ in range(max_rounds):
+        before, objective = objective, objective.calibrated(fit)
+        if objective is before:
+            break
+        fit = objective.fit(fit.terms, fit.coefficients, regulariser, tolerance)
+        if objective.loss.is_settled(before.loss, change):
+            break
+    return objective, fit
+
+
+def rounded_off(objective: Objective, fit: Fit) -> Fit:
+    """The fit, with a loss of exactly 0 if it is perfect."""
+    is_perfect = objective.loss.is_bounded and abs(fit.loss) <= objective.negligible
+    return fit._replace(loss=0.0, dispersion=0.0) if is_perfect else fit

@@ -9,8 +9,7 @@ import numpy as np
 from pymars._glm.newton import Expand, Expansion
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats, Integers
-from pymars._numeric.kernels.subsets import Pivots, improve_subsets
-from pymars._numeric.kernels.triangles import eliminate
+from pymars._numeric.kernels.subsets import Pivots, eliminate, improve_subsets
 from pymars._numeric.solver import column_norms, gram_factor, invert_triangle
 
 
@@ -44,9 +43,11 @@ class Quadratic:
         """From the expansion at some coefficients, (n_outputs, n_terms)."""
         factors = np.array([gram_factor(block) for block in here.hessian])
         gradients = here.gradient.reshape(len(factors), -1)
-        pulls = np.array([g @ invert_triangle(f) for g, f in zip(gradients, factors, strict=True)])
-        explained = (factors @ coefficients.reshape(len(factors), -1, 1))[..., 0] + pulls
-        least = here.loss - float(np.vdot(pulls, pulls))
+        whitened = np.array(
+            [g @ invert_triangle(f) for g, f in zip(gradients, factors, strict=True)]
+        )
+        explained = (factors @ coefficients.reshape(len(factors), -1, 1))[..., 0] + whitened
+        least = here.loss - float(np.vdot(whitened, whitened))
         scales = np.ones((len(coefficients), 1))
         explained = explained.reshape(coefficients.shape)
         return cls(

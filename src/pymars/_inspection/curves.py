@@ -1,17 +1,21 @@
-"""One input's main effect at some values, as a table."""
+"""One input's main effect as a table: at some values, or as straight pieces."""
 
-from typing import Any
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pymars._data.frames import to_series
+from pymars._data.cells import to_series
+from pymars._data.columns import Column, as_datetime, quoted
 from pymars._data.inputs import encode, warn_of_surprises
-from pymars._inspection.parts import table_with
-from pymars._inspection.segments import as_dates, knots_of
+from pymars._inspection.parts import along, gradient, main_effect, partners, table_with
 from pymars._inspection.views import View
 from pymars._model.equation import Equation
+from pymars._model.factors import is_custom
 from pymars._model.model import Model
+from pymars._model.terms import Names
 from pymars._numeric.arrays import Floats
 
 _POINTS = 101
@@ -63,3 +67,98 @@ def read_along(model: Model, view: View, values: Any) -> tuple[pd.Series, Floats
     seen = view.of(model)
     cells = read_values(seen, view.variable, values)
     return cells, table_along(seen, view.variable, cells, warn=view.variable in model.used)
+
+
+class _Pieces(NamedTuple):
+    labels: list[str]
+    bounds: dict[str, Any]  # the columns that say where each piece holds
+    slopes: Floats  # (n_pieces, n_outputs)
+    intercepts: Floats
+
+
+def segments(model: Model, variable: int) -> pd.DataFrame:
+    column = model.columns[variable]
+    effect = main_effect(model, variable)
+    _require_straight(effect, column)
+    pieces = (_levels if column.is_categorical else _intervals)(effect, variable)
+    n_outputs = len(model.output_names)
+    frame = pd.DataFrame(pieces.bounds, index=pd.Index(pieces.labels, name="segment"))
+    if model.response.is_matrix:
+        frame = frame.iloc[np.arange(len(frame)).repeat(n_outputs)]
+        frame.index = pd.MultiIndex.from_product(
+            [pieces.labels, model.output_names], names=["segment", "output"]
+        )
+    frame = frame.assign(slope=pieces.slopes.ravel(), intercept=pieces.intercepts.ravel())
+    if others := tuple(partners(model, variable)):
+        frame["interacts_with"] = [others] * len(frame)
+    return frame
+
+
+def knots_of(equation: Equation, variable: int) -> list[float]:
+    """The sorted, distinct knots on one input."""
+    info = (knot for term in equation.terms for knot in term.get_knot_info())
+    return sorted({knot for j, knot, _ in info if j == variable})
+
+
+def level_labels(column: Column) -> list[str]:
+    """A label for each code of a categorical input: its levels, a gap, and any other level."""
+    return [*map(str, column.levels[:-1]), "<missing>", "<other>"]
+
+
+def _require_straight(effect: Equation, column: Column) -> None:
+    for factor in (factor for term in effect.terms for factor in term.hinges):
+        if cause := "custom hinge_types" if is_custom(factor) else factor._curved_by:
+            raise ValueError(
+                f"The effect of {column.name!r} is curved, because of {cause}, so it has no "
+                "straight segments. Use predict_deriv for its slopes, or plots.effect to see it."
+            )
+
+
+def _levels(effect: Equation, variable: int) -> _Pieces:
+    column = effect.columns[variable]
+    labels = level_labels(column)
+    values = along(effect, variable, np.arange(len(labels), dtype=np.float64))
+    levels = np.array([*column.levels, None], dtype=object)
+    return _Pieces(labels, {"level": levels}, np.zeros_like(values), values)
+
+
+def _intervals(effect: Equation, variable: int) -> _Pieces:
+    column = effect.columns[variable]
+    cuts = knots_of(effect, variable)
+    if len(effect.terms) > 1:
+        cuts = sorted({*np.clip(cuts, *column.limits).tolist(), *column.limits} - {-np.inf, np.inf})
+    edges = [-np.inf, *cuts, np.inf]
+    # A point inside each piece gives its line.
+    reach = column.high - column.low or 1.0
+    ends = [min([column.low, *cuts]) - reach, *cuts, max([column.high, *cuts]) + reach]
+    x = np.array([(a + b) / 2 for a, b in pairwise(ends)])
+    held = np.clip(x, *column.limits)
+    table = table_with(effect, {variable: held})
+    slopes = np.where((held == x)[:, None], gradient(effect, table)[:, variable], 0.0)
+    intercepts = effect.linear(table) - slopes * x[:, None]
+
+    names = Names(effect.columns, effect.terms)
+    labels = [_interval_label(names, column, variable, *piece) for piece in pairwise(edges)]
+    bounds = {"lower": edges[:-1], "upper": edges[1:]}
+    if column.has_gaps:
+        labels.append("<missing>")
+        bounds = {side: [*values, np.nan] for side, values in bounds.items()}
+        slopes = np.vstack([slopes, np.zeros_like(slopes[0])])
+        intercepts = np.vstack([intercepts, along(effect, variable, np.array([np.nan]))])
+    if column.kind == "date":
+        bounds = {side: as_dates(values, column) for side, values in bounds.items()}
+    return _Pieces(labels, bounds, slopes, intercepts)
+
+
+def _interval_label(names: Names, column: Column, variable: int, lower: float, upper: float) -> str:
+    name = quoted(column.name)
+    if upper == np.inf:
+        return f"{name} >= {names.value(variable, lower)}" if lower > -np.inf else f"any {name}"
+    below = f"{name} < {names.value(variable, upper)}"
+    return f"{names.value(variable, lower)} <= {below}" if lower > -np.inf else below
+
+
+def as_dates(days: Iterable[float], column: Column) -> pd.DatetimeIndex:
+    """Encoded values as times, in UTC if training had a zone. Any that is not finite is NaT."""
+    dates = pd.to_datetime([as_datetime(day) if np.isfinite(day) else None for day in days])
+    return dates.tz_localize("UTC") if column.zone else dates

@@ -1,4 +1,4 @@
-"""Split a model into a baseline and centred parts, which add up to it."""
+"""What each input does to a prediction: the centred parts that add up to it, and its slopes."""
 
 import math
 import warnings
@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from pymars._data.notation import quoted
+from pymars._data.columns import quoted
+from pymars._model.anova import Inputs, inputs_of, subsets_of
 from pymars._model.equation import Equation
+from pymars._model.factors import Curve
 from pymars._model.model import Model
-from pymars._model.pieces import Inputs, inputs_of, subsets_of
 from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Floats
 from pymars.exceptions import ApproximationWarning
@@ -95,7 +96,7 @@ def variance_shares(model: Model) -> Floats:
         variance = (function.coefficients * (covariance @ function.coefficients)).sum(axis=0)
         variances[list(inputs)] += np.maximum(variance, 0.0) / len(inputs)
     if model.moments is not None:  # the outputs weigh as they did in the fit, whatever their units
-        pooled = variances @ model.moments.stiffness
+        pooled = variances @ model.moments.curvatures
     else:
         totals = variances.sum(axis=0)
         pooled = variances @ (1 / np.where(totals > 0, totals, np.inf))
@@ -175,3 +176,37 @@ def _unclaimed(model: Model, label: str) -> str:
     while any(column.name == label for column in model.columns):
         label = f"({label})"
     return label
+
+
+def gradient(equation: Equation, prepared: Floats) -> Floats:
+    """The slope along each input on the link scale, (n, n_inputs, n_outputs).
+
+    By the product rule, each factor adds its own slope times the rest of the terms that hold it.
+    """
+    holders: dict[Curve, list[int]] = {}
+    for position, term in enumerate(equation.terms):
+        for factor in term.hinges:
+            if isinstance(factor, Curve):
+                holders.setdefault(factor, []).append(position)
+
+    slopes = np.zeros((*prepared.shape, equation.coefficients.shape[1]))
+    for factor, members in holders.items():
+        cofactors = tuple(
+            BasisFunction(other for other in equation.terms[m].hinges if other != factor)
+            for m in members
+        )
+        rest = Equation(equation.columns, cofactors, equation.coefficients[members])
+        slope = factor._slope(prepared, equation.columns[factor.variable])
+        slopes[:, factor.variable] += slope[:, None] * rest.linear(prepared)
+    slopes[np.isnan(prepared)] = 0.0
+    return slopes
+
+
+def slopes_of(model: Model, table: Floats, offset: Floats | None) -> Floats:
+    """The gradient of the prediction, or of a classifier's scores, at encoded rows."""
+    prepared = model.prepare(table)
+    slopes = gradient(model, prepared)
+    slopes[table != prepared] = 0.0
+    slopes[:, list(model.held_inputs)] *= (model.excess(prepared) == 0)[:, None]
+    linear = model.linear(prepared) + (0.0 if offset is None else offset)
+    return model.shaped(model.response.slopes(linear, slopes))

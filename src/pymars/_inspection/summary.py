@@ -1,21 +1,23 @@
 """What a summary says about a model."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pymars._data.notation import quoted
-from pymars._inspection import frontier, tables
+from pymars._data.columns import Column, quoted
+from pymars._data.levels import Level
+from pymars._inspection import tables
 from pymars._inspection.layout import Section, Summary
-from pymars._inspection.partition import partitioned
 from pymars._inspection.parts import UNPURIFIED, variance_shares
+from pymars._model.curves import Peak
 from pymars._model.equation import Bound
-from pymars._model.factors import CubicHinge, Curve
+from pymars._model.factors import CubicHinge, Curve, Factor, LevelSet
 from pymars._model.links import IDENTITY, LOG, LOGIT, ORDERED
 from pymars._model.model import Model
-from pymars._model.periodic import Peak
+from pymars._model.records import Table
 from pymars._model.terms import BasisFunction, Names, unguarded
+from pymars._numeric.arrays import Floats
 
 _MAX_TERMS = 60  # a longer equation is cut down to _MAX_ROWS
 _MAX_ROWS = 20
@@ -30,6 +32,9 @@ _WEIGHTS = {
     "frequency": "frequency (each counts repeated rows)",
     "relative": "relative (only their ratios matter)",
 }
+_MILESTONES = 0.5, 0.8, 0.9, 0.95, 0.99, 1.0
+# Tuning compares deviances, which for these losses are not what `evaluate` calls the loss.
+_HALF_DEVIANCES = {"log_loss": "log loss", "quantile": "pinball loss", "custom": "loss"}
 
 
 def summarise(model: Model, estimator: str) -> Summary:
@@ -38,7 +43,7 @@ def summarise(model: Model, estimator: str) -> Summary:
     sections = [Section("", list(_facts(model)), "<<"), equation]
     if model.used:
         sections.append(_importances(model))
-        sections += [frontier.section(model, model.frontier)] if model.frontier else []
+        sections += [_frontier_section(model, model.frontier)] if model.frontier else []
         sections.append(_anova(model))
     if model.tuning is not None and model.tuning.stability:
         sections.append(_stability(model.tuning.stability))
@@ -59,26 +64,13 @@ def link_scale(model: Model, output: int | None = None) -> str:
     """What the terms add up to, such as `log(claims)`, for one output or for them all."""
     link, names = model.response.link, model.output_names
     if output is not None or len(names) == 1:
-        return link.label(output_label(model, output or 0))
+        return link.label(model.response.output_label(output or 0))
     return link.label(", ".join(names) if link == LOGIT else None)
-
-
-def output_label(model: Model, output: int) -> str:
-    """One output in words, such as `claims`, `default being 1` or `quantile 0.9 of price`."""
-    response, name = model.response, model.output_names[output]
-    if response.levels:
-        return f"quantile {name} of {response.names[0]}"
-    if not response.classes:
-        return name
-    says_enough = response.names == ("y",) and isinstance(response.classes[0], str)
-    return name if says_enough else f"{response.names[0]} being {name}"
 
 
 def _facts(model: Model) -> Iterator[tuple[str, str]]:
     response, training = model.response, model.training
-    yield "Loss", f"{response.loss}, {response.link.name} link"
-    if response.classes:
-        yield "Classes", ", ".join(map(str, response.classes))
+    yield from response.facts()
     if response.needs_offset:
         yield "Offset", "added on the link scale, and needed to predict"
     yield "Rows", f"{training.n_rows:,}"
@@ -93,7 +85,7 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
     if model.tuning is not None:
         yield "Tuned", ", ".join(f"{k}={v:.4g}" for k, v in model.tuning.chosen.items())
     if model.frontier:
-        yield from frontier.facts(model, model.frontier)
+        yield from _frontier_facts(model, model.frontier)
     if model.path and model.path.n_fixed > 1:
         kept = map(Names(model.columns, model.terms).term, model.terms[1 : model.path.n_fixed])
         yield "Kept", f"{'; '.join(kept)} (never pruned)"
@@ -107,10 +99,10 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
         return ", ".join(quoted(model.columns[j].name) for j in inputs)
 
     held = [j for j in model.used if np.isfinite(model.columns[j].limits).any()]
-    increasing, decreasing, linear, groups = model.training.constraints
+    shapes, linear, groups = model.training.constraints
+    for shape, shaped in shapes.items():
+        yield shape.capitalize(), f"{listed(shaped)} (a constraint)"
     for label, inputs, meaning in (
-        ("Increasing", increasing, "a monotone constraint"),
-        ("Decreasing", decreasing, "a monotone constraint"),
         ("Linear", linear, "given no knots"),
         ("Clipped", [j for j in held if not model.columns[j].reach], "held to the training range"),
         ("Limited", [j for j in held if model.columns[j].reach], "followed a little past the data"),
@@ -287,3 +279,97 @@ def _cut(heading: str, header: list[str], rows: list[list[str]], note: str, wher
     if len(rows) > _MAX_ROWS:
         note = f"{note} {where} {len(rows) - _MAX_ROWS} more.".strip()
     return Section(heading, rows[:_MAX_ROWS], "<".ljust(len(header), ">"), header, note)
+
+
+def measure_name(model: Model) -> str:
+    """What the frontier's figures are."""
+    return "loss" if _half_deviance(model) is None else "deviance"
+
+
+def gains(frontier: Table) -> dict[int, float]:
+    """For each size, its share of the most by which any size lowers the constant's loss."""
+    falls = frontier["mean_loss"][0] - np.array(frontier["mean_loss"])
+    return dict(zip(frontier["n_terms"], (falls / (falls.max() or 1.0)).tolist(), strict=True))
+
+
+def shortest_with(frontier: Table, share: float) -> int:
+    return next((size for size, gain in gains(frontier).items() if gain >= share), 1)
+
+
+def trade(frontier: Table, size: int) -> str:
+    """Such as "12 terms keep 97% of the gain"."""
+    return f"{size} terms keep {_percent(gains(frontier)[size])} of the gain"
+
+
+def _frontier_facts(model: Model, frontier: Table) -> list[tuple[str, str]]:
+    size = len(model.terms)
+    row = frontier["n_terms"].index(size)
+    loss, error = frontier["mean_loss"][row], frontier["std_error"][row]
+    text = f"{loss:.4g}, with a standard error of {error:.2g} over the folds"
+    if len(model.output_names) > 1 and not model.response.classes:
+        text += " (pooled over the outputs)"
+    elif half := _half_deviance(model):
+        text += f" (twice the {half})"
+    found = [(f"Held-out {measure_name(model)}", text)]
+    if size > 1 and max(gains(frontier).values()) > 0:
+        shorter = (shortest_with(frontier, share) for share in (0.95, 0.9, 0.8))
+        shown = size if gains(frontier)[size] < 1 else next((n for n in shorter if n < size), size)
+        found.append(("Size", trade(frontier, shown)))
+    return found
+
+
+def _frontier_section(model: Model, frontier: Table) -> Section:
+    kept, shares = len(model.terms), gains(frontier)
+    sizes = {1, kept, *(shortest_with(frontier, share) for share in _MILESTONES)}
+    rows = [
+        [
+            f"{'kept: ' * (size == kept)}{size}",
+            f"{loss:.4g}",
+            f"{error:.2g}",
+            _percent(shares[size]),
+        ]
+        for size, loss, error in zip(*frontier.values(), strict=True)
+        if size in sizes
+    ]
+    note = "The gain is the fall in loss from the constant. prune(n_terms=) gives another size."
+    header = ["terms", f"held-out {measure_name(model)}", "standard error", "gain kept"]
+    return Section("Size against loss", rows, ">>>>", header, note)
+
+
+def _half_deviance(model: Model) -> str | None:
+    return _HALF_DEVIANCES.get(model.response.loss.partition(" ")[0])
+
+
+def _percent(share: float) -> str:
+    """Only the best size has 100%."""
+    return f"{share if share == 1 else min(share, 0.99):.0%}"
+
+
+def partitioned(
+    terms: Mapping[BasisFunction, Floats], columns: Sequence[Column]
+) -> Iterator[tuple[BasisFunction, Floats]]:
+    """The same sum. Terms are taken together if they differ only in their first set of levels."""
+    families: dict[tuple[BasisFunction, int], list[tuple[BasisFunction, Factor]]] = {}
+    for term in terms:
+        sets = [factor for factor in term.hinges if isinstance(factor, LevelSet)]
+        first = min(sets, key=lambda factor: factor.variable, default=None)
+        rest = BasisFunction([factor for factor in term.hinges if factor is not first])
+        key = rest, -1 if first is None else first.variable
+        families.setdefault(key, []).append((term, first or Factor()))
+    for (_, j), family in families.items():
+        holders: dict[tuple[BasisFunction, ...], list[Level]] = {}
+        overlapping = columns[j].levels if len(family) > 1 else ()
+        for level in overlapping:
+            holding = (
+                t for t, factor in family if isinstance(factor, LevelSet) and level in factor.levels
+            )
+            holders.setdefault(tuple(holding), []).append(level)
+        if all(len(held_by) < 2 for held_by in holders):
+            yield from ((term, terms[term]) for term, _ in family)
+            continue
+        model, replaced = family[0]
+        holders.pop((), None)  # the levels that are in no set
+        for (head, *others), levels in holders.items():
+            cell = LevelSet(j, tuple(levels))
+            factors = [cell if factor is replaced else factor for factor in model.hinges]
+            yield BasisFunction(factors), sum((terms[term] for term in others), terms[head])

@@ -10,9 +10,9 @@ import numpy as np
 
 from pymars._data.columns import Column
 from pymars._data.cycles import WEEKDAYS, Cycle
+from pymars._model.curves import Periodic, Weekdays
 from pymars._model.equation import Equation
 from pymars._model.factors import Curve, Factor, IsMissing, LevelSet
-from pymars._model.periodic import Periodic, Weekdays
 from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Floats
 

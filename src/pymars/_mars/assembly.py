@@ -1,29 +1,47 @@
-"""The one step from what a strategy found to a fitted model."""
+"""The one step from what a strategy found to a fitted model: measure what it must know of the rows.
 
+That is the moments of its terms, and how far the equation may go on new rows.
+
+A product of hinges, or the exponential of one, grows far faster than the data that it was fitted
+to. So one sum in the equation is held near its training range:
+
+- under a log link, all the terms, to within a factor of two on the scale of the response;
+- otherwise, if there are products, all but the main effects of numbers that are in none, to within
+  a quarter of that range.
+
+Main effects are held with the products because the two often cancel, and so that the equation
+stays monotone wherever it was. In `benchmarks/regret.py` this beat a bound on each product, and
+margins from 0 to these scored within 0.003 of each other.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Sums
-from pymars._data.shard import Shard
-from pymars._glm.gram import gram_matrix, later_products
-from pymars._glm.loss_sums import Point
-from pymars._glm.monotone import Monotone
-from pymars._glm.objective import Fit, Objective
-from pymars._mars.bounding import measure_bounds
+from pymars._data.rows import Shard, Sums
+from pymars._glm.objective import Fit, Objective, Surrogate
+from pymars._glm.sums import Point, gram_matrix, later_products
 from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
-from pymars._model.equation import Bound
+from pymars._model.anova import Pieces
+from pymars._model.equation import Bound, Program, with_reach
+from pymars._model.factors import LevelSet
+from pymars._model.links import LOG
 from pymars._model.model import Model
-from pymars._model.pieces import Pieces
-from pymars._model.program import Program
-from pymars._model.reach import with_reach
 from pymars._model.records import Constraints, Moments, PruningPath, Quality, Step, Subset, Training
-from pymars._model.terms import Terms
+from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import NO_SURCHARGE
+
+_LOG_MARGIN = math.log(2)
+_MARGIN = 0.25
+# Responses of 0 can drive a fitted mean to 1e-150, which says no more than this share of the
+# average does, and makes one event on a new row ruinous.
+_LEAST_RATE = 1e-6
 
 
 class Outcome(NamedTuple):
@@ -99,7 +117,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         timings={},
     )
     return Model(
-        with_reach(settings.constraints.clip(data.columns, pool), fit.terms),
+        with_reach(objective.constraints.clip(data.columns, pool), fit.terms),
         fit.terms,
         np.ascontiguousarray(fit.coefficients),
         data.named,
@@ -121,20 +139,21 @@ def without_moments(model: Model) -> Model:
 
 def measure_moments(objective: Objective, terms: Terms, fit: Fit) -> Moments:
     """The moments of any terms, with the curvature taken at `fit`."""
-    n_samples, known = objective.rows.n_samples, objective.quadratic
-    stiffness = n_samples * objective.scales(fit)[:, 0] ** 2
+    n_samples = objective.rows.n_samples
+    known = objective.quadratic if isinstance(objective, Surrogate) else None
+    curvatures = n_samples * objective.scales(fit)[:, 0] ** 2
     if objective.loss.is_quadratic and known is not None and set(terms) <= known.positions.keys():
         # The factor's first row is along the intercept.
         factor = known.factors[0][:, [known.positions[term] for term in terms]]
         covariance = factor[1:].T @ factor[1:] / n_samples
-        return Moments(factor[0] / factor[0, 0], covariance, None, stiffness)
+        return Moments(factor[0] / factor[0, 0], covariance, None, curvatures)
     point = None if objective.loss.has_flat_weights else objective.point(fit)
     (grams,) = objective.rows.sum(
         _grams, objective.compile(terms), point, objective.curvatures(fit)
     )
     grams = grams / grams[:, :1, :1]
     covariances = grams - grams[:, :1] * grams[:, :, :1]
-    return Moments(grams[0, 0], covariances[0], covariances[1] if point else None, stiffness)
+    return Moments(grams[0, 0], covariances[0], covariances[1] if point else None, curvatures)
 
 
 def _with_pieces(objective: Objective, terms: Terms, fit: Fit) -> Moments:
@@ -165,11 +184,66 @@ def _grams(shard: Shard, program: Program, point: Point | None, curvatures: Floa
 
 
 def _constraints(settings: Settings) -> Constraints:
-    signs = sorted((c.variable, c.sign) for c in settings.constraints if isinstance(c, Monotone))
+    shapes: dict[str, tuple[int, ...]] = {}
+    for constraint in sorted(settings.constraints, key=attrgetter("variable")):
+        shapes[constraint.shape] = (*shapes.get(constraint.shape, ()), constraint.variable)
     groups = settings.rules.groups or ()
     return Constraints(
-        tuple(j for j, sign in signs if sign > 0),
-        tuple(j for j, sign in signs if sign < 0),
+        shapes,
         tuple(sorted(settings.linear)),
         tuple(tuple(sorted(group)) for group in groups if len(group) > 1),
     )
+
+
+def measure_bounds(
+    objective: Objective, settings: Settings, equations: Sequence[tuple[Terms, Floats]]
+) -> list[Bound | None]:
+    """A bound for each pair of terms and coefficients that needs one, by one pass over the rows."""
+    is_log = objective.loss.link == LOG
+    members = [_held_terms(terms, is_log) for terms, _ in equations]
+    if settings.extrapolation == "unbounded" or not any(members):
+        return [None] * len(equations)
+
+    pool: dict[BasisFunction, int] = {}
+    positions = [
+        [pool.setdefault(terms[m], len(pool)) for m in held]
+        for (terms, _), held in zip(equations, members, strict=True)
+    ]
+    width = equations[0][1].shape[1]
+    sums = np.zeros((len(pool), len(equations), width))
+    for k, (_, coefficients) in enumerate(equations):
+        sums[positions[k], k] = coefficients[list(members[k])]
+    floors = objective.null.coefficients[0] + math.log(_LEAST_RATE) if is_log else None
+    program = objective.compile(tuple(pool))
+    negated, highs = objective.rows.greatest(
+        _extremes, program, sums.reshape(len(pool), -1), floors
+    )
+
+    def bound(held: tuple[int, ...], low: Floats, high: Floats) -> Bound | None:
+        margin = _LOG_MARGIN if is_log else _MARGIN * (high - low)
+        return Bound(held, low - margin, high + margin) if held else None
+
+    return [*map(bound, members, -negated.reshape(-1, width), highs.reshape(-1, width))]
+
+
+def _held_terms(terms: Terms, is_log: bool) -> tuple[int, ...]:
+    if is_log:
+        return tuple(range(len(terms))) if len(terms) > 1 else ()
+    held = {j for term in terms if term.degree > 1 for j in term.variables}
+    if held:
+        held |= {f.variable for term in terms for f in term.hinges if isinstance(f, LevelSet)}
+    return tuple(m for m, term in enumerate(terms) if not held.isdisjoint(term.variables))
+
+
+def _extremes(
+    shard: Shard, program: Program, coefficients: Floats, floors: Floats | None
+) -> Floats:
+    """Minus the least value of each sum, and its greatest, (2, n_sums)."""
+    extremes = np.full((2, coefficients.shape[1]), -np.inf)
+    for block in shard.blocks():
+        values = coefficients.T @ program.design(block.x)
+        if floors is not None:
+            by_output = values.reshape(-1, *block.y.shape)
+            np.maximum(by_output, np.where(block.y > 0, -np.inf, floors[:, None]), out=by_output)
+        np.maximum(extremes, [-values.min(axis=1), values.max(axis=1)], out=extremes)
+    return extremes

@@ -6,11 +6,17 @@ import numpy as np
 
 from pymars._glm.constraints import Regularisers
 from pymars._glm.newton import FREE, inverses
-from pymars._glm.objective import EXACT, ROUGH, Fit, Objective
-from pymars._glm.polish import polish, rounded_off, without_prior
-from pymars._mars.dataset import Dataset
+from pymars._glm.objective import (
+    EXACT,
+    ROUGH,
+    Fit,
+    Objective,
+    Surrogate,
+    polish,
+    rounded_off,
+    without_prior,
+)
 from pymars._mars.forward import Grown
-from pymars._mars.settings import Settings
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.scores import TIE
@@ -23,24 +29,24 @@ _NEGLIGIBLE = 0.1  # dispersions
 _STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 
 
-def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -> list[Fit]:
+def prune(grown: Grown, exact: bool = True) -> list[Fit]:
     """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
     objective, full = grown.objective, grown.fit
-    if objective.quadratic is not None and not settings.constraints:
+    if isinstance(objective, Surrogate) and not objective.constraints:
         return _least_squares(objective)
-    constraints = settings.constraints.on_subsets(full.terms, data.columns)
+    constraints = objective.constraints.on_subsets(full.terms)
     is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
     if is_smooth:  # if the likelihood has a maximum here, so it has on every subset
         objective, full = without_prior(objective, full, constraints(full.terms))
-    elif settings.constraints:
+    elif objective.constraints:
         full = objective.fit(full.terms, full.coefficients, constraints(full.terms))
     forward = {size: step.loss for size, step in zip(grown.sizes, grown.steps, strict=True)}
-    is_costly = objective.quadratic is None and objective.is_costly(
+    is_costly = not isinstance(objective, Surrogate) and objective.is_costly(
         len(full.terms), _COSTLY_TO_PRUNE
     )
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
     fits = _Pruner(objective, full, constraints, tolerance).fits(
-        {} if settings.constraints else forward
+        {} if objective.constraints else forward
     )
     if not is_smooth:
         return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
@@ -51,19 +57,17 @@ def prune(data: Dataset, grown: Grown, settings: Settings, exact: bool = True) -
     return [rounded_off(objective, fit) for fit in fits]
 
 
-def smaller_fits(
-    objective: Objective, fit: Fit, constraints: Regularisers, smallest: int
-) -> list[Fit]:
+def smaller_fits(objective: Objective, fit: Fit, smallest: int) -> list[Fit]:
     """Rough fits of the best subsets of a fit's terms, from `smallest` up to the fit itself."""
+    constraints = objective.constraints.on_subsets(fit.terms)
     if objective.loss.is_quadratic:
-        objective = objective if objective.quadratic else objective.near(fit, fit.terms)
+        objective = objective.near(fit, fit.terms)
         if constraints(fit.terms) is FREE:
             return _least_squares(objective)[smallest - 1 :]
     return _Pruner(objective, fit, constraints, ROUGH).fits({}, smallest)
 
 
-def _least_squares(objective: Objective) -> list[Fit]:
-    assert objective.quadratic is not None
+def _least_squares(objective: Surrogate) -> list[Fit]:
     pool, n_samples = objective.quadratic.pool, objective.rows.n_samples
     found = objective.quadratic.best_subsets(objective.negligible)
     return [
@@ -113,6 +117,7 @@ class _Pruner:
     ) -> None:
         self._objective, self._full = objective, full
         self._constraints, self._tolerance = constraints, tolerance
+        self._reads_rows = not isinstance(objective, Surrogate)
         self._expand_at(full)
 
     def fits(self, forward: dict[int, float], smallest: int = 1) -> list[Fit]:
@@ -129,16 +134,14 @@ class _Pruner:
             is_stale = (
                 abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
             )
-            if is_stale and size > smallest and objective.quadratic is None:
+            if is_stale and size > smallest and self._reads_rows:
                 self._expand_at(fit)
             fits.append(fit)
         return fits[::-1]
 
     def _expand_at(self, fit: Fit) -> None:
-        objective, pool = self._objective, self._full.terms
-        self._nearby = objective if objective.quadratic else objective.near(fit, pool)
+        self._nearby = self._objective.near(fit, self._full.terms)
         quadratic = self._nearby.quadratic
-        assert quadratic is not None
         self._exchanged = quadratic.best_subsets() if quadratic.is_shared else None
 
     def _guesses(self, centre: Fit) -> list[Fit]:
@@ -158,9 +161,7 @@ class _Pruner:
             loss = self._exchanged.losses[len(terms) - 2]
             bounds.setdefault(tuple([pool[m] for m in members]), loss + TIE * abs(loss))
         guesses: list[Fit] = []
-        n_wanted = (
-            1 if self._objective.quadratic or not self._nearby.has_exact_hessian else _MAX_FITS
-        )
+        n_wanted = _MAX_FITS if self._reads_rows and self._nearby.has_exact_hessian else 1
         for subset in sorted(bounds, key=bounds.__getitem__):
             if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
                 break
@@ -175,7 +176,7 @@ class _Pruner:
 
         They are taken to be off by as much as `centre`, the expansion's version of `larger`, is.
         """
-        if self._objective.quadratic is not None:
+        if not self._reads_rows:
             return guesses[0], guesses[0]
         tried: list[tuple[Fit, Fit]] = []
         bias = larger.loss - centre.loss

@@ -9,10 +9,9 @@ import numpy as np
 from pymars._data.columns import Column
 from pymars._data.cycles import Cycle, unseen_places
 from pymars._data.distribution import Distribution
-from pymars._data.encoding import Encoding
-from pymars._data.rows import Rows, Sums
-from pymars._data.shard import Shard
+from pymars._data.rows import Rows, Shard, Sums
 from pymars._glm.baseline import set_up
+from pymars._glm.constraints import ConstraintSet
 from pymars._glm.objective import Objective
 from pymars._mars.search.basis import Basis
 from pymars._mars.search.grid import NO_KNOTS, Grid
@@ -21,9 +20,10 @@ from pymars._mars.search.knots import Knots, choose_knots
 from pymars._mars.search.rules import multiplied
 from pymars._mars.search.search import search_bytes
 from pymars._mars.settings import Settings
+from pymars._model.encoding import Encoding
+from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, IsPresent
-from pymars._model.program import Compiler
-from pymars._model.records import Response
+from pymars._model.responses import Response
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
 from pymars._numeric.memory import require_memory
 
@@ -46,7 +46,8 @@ class Dataset:
         n_outputs = self.response.n_outputs
         options = settings.criterion, settings.output_weights
         objective = set_up(self.rows, self.compile, settings.loss, n_outputs, *options)
-        return replace(objective, n_fixed=1 + len(self.kept)) if self.kept else objective
+        constraints = ConstraintSet(settings.constraints, self.columns)
+        return replace(objective, constraints=constraints, n_fixed=1 + len(self.kept))
 
     def independent(self, terms: Terms) -> Terms:
         """Without those that are constant on the rows, or a sum of earlier ones."""
@@ -84,23 +85,18 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     columns, knots = zip(*rows.summarise(summary), strict=True)
     columns = tuple(_with_unseen_places(column, j, rows) for j, column in enumerate(columns))
     grid = Grid(columns, range(len(columns)), knots)
-    classes = encoding.classes
-    response = Response(
-        encoding.response_names,
-        settings.loss.label,
-        settings.loss.link,
-        encoding.y_is_matrix or len(classes) > 2 or bool(encoding.levels),
-        encoding.has_offset,
-        tuple(classes.tolist()),
-        classes.dtype.str if len(classes) else "",
-        encoding.levels,
-    )
     data = Dataset(
-        rows, columns, grid, Compiler(columns), encoding.named, response, encoding.weight_type
+        rows,
+        columns,
+        grid,
+        Compiler(columns),
+        encoding.named,
+        encoding.response,
+        encoding.weight_type,
     )
     max_terms = data.term_limit(settings.max_terms)
     require_memory(
-        search_bytes(grid, settings.rules, max_terms, rows.n_rows, response.n_outputs),
+        search_bytes(grid, settings.rules, max_terms, rows.n_rows, data.response.n_outputs),
         f"the scores of {grid.n_cells:,} candidate knots and levels",
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )

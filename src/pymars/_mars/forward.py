@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._data.rows import LocalRows
-from pymars._glm.loss_sums import Point
 from pymars._glm.newton import FREE
-from pymars._glm.objective import ROUGH, Fit, Objective
-from pymars._glm.polish import settled
+from pymars._glm.objective import ROUGH, Fit, Objective, settled
+from pymars._glm.quadratic import Quadratic
 from pymars._mars.dataset import Dataset
 from pymars._mars.outliers import TEMPTING, has_long_tails, weigh_steps
 from pymars._mars.progress import Progress
@@ -57,12 +56,16 @@ class Grown(NamedTuple):
         """The number of terms after each step."""
         return list(accumulate(len(step.terms) for step in self.steps))
 
+    @property
+    def quadratic(self) -> Quadratic:
+        """The loss as a function of the coefficients of the terms: exactly so for least squares."""
+        return self.objective.near(self.fit, self.fit.terms).quadratic
+
     def first(self, n_steps: int) -> "Grown":
         """A least-squares pass without its later steps, which rested on outliers."""
-        assert self.objective.quadratic is not None
         terms = self.fit.terms[: self.sizes[n_steps - 1]]
-        objective = replace(self.objective, quadratic=self.objective.quadratic.first(len(terms)))
-        fit = objective.fit(terms, self.fit.start_for(terms))
+        objective = self.objective.standing_on(self.quadratic.first(len(terms)))
+        fit = objective.fit(terms, self.fit.start_for(terms), FREE)
         return Grown(objective, fit._replace(expansion=None), self.steps[:n_steps], _OUTLIERS)
 
 
@@ -108,14 +111,16 @@ def _without_outliers(data: Dataset, grown: Grown, settings: Settings) -> Grown:
     """
     if not has_long_tails(grown.objective, grown.fit):
         return grown
-    n_sound, press = weigh_steps(grown.objective, grown.fit, grown.sizes)
+    n_sound, press = weigh_steps(grown.objective, grown.fit, grown.quadratic, grown.sizes)
     if n_sound == len(grown.steps):
         return grown
     n_helpful = n_sound
     while n_helpful < len(press) and press[n_helpful] < press[n_helpful - 1]:
         n_helpful += 1
     straight = _with_lines(data, grown.first(n_sound), settings)
-    by_lines = weigh_steps(straight.objective, straight.fit, straight.sizes).press[n_sound - 1 :]
+    by_lines = weigh_steps(
+        straight.objective, straight.fit, straight.quadratic, straight.sizes
+    ).press[n_sound - 1 :]
     if by_lines.min() < (press[n_sound - 1] + press[n_helpful - 1]) / 2:
         return straight.first(n_sound + int(by_lines.argmin()))
     return grown if n_helpful == len(press) else grown.first(n_helpful)
@@ -125,7 +130,7 @@ def _with_lines(data: Dataset, grown: Grown, settings: Settings) -> Grown:
     """The pass, carried on with main effects that have no knot."""
     if settings.split_hook or settings.rules.custom_types:
         return grown
-    objective = replace(grown.objective, quadratic=None)
+    objective = grown.objective.on_rows
     settings = replace(
         settings,
         rules=replace(settings.rules, max_degree=1, knotless=True),
@@ -140,7 +145,7 @@ def starting_fit(data: Dataset, objective: Objective) -> tuple[Objective, Fit]:
     if not data.kept:
         return objective, objective.null
     terms = (INTERCEPT, *data.kept)
-    fit = objective.fit(terms, objective.null.start_for(terms))
+    fit = objective.fit(terms, objective.null.start_for(terms), FREE)
     return settled(objective, fit, FREE, ROUGH, 0.1, MAX_RESCALINGS)
 
 
@@ -183,7 +188,7 @@ def _step(stepper: Stepper, settings: Settings) -> _Stop | None:
 def _ask(hook: SplitHook, stepper: Stepper) -> Split | None:
     rows, fit = stepper.data.rows, stepper.fit
     assert isinstance(rows, LocalRows)
-    point = Point(stepper.objective.loss, None, stepper.data.compile(fit.terms), fit.coefficients)
+    point = stepper.objective.point(fit)._replace(prior=None)
     residuals = np.hstack([point.at(shard)[1].gradient for shard in rows.shards]).T
     residuals = residuals if residuals.shape[1] > 1 else residuals[:, 0]
     residuals.flags.writeable = False

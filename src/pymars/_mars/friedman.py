@@ -25,7 +25,7 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     forward_seconds = time.perf_counter() - started
 
     objective = grown.objective
-    selected = prune(data, grown, settings)
+    selected = prune(grown)
     surcharge = settings.surcharge(objective.criterion)
 
     def scores_of(fits: list[Fit], charged: Surcharge) -> Floats:

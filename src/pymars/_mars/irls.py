@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Rows, Sums
-from pymars._data.shard import Shard
-from pymars._glm.loss_sums import Point
+from pymars._data.rows import Rows, Shard, Sums
 from pymars._glm.losses.base import Derivatives
 from pymars._glm.objective import Fit, Objective
+from pymars._glm.sums import Point
 from pymars._numeric.arrays import Floats
 
 _LEAST_WEIGHT = 1e-9  # of the mean, so that no term is lost to rounding

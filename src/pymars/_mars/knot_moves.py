@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Sums
-from pymars._data.shard import Shard
-from pymars._glm.loss_sums import Point
+from pymars._data.rows import Shard, Sums
 from pymars._glm.objective import Fit, Objective
+from pymars._glm.sums import Point
 from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
 from pymars._model.factors import Factor, HingeFunction
-from pymars._model.terms import BasisFunction, Terms
+from pymars._model.terms import Terms, rewritten
 from pymars._numeric.arrays import Flags, Floats, Integers
 from pymars._numeric.kernels.knots import knot_slopes
 from pymars._numeric.solver import gram_factor, invert_triangle
@@ -135,9 +134,9 @@ class KnotMover:
         for _ in range(3):
             if not is_free.any():
                 break
-            pull = (slopes.gradient - hessian[:, ~is_free] @ step[~is_free])[is_free]
+            gradient = (slopes.gradient - hessian[:, ~is_free] @ step[~is_free])[is_free]
             root = invert_triangle(gram_factor(hessian[np.ix_(is_free, is_free)]))
-            step[is_free] = root @ (pull @ root)
+            step[is_free] = root @ (gradient @ root)
             is_held = (step < low) | (step > high)
             step = np.clip(step, low, high)
             if not is_held.any():
@@ -186,18 +185,17 @@ class KnotMover:
         """The fit at the new knots, unless two terms become one or the user's hook objects."""
         old = zip(knots.inputs.tolist(), knots.places.tolist(), strict=True)
         places = dict(zip(old, moved.places.tolist(), strict=True))
-        rules, columns = self._settings.rules, self._data.columns
+        rules = self._settings.rules
 
         def shifted(factor: Factor) -> Factor:
             if type(factor) is not HingeFunction or (factor.variable, factor.knot) not in places:
                 return factor
             return factor._changed(knot=places[factor.variable, factor.knot])
 
-        terms = tuple([BasisFunction(map(shifted, term.hinges)) for term in fit.terms])
+        terms = rewritten(fit.terms, shifted)
         if len(set(terms)) < len(terms) or not all(map(rules.accepts_term, terms)):
             return None
-        constraint = self._settings.constraints.on(terms, columns)
-        return self._objective.fit(terms, fit.coefficients + change.T, constraint)
+        return self._objective.fit(terms, fit.coefficients + change.T)
 
 
 def _sums(shard: Shard, point: Point, knots: _Knots) -> Sums:

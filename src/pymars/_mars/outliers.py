@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Sums
-from pymars._data.shard import Shard
+from pymars._data.rows import Shard, Sums
 from pymars._glm.objective import Fit, Objective
-from pymars._model.program import Program
+from pymars._glm.quadratic import Quadratic
+from pymars._model.equation import Program
 from pymars._numeric.arrays import Floats
 from pymars._numeric.solver import invert_triangle
 
@@ -36,13 +36,11 @@ def has_long_tails(objective: Objective, fit: Fit) -> bool:
     )
 
 
-def weigh_steps(objective: Objective, fit: Fit, sizes: list[int]) -> Evidence:
+def weigh_steps(objective: Objective, fit: Fit, quadratic: Quadratic, sizes: list[int]) -> Evidence:
     """Given the size after each step.
 
     The cut is at the first tempting gain that rests on noisy rows, after the last convincing one.
     """
-    quadratic = objective.quadratic
-    assert quadratic is not None
     units = invert_triangle(quadratic.factors[0]).T
     problem = objective.compile(fit.terms), units, quadratic.explained, quadratic.scales
     noise, press = objective.rows.sum(_left_out_errors, *problem, sizes)

@@ -7,9 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from pymars._glm.constraints import Regularisers
-from pymars._glm.objective import Fit, Objective
-from pymars._glm.polish import polish, rounded_off
+from pymars._glm.newton import FREE
+from pymars._glm.objective import Fit, Objective, polish, rounded_off
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
 from pymars._mars.forward import grow
@@ -32,12 +31,10 @@ def refine(
     data: Dataset, objective: Objective, settings: Settings, sizes: list[Fit], keep_all: bool
 ) -> list[Fit]:
     """For each of the pruned sizes, from the constant up, a fit that is at least as good."""
-    objective = replace(objective, quadratic=None)
+    objective = objective.on_rows
     refiner = _Refiner(data, objective, settings, sizes, keep_all)
     refiner.run()
-    polished = (
-        polish(objective, fit, refiner.constraints(fit.terms)(fit.terms)) for fit in refiner.best
-    )
+    polished = (polish(objective, fit) for fit in refiner.best)
     return [
         new if _criterion(objective, settings, new) <= _criterion(objective, settings, old) else old
         for old, new in zip(sizes, polished, strict=True)
@@ -63,7 +60,7 @@ class _Refiner:
         self._settings = replace(settings, verbose=0, threshold=0.0)
         self._surcharge = settings.surcharge(objective.criterion)
         self._move_knots = KnotMover(data, objective, settings)
-        self.best = [self._fit(fit.terms, fit) for fit in sizes]
+        self.best = [self._objective.refitted(fit.terms, fit) for fit in sizes]
 
     def run(self) -> None:
         """Only the chosen size and those below it pass on their terms.
@@ -95,18 +92,12 @@ class _Refiner:
         settings = self._settings
         return self._objective.quality(fit, settings.penalty, self._surcharge).gcv, fit.loss
 
-    def constraints(self, pool: Terms) -> Regularisers:
-        return self._settings.constraints.on_subsets(pool, self._data.columns)
-
     def _chosen(self) -> int:
         return (
             len(self.best)
             if self._keep_all
             else best_size([self.score(f)[0] for f in self.best], self._objective.n_fixed)
         )
-
-    def _fit(self, terms: Terms, known: Fit) -> Fit:
-        return self._objective.fit(terms, known.start_for(terms), self.constraints(terms)(terms))
 
     def _moved(self, fit: Fit, max_steps: int = _MAX_KNOT_STEPS) -> Fit:
         return self._move_knots(fit, _HELPS, max_steps)
@@ -136,7 +127,7 @@ class _Refiner:
         """The best subset of at most this size."""
         if len(fit.terms) <= size:
             return fit
-        return smaller_fits(self._objective, fit, self.constraints(fit.terms), size)[0]
+        return smaller_fits(self._objective, fit, size)[0]
 
     def _hand_down(self, size: int, least: int) -> None:
         """Drop a term and move the knots, a size at a time."""
@@ -145,7 +136,7 @@ class _Refiner:
 
     def _regrown(self, start: Fit, n_terms: int) -> Fit:
         grown = grow(self._data, self._objective, replace(self._settings, max_terms=n_terms), start)
-        return self._fit(grown.fit.terms, grown.fit)
+        return self._objective.refitted(grown.fit.terms, grown.fit)
 
     def _improve(self, size: int) -> None:
         """One round of every move that keeps the size."""
@@ -159,7 +150,7 @@ class _Refiner:
             fit = self.best[size - 1]
             terms = tuple(term for m, term in enumerate(fit.terms) if m not in removed)
             grown = self._regrown(
-                self._objective.fit(terms, fit.start_for(terms)), size + 1 + 2 * is_small
+                self._objective.fit(terms, fit.start_for(terms), FREE), size + 1 + 2 * is_small
             )
             pools = [grown, *self._flips(grown)] if is_small else [grown]
             self._follow_up(
@@ -192,7 +183,9 @@ class _Refiner:
             if isinstance(last, HingeFunction):
                 flipped = BasisFunction([*parent, last._changed(direction=-last.direction)])
                 if flipped not in fit.terms and self._settings.rules.accepts_term(flipped):
-                    trial = self._fit((*fit.terms[:m], flipped, *fit.terms[m + 1 :]), fit)
+                    trial = self._objective.refitted(
+                        (*fit.terms[:m], flipped, *fit.terms[m + 1 :]), fit
+                    )
                     if self._is_independent(trial):
                         yield trial
 

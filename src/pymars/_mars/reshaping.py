@@ -31,7 +31,7 @@ def reshaped(objective: Objective, fit: Fit, columns: Sequence[Column], rules: R
         return fit.terms
     # A ridge would hide the dependence of a line on a pair of hinges.
     start = fit.start_for(pool).T
-    here = replace(objective, ridge=None).expander(pool)(start, None)
+    here = replace(objective, blocks=()).expander(pool)(start, None)
     # The outputs' Hessians differ only in scale.
     gram = here.hessian[0]
     scales = np.sqrt(here.hessian[:, 0, :1] / here.hessian[0, 0, 0])
@@ -97,8 +97,8 @@ def _gains(gram: Floats, crosses: Floats, members: list[int]) -> Floats:
     # Along what each member alone adds: the part of each term, and of the response.
     parts, fitted = root @ whitened / sizes, root @ explained / sizes
     lengths = gram.diagonal() - (whitened**2).sum(axis=0) + parts**2
-    pulls = crosses - whitened.T @ explained + parts[:, :, None] * fitted[:, None]
+    gradients = crosses - whitened.T @ explained + parts[:, :, None] * fitted[:, None]
     lengths[lengths <= _DEPENDENT * gram.diagonal()] = np.inf
-    gains = (pulls**2).sum(axis=2) / lengths - (fitted**2).sum(axis=1, keepdims=True)
+    gains = (gradients**2).sum(axis=2) / lengths - (fitted**2).sum(axis=1, keepdims=True)
     gains[:, members] = 0.0
     return np.asarray(gains)

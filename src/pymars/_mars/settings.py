@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from pymars._glm.constraints import ConstraintSet
+from pymars._glm.constraints import Constraint
 from pymars._glm.losses.base import Loss
 from pymars._mars.search.knots import KnotRule
 from pymars._mars.search.rules import Rules
@@ -30,7 +30,7 @@ class Settings:
     threshold: float
     knots: KnotRule
     linear: frozenset[int] = frozenset()  # inputs that get no knots
-    constraints: ConstraintSet = field(default_factory=ConstraintSet)
+    constraints: tuple[Constraint, ...] = ()
     extrapolation: str = "linear"
     smooth: bool = False
     refine: bool = False
@@ -56,11 +56,13 @@ class Settings:
         custom, multinomial = self.rules.custom_types, self.loss.link.couples_outputs
         if len(self.kept) >= self.max_terms:
             raise ValueError(f"keep_terms needs max_terms of at least {len(self.kept) + 1}.")
-        for conflict, first, second in (
-            (self.smooth and custom, "smooth=True", "custom hinge_types"),
-            (self.constraints and custom, "monotonic_cst", "custom hinge_types"),
-            (self.constraints and self.smooth, "monotonic_cst", "smooth=True"),
-            (self.constraints and multinomial, "monotonic_cst", "three or more classes"),
-        ):
-            if conflict:
-                raise ValueError(f"{first} cannot be combined with {second}.")
+        if self.smooth and custom:
+            raise ValueError("smooth=True cannot be combined with custom hinge_types.")
+        for constraint in self.constraints:
+            for conflict, other in (
+                (custom, "custom hinge_types"),
+                (self.smooth, "smooth=True"),
+                (multinomial, "three or more classes"),
+            ):
+                if conflict:
+                    raise ValueError(f"{constraint.option} cannot be combined with {other}.")

@@ -1,11 +1,9 @@
 """Friedman's piecewise-cubic version of a model (1991, section 3.7)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pymars._data.columns import Column
-from pymars._glm.objective import Fit, Objective
-from pymars._glm.polish import polish
+from pymars._glm.objective import Fit, Objective, polish
 from pymars._model.effects import group_by_inputs
 from pymars._model.factors import CubicHinge, Factor, HingeFunction
 from pymars._model.terms import BasisFunction, Terms
@@ -15,7 +13,7 @@ _REACHES = 0.5, 0.15, 0.04, 0.01
 
 def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit:
     terms = smoothed(fit.terms, columns)
-    on_rows = replace(objective, quadratic=None)
+    on_rows = objective.on_rows
     return fit if terms == fit.terms else polish(on_rows, on_rows.fit(terms, fit.coefficients))
 
 

@@ -1,14 +1,12 @@
 """One step of the forward pass: find the best split, and take it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from pymars._data.rows import Rows
 from pymars._glm.newton import FREE
-from pymars._glm.objective import ROUGH, Fit, Objective
-from pymars._glm.polish import settled
+from pymars._glm.objective import ROUGH, Fit, Objective, settled
 from pymars._glm.quadratic import Quadratic
 from pymars._mars.dataset import Dataset
 from pymars._mars.irls import Working
@@ -75,7 +73,7 @@ class Stepper:
             ones,
             self.objective.n_fixed,
         )
-        return replace(self.objective, quadratic=quadratic)
+        return self.objective.standing_on(quadratic)
 
     def _read_fit(self, basis: Basis) -> Fit:
         rss = basis.rss if basis.rss > self.negligible else 0.0
@@ -203,7 +201,7 @@ class LossStepper(Stepper):
         terms = self.fit.terms + added
         extension = forms.extension(added)
         if extension is None or (basis := extension.accepted()).terms != terms:
-            return self.objective.fit(terms, self.fit.start_for(terms))
+            return self.objective.fit(terms, self.fit.start_for(terms), FREE)
         start = basis.coefficients / working.scales.T
         if working is self._working:  # it is as far from the loss's minimum as it was before
             before = extension.projection.basis.coefficients / working.scales.T

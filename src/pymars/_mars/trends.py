@@ -16,18 +16,17 @@ import numpy as np
 
 from pymars._data.columns import Column
 from pymars._data.cycles import Cycle
-from pymars._data.encoding import Encoding
-from pymars._data.rows import Rows, Sums
-from pymars._data.shard import Shard
-from pymars._glm.loss_sums import Point
-from pymars._glm.losses.tweedie import NoEventsError
+from pymars._data.rows import Rows, Shard, Sums
+from pymars._glm.losses.likelihoods import NoEventsError
+from pymars._glm.sums import Point
 from pymars._mars.dataset import Dataset, prepare
 from pymars._mars.forward import grow
 from pymars._mars.search.grid import NO_KNOTS
 from pymars._mars.search.knots import Knots
 from pymars._mars.settings import Settings
+from pymars._model.curves import Periodic
+from pymars._model.encoding import Encoding
 from pymars._model.factors import HingeFunction
-from pymars._model.periodic import Periodic
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Floats
 

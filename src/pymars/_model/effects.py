@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from pymars._model.pieces import Pieces, subsets_of
+from pymars._model.anova import Pieces, subsets_of
 from pymars._model.records import AnovaFunction, Effects, Moments, Quality
 from pymars._model.terms import Terms, size_of
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Criterion
-from pymars._numeric.kernels.triangles import eliminate
+from pymars._numeric.kernels.subsets import eliminate
 from pymars._numeric.solver import gram_factor, invert_triangle
 
 
@@ -40,7 +40,7 @@ def measure_effects(
     information = moments.covariance if moments.information is None else moments.information
     factor = gram_factor(information[1:, 1:])
     inverse = np.ascontiguousarray(invert_triangle(factor))
-    slopes = coefficients[1:] * np.sqrt(moments.stiffness)
+    slopes = coefficients[1:] * np.sqrt(moments.curvatures)
 
     def gcv_after(rise: float, remaining: list[int]) -> float:
         loss = quality.loss + rise

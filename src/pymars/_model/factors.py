@@ -14,12 +14,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pymars._addresses import public
-from pymars._data.columns import Column, content_of_levels
-from pymars._data.frames import numeric_matrix, to_pandas
+from pymars._data.cells import numeric_matrix, to_pandas
+from pymars._data.columns import Column, Notation, content_of_levels
 from pymars._data.levels import Level, match, other_precision
-from pymars._data.notation import Notation
 from pymars._model import expressions as ex
-from pymars._model.scope import Scope
+from pymars._model.expressions import Scope
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.terms import CUBIC, FLAG, LEVELS, RAMP
 

@@ -1,28 +1,33 @@
 """The fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
-from pymars._data.columns import Column
+from pymars._data import vectors
+from pymars._data.columns import Column, position_of
+from pymars._data.inputs import encode, read_inputs, warn_of_surprises
+from pymars._model.anova import Function, Inputs, PieceMoments, Pieces, purified
 from pymars._model.effects import group_by_inputs, measure_effects
 from pymars._model.equation import Equation
 from pymars._model.intervals import Intervals
-from pymars._model.pieces import Inputs, PieceMoments, Pieces
-from pymars._model.purification import Function, purified
 from pymars._model.records import (
     Effects,
     Moments,
     PruningPath,
     Quality,
-    Response,
     Stage,
     Table,
     Training,
     Tuning,
 )
+from pymars._model.responses import Response
 from pymars._numeric.arrays import Floats
 
 
@@ -112,18 +117,61 @@ class Model(Equation):
     @property
     def output_names(self) -> tuple[str, ...]:
         """A name for each column of the coefficients."""
-        classes = tuple(str(label) for label in self.response.classes)
-        levels = tuple(f"{level:.15g}" for level in self.response.levels)
-        return (classes[1:] if len(classes) == 2 else classes) or levels or self.response.names
+        return self.response.output_names
 
     @property
     def frontier(self) -> Table:
         """The held-out loss of each size on the path; empty unless folds chose the size."""
         return self.tuning.frontier if self.tuning else {}
 
+    @property
+    def needs_trials(self) -> bool:
+        """Whether a row's interval depends on its number of trials."""
+        return self.intervals is not None and self.intervals.need_trials(self.response.link)
+
     def shaped(self, result: Floats) -> Floats:
         """Drop the last axis, that of the outputs, unless the user expects one."""
-        return result if self.response.is_matrix else result[..., 0]
+        return self.response.shaped(result)
+
+    @property
+    def feature_attributes(self) -> dict[str, Any]:
+        """What scikit-learn expects an estimator to remember of its columns."""
+        names = np.array([column.name for column in self.columns], dtype=object)
+        return {"n_features_in_": len(names)} | ({"feature_names_in_": names} if self.named else {})
+
+    def position(self, column: str | int, parameter: str) -> int:
+        """Of the column that the user's `parameter` refers to."""
+        return position_of(column, [column.name for column in self.columns], parameter)
+
+    def encode(
+        self, X: Any, also: Iterable[int] = (), warn: bool = True, owner: Any = None
+    ) -> Floats:
+        """X as an encoded table, of which only the columns in use, and `also`, mean anything.
+
+        `owner` is the estimator to name if X has other columns.
+        """
+        inputs = read_inputs(X)
+        if self.named or isinstance(inputs, pd.DataFrame) or inputs.shape[1] != len(self.columns):
+            validate_data(owner or PyMARS(self), inputs, reset=False, skip_check_array=True)
+        # A custom factor is handed the whole table, and may read any of it.
+        needed = None if self.has_custom_factors else sorted({*self.used, *also})
+        table = encode(inputs, self.columns, needed)
+        if warn:
+            warn_of_surprises(inputs, table, self.columns, self.may_surprise(table))
+        return table
+
+    def read_offset(self, offset: Any, n_rows: int) -> Floats | None:
+        """The offset as a matrix. It is required exactly when training had one."""
+        if self.response.needs_offset and offset is None:
+            raise ValueError("This model was fitted with an offset; pass offset (0 for none).")
+        if offset is None:
+            return None
+        if not self.response.needs_offset:
+            raise ValueError("This model was fitted without an offset, so it takes none.")
+        matrix = vectors.read_offset(offset, n_rows)
+        multinomial = self.response.link.couples_outputs and not np.isscalar(offset)
+        vectors.check_offset(matrix, self.response.n_outputs, multinomial)
+        return matrix
 
     def with_merged(self, merged: Mapping[str, Mapping[str, str]]) -> "Model":
         """Record, by column, the spellings that were read as another level before fitting."""
@@ -136,3 +184,10 @@ class Model(Equation):
 
     def with_timings(self, timings: dict[str, float]) -> "Model":
         return replace(self, training=replace(self.training, timings=timings))
+
+
+class PyMARS(BaseEstimator):
+    """Stands in for an estimator in scikit-learn's check of the columns, which prints this name."""
+
+    def __init__(self, model: Model) -> None:
+        self.__dict__.update(model.feature_attributes)

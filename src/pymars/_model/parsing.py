@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from pymars._data.columns import Column
+from pymars._data.columns import Column, Notation, quoted
 from pymars._data.cycles import WEEKDAYS, Cycle
 from pymars._data.levels import Level
-from pymars._data.notation import Notation, quoted
+from pymars._model.curves import Peak, Periodic, Power, Weekdays
 from pymars._model.factors import (
     CubicHinge,
     Curve,
@@ -21,8 +21,6 @@ from pymars._model.factors import (
     LevelSet,
     Linear,
 )
-from pymars._model.periodic import Peak, Periodic, Weekdays
-from pymars._model.powers import Power
 from pymars._model.terms import BasisFunction
 
 # An unclosed quote matches too, or the rest would be read again from each escaped quote in it.

@@ -1,4 +1,4 @@
-"""The parts of a fitted model besides its terms: what it predicts, and how it was found.
+"""The parts of a fitted model besides its terms: how it was found, and how well it fits.
 
 These fields are the file format, so a change to them needs a step in `_storage/migration.py`.
 """
@@ -9,34 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pymars._model.equation import Bound
-from pymars._model.links import Link
+from pymars._model.responses import Response  # noqa: F401 (where pickles of format 1 look for it)
 from pymars._model.terms import Terms
 from pymars._numeric.arrays import Floats, Score, Scores
 from pymars._numeric.criterion import NO_SURCHARGE, Criterion, Surcharge
 
 Table = dict[str, list[Any]]  # a small data frame, column by column
-
-
-@dataclass(frozen=True)
-class Response:
-    """What the model predicts.
-
-    A model has one output for each response, one for two classes (the log-odds of the second),
-    one for each of three or more classes, and one for each of several quantiles.
-    """
-
-    names: tuple[str, ...]
-    loss: str
-    link: Link
-    is_matrix: bool = False  # results keep a last axis for the outputs
-    needs_offset: bool = False
-    classes: tuple[Any, ...] = ()
-    class_dtype: str = ""  # NumPy's code for the labels' type
-    levels: tuple[float, ...] = ()  # of several quantiles
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.classes) if len(self.classes) > 2 else len(self.levels or self.names)
 
 
 class Quality(NamedTuple):
@@ -61,8 +39,7 @@ class Step(NamedTuple):
 class Constraints(NamedTuple):
     """What the fit was held to, with inputs as positions."""
 
-    increasing: tuple[int, ...] = ()
-    decreasing: tuple[int, ...] = ()
+    shapes: dict[str, tuple[int, ...]]  # by a word such as "increasing"
     linear: tuple[int, ...] = ()
     groups: tuple[tuple[int, ...], ...] = ()  # within which inputs may interact
 
@@ -96,10 +73,8 @@ class Moments:
 
     means: Floats  # (n_terms,)
     covariance: Floats  # (n_terms, n_terms)
-    information: (
-        Floats | None
-    )  # the same with rows weighted by the loss's curvature, if that varies
-    stiffness: Floats  # (n_outputs,) a change c in output k costs stiffness[k] c' information c
+    information: Floats | None  # the same, weighted by the loss's curvature if that varies
+    curvatures: Floats  # (n_outputs,) a change c in output k costs curvatures[k] c' information c
     pieces: Floats | None = None  # the mean products that `Pieces.stored` marks
 
     def restricted(self, members: tuple[int, ...]) -> "Moments":

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
 
+from pymars._model.equation import with_reach
 from pymars._model.model import Model
-from pymars._model.reach import with_reach
 from pymars._model.records import Quality, Subset
 from pymars._model.terms import size_of
 from pymars._numeric.criterion import Criterion, Penalty, Size, charge_per_knot

@@ -1,15 +1,14 @@
 """A term of the model: a product of factors."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from pymars._addresses import public
-from pymars._data.columns import Column
-from pymars._data.notation import Notation
+from pymars._data.columns import Column, Notation
 from pymars._model.factors import Factor, IsPresent, is_custom
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import NO_SURCHARGE, Size, Surcharge
@@ -131,6 +130,11 @@ def unguarded(term: BasisFunction) -> list[Factor]:
         return factors
     guarded = {factor.variable for factor in factors if not isinstance(factor, IsPresent)}
     return [f for f in factors if not (isinstance(f, IsPresent) and f.variable in guarded)]
+
+
+def rewritten(terms: Iterable[BasisFunction], change: Callable[[Factor], Factor]) -> Terms:
+    """The terms with each factor replaced by what `change` makes of it."""
+    return tuple([BasisFunction(map(change, term._factors)) for term in terms])
 
 
 def shape_of(term: BasisFunction) -> Hashable:

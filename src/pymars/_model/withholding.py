@@ -7,11 +7,10 @@ levels, quantiles and knots, which for a column of addresses or personal numbers
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from pymars._data.columns import Column
-from pymars._data.notation import Notation, mentions, quoted
+from pymars._data.columns import Column, Notation, mentions, quoted
 from pymars._model.factors import Factor, IsMissing, IsPresent
 from pymars._model.model import Model
-from pymars._model.terms import BasisFunction, Terms
+from pymars._model.terms import Terms, rewritten
 
 _QUOTING_NOTES = "Dropped", "Added", "Moved", "Left out"
 
@@ -64,13 +63,10 @@ def without_unused(model: Model) -> Model:
             factors[factor] = Withheld(factor.variable, len(factors) + 1, knot, factor._freedom)
         return factors[factor]
 
-    def hidden_terms(terms: Terms) -> Terms:
-        return tuple(BasisFunction(map(hidden, term.hinges)) for term in terms)
-
     def blanked(columns: Sequence[Column]) -> tuple[Column, ...]:
         return tuple(_blank(column) if j in unused else column for j, column in enumerate(columns))
 
-    steps = tuple(step._replace(terms=hidden_terms(step.terms)) for step in training.steps)
+    steps = tuple(step._replace(terms=rewritten(step.terms, hidden)) for step in training.steps)
     names = [model.columns[j].name for j in sorted(unused)]
     notes = tuple(_without_values(label, text, names) for label, text in training.edits)
     if intervals:
@@ -80,7 +76,7 @@ def without_unused(model: Model) -> Model:
         model,
         columns=blanked(model.columns),
         training=replace(training, steps=steps, edits=notes),
-        path=path and replace(path, pool=hidden_terms(path.pool)),
+        path=path and replace(path, pool=rewritten(path.pool, hidden)),
         intervals=intervals,
     )
 
@@ -89,9 +85,10 @@ def described_anew(model: Model, columns: Sequence[Column]) -> Model:
     """The model with its withheld columns as these, which were found from some rows, have them."""
 
     def described(old: Column, new: Column) -> Column:
-        if not old.withheld or old.kind != new.kind:
+        if not old.withheld:
             return old
-        return new if new.quantiles or new.is_categorical else replace(old, withheld=None)
+        is_complete = old.kind == new.kind and (new.quantiles or new.is_categorical)
+        return new if is_complete else replace(old, withheld=None)
 
     return replace(model, columns=tuple(map(described, model.columns, columns)))
 

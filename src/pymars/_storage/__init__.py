@@ -1,8 +1,16 @@
 """Fitted models as JSON files and in pickles. docs/saving.md describes the format."""
 
-from pymars._storage.document import Estimator, Hook, Saved, read, write
-from pymars._storage.files import FilePath, write_atomically
-from pymars._storage.pickling import model_state, restored
+from pymars._storage.document import (
+    Estimator,
+    FilePath,
+    Hook,
+    Saved,
+    model_state,
+    read,
+    restored,
+    write,
+    write_atomically,
+)
 from pymars._storage.values import Unsaved
 
 __all__ = [

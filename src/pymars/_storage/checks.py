@@ -9,12 +9,12 @@ from typing import Any
 from pymars._data.columns import Column
 from pymars._glm.losses import LOSSES
 from pymars._model import records
+from pymars._model.anova import Pieces
 from pymars._model.effects import group_by_inputs
 from pymars._model.equation import Bound, Equation
 from pymars._model.intervals import LEVELS, Intervals
-from pymars._model.links import LOGIT, ORDERED
 from pymars._model.model import Model
-from pymars._model.pieces import Pieces
+from pymars._model.responses import Classes, Response
 from pymars._model.terms import INTERCEPT, Terms
 from pymars._model.withholding import withheld_in
 from pymars._numeric.arrays import Floats
@@ -27,7 +27,6 @@ def check(model: Model) -> None:
     """Raise a ValueError that names the first part which does not fit the rest."""
     _response(model.response)
     n_terms, n_outputs = len(model.terms), len(model.output_names)
-    require(model.response.is_matrix or n_outputs == 1, "several outputs need is_matrix")
     _equation(model, n_outputs)
     require(_distinct([column.name for column in model.columns]), "two columns have the same name")
     _training(model.training, model.columns)
@@ -126,35 +125,26 @@ def _factors(terms: Terms, columns: Sequence[Column]) -> None:
             raise ValueError(problem)
 
 
-def _response(response: records.Response) -> None:
-    loss, link, classes = response.loss, response.link, response.classes
-    require(response.names, "the response has no name")
-    levels = response.levels
-    fits = list(levels) == sorted(set(levels)) and all(0 < level < 1 for level in levels)
-    fits &= not levels or (loss.startswith("quantile") and len(response.names) == 1)
-    require(fits, "levels should be rising quantiles of one response")
-    if loss != "log_loss":
+def _response(response: Response) -> None:
+    if problem := response.problem():
+        raise ValueError(problem)
+    if isinstance(response, Classes):
+        values.require_array(list(response.classes), response.class_dtype)
+    elif type(response) is Response:
+        loss, link = response.loss, response.link
         family = LOSSES.get(loss.partition(" ")[0])  # a level or a power may follow the name
-        fits = family is not None and not classes and link == (ORDERED if levels else family.link)
-        require(fits, f"the loss {loss!r} does not go with the {link.name} link, or with classes")
-        return
-    values.require_array(list(classes), response.class_dtype)
-    is_text = all(isinstance(label, str) for label in classes)
-    require(response.class_dtype != "|O" or is_text, "a class is not text")
-    fits = len(classes) > 2 if link.couples_outputs else len(classes) == 2 and link == LOGIT
-    require(fits and _distinct(classes), f"the classes do not go with the {link.name} link")
-    require(len(response.names) == 1, "a classifier has only one response")
-    require(response.is_matrix == link.couples_outputs, "is_matrix does not go with the classes")
+        fits = family is not None and link == family.link
+        require(fits, f"the loss {loss!r} does not go with the {link.name} link")
 
 
 def _training(training: records.Training, columns: Sequence[Column]) -> None:
-    criterion, (*listed, groups) = training.criterion, training.constraints
+    criterion, (shapes, linear, groups) = training.criterion, training.constraints
     counts = training.n_rows, criterion.width, criterion.n_samples, criterion.n_effective
     require(min(counts) > 0 and max(counts[:2]) <= 2**53, "the sample's size is out of range")
     require(training.steps, "there are no steps")
     for step in training.steps:
         _factors(step.terms, columns)
-    for inputs in (*listed, *groups, training.edited_inputs):
+    for inputs in (*shapes.values(), linear, *groups, training.edited_inputs):
         _positions(inputs, len(columns), "constrained or edited inputs")
 
 
@@ -167,8 +157,8 @@ def _moments(moments: records.Moments | None, terms: Terms, n_outputs: int) -> N
     _shape(moments.covariance, "covariance", n_terms, n_terms)
     if moments.information is not None:
         _shape(moments.information, "information", n_terms, n_terms)
-    _shape(moments.stiffness, "stiffness", n_outputs)
-    require((moments.stiffness >= 0).all(), "a stiffness is negative")
+    _shape(moments.curvatures, "curvatures", n_outputs)
+    require((moments.curvatures >= 0).all(), "a curvature is negative")
 
 
 def _pieces(stored: Floats | None, terms: Terms) -> None:

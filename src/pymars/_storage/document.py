@@ -1,6 +1,13 @@
-"""Write and read a whole file: an estimator's name, its options and its model."""
+"""Write and read an estimator's options and model, as a file or inside a pickle.
+
+Both hold versioned plain data, which names none of the package's classes.
+"""
 
 import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -10,10 +17,10 @@ from pymars._model.factors import Factor
 from pymars._model.model import Model
 from pymars._storage import values
 from pymars._storage.checks import check, require
-from pymars._storage.files import FilePath, write_atomically
-from pymars._storage.migration import VERSION, migrated, migrated_options
+from pymars._storage.migration import VERSION, migrated, migrated_options, packed_first_pickle
 from pymars._storage.packing import pack, unpack
 
+FilePath = str | os.PathLike[str]
 FORMAT = "pymars"
 MAX_BYTES = 128 * 2**20
 MAX_OPTION_BYTES = 8 * 2**20  # folds as lists of rows must not crowd out the model
@@ -22,6 +29,35 @@ Estimator = Literal[
     "MARS", "MARSClassifier", "SparseMARS", "BoostedMARS", "MARSCV", "MARSClassifierCV"
 ]
 Hook = Literal["fit", "_find_best_split", "_is_valid_interaction", "_settings"]
+
+
+def write_atomically(path: FilePath, pieces: Iterable[bytes]) -> None:
+    """Replace the file in one step, so that a failure or a crash leaves what was there.
+
+    As with `open`, links are followed and an existing file keeps its permissions.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as file:  # a pipe or a device must not be replaced by a file
+            file.writelines(pieces)
+        return
+    target = Path(path).resolve()
+    # Not from `tempfile`, whose files only their owner can read.
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):  # it is of what the pieces are made from
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 class _Header(msgspec.Struct):
@@ -150,3 +186,22 @@ def _check_records(estimator: Estimator, model: Model) -> None:
         records[estimator] and classifies == bool(model.response.classes),
         f"its model is not that of a {estimator}",
     )
+
+
+def model_state(model: Model) -> dict[str, Any]:
+    return {"version": VERSION, "model": pack(model)}
+
+
+def restored(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A pickled estimator's options and model, as this release has them."""
+    if (state := attributes.get("_fitted")) is None:
+        return migrated_options(attributes, None, 1)
+    if isinstance(state, Model):
+        state = {"version": 1, "model": packed_first_pickle(state)}
+    if state["version"] > VERSION:
+        raise ValueError(
+            f"This pickle has format version {state['version']}, which is newer than this release "
+            f"reads ({VERSION}); upgrade pymars-splines."
+        )
+    model: Model = unpack(migrated(state["model"], state["version"]), Model, "model")
+    return migrated_options(attributes, model, state["version"]) | {"_fitted": model}

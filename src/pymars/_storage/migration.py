@@ -102,6 +102,19 @@ def _from_2(model: Data) -> Data:
     is_edited = any(label in ("Dropped", "Added", "Moved") for label, _ in training["edits"])
     training["edited_inputs"] = list(range(len(model["columns"]))) if is_edited else []
     training.update(has_groups=False, asked_size=None)
+    for record in (model, *((path, *path["subsets"]) if path else ())):
+        if moments := record["moments"]:
+            moments["curvatures"] = moments.pop("stiffness")
+    held = training["constraints"]
+    shapes = {shape: held.pop(shape) for shape in ("increasing", "decreasing")}
+    held["shapes"] = {shape: inputs for shape, inputs in shapes.items() if inputs}
+    response = model["response"]
+    kind = "classes" if response["classes"] else "quantiles" if response["levels"] else "numbers"
+    response["kind"] = kind
+    if kind != "classes":
+        del response["classes"], response["class_dtype"]
+    if kind != "quantiles":
+        del response["levels"]
     return model
 
 

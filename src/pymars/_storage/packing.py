@@ -14,9 +14,10 @@ import msgspec
 import numpy as np
 
 from pymars._data.levels import Level
-from pymars._model import periodic, powers, withholding  # noqa: F401 (their factors join KINDS)
+from pymars._model import curves, withholding  # noqa: F401 (their factors join KINDS)
 from pymars._model.factors import KINDS, Factor, is_custom
 from pymars._model.links import LINKS, Link
+from pymars._model.responses import RESPONSES, Response
 from pymars._model.terms import BasisFunction
 from pymars._storage.values import decode
 
@@ -32,6 +33,8 @@ def pack(value: Any, fields_of: Callable[[Any], Mapping[str, Any]] | None = None
             return [*map(pack, value.hinges)]
         case Factor():
             return value if is_custom(value) else {"kind": value._kind, **pack(_fields(value))}
+        case Response() if not fields_of:
+            return {"kind": value.kind, **pack(_fields(value))}
         case _ if is_dataclass(value) or hasattr(value, "_fields"):
             attributes = fields_of(value) if fields_of and is_dataclass(value) else _fields(value)
             return pack(attributes, fields_of)
@@ -70,6 +73,10 @@ def unpack(data: Any, hint: Any, place: str) -> Any:
         return BasisFunction(unpack(data, list[Factor], place))
     if hint is Factor:
         return data if isinstance(data, Factor) else _factor(_leaf(data, dict, place), place)
+    if hint is Response:
+        fields = dict(_leaf(data, dict, place))
+        kind = _named(RESPONSES, fields.pop("kind", None), place)
+        return kind(**_record(fields, kind, place))
     if is_dataclass(hint) or hasattr(hint, "_fields"):
         return hint(**_record(data, hint, place))
     return _leaf(data, hint, place)

@@ -13,14 +13,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pymars._addresses import public
 from pymars._data import vectors
-from pymars._data.cells import kind_of
-from pymars._data.frames import is_frame, to_pandas
-from pymars._data.references import position_of, positions_of
+from pymars._data.cells import is_frame, kind_of, to_pandas
+from pymars._data.columns import position_of, positions_of
+from pymars._estimators.fitted import model_of
 from pymars._estimators.mars import MARS
 from pymars._numeric.arrays import Floats
-from pymars.compat._basis import Basis
+from pymars.compat._basis import Basis, Record, gain, ruled_table
 from pymars.compat._options import PENALTY, EarthMARS, translate
-from pymars.compat._records import Record, gain, ruled_table
 
 _IMPORTANCES = {"gcv": "gcv_importance", "rss": "rss_importance", "nb_subsets": "subset_counts"}
 
@@ -172,7 +171,7 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         responses, weights = _responses(y, len(frame)), _row_weights(sample_weight, len(frame))
         scales = _output_weights(output_weight, responses.shape[1]).tolist()
         mars = EarthMARS(**self.mars_.get_params() | {"output_weights": scales})
-        mars.refit_coefficients(self.mars_._model, frame, _squeezed(responses), weights)
+        mars.refit_coefficients(model_of(self.mars_), frame, _squeezed(responses), weights)
         self._adopt(mars, list(self._importances))
         return self
 
@@ -256,14 +255,14 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return None
         history = self.mars_.forward_history_
-        return Record.of(history, self.mars_._model.training, history["n_terms"].iloc[-1])
+        return Record.of(history, model_of(self.mars_).training, history["n_terms"].iloc[-1])
 
     def pruning_trace(self) -> Record | None:
         """The pruning pass, which also has `get_selected()`; None if there was none."""
         if not self.__sklearn_is_fitted__() or self.mars_.pruning == "none":
             return None
         return Record.of(
-            self.mars_.pruning_history_, self.mars_._model.training, self.basis_.plen()
+            self.mars_.pruning_history_, model_of(self.mars_).training, self.basis_.plen()
         )
 
     def get_penalty(self) -> float:
@@ -287,7 +286,7 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         """The name of each column of `transform`, with `input_features` in place of `xlabels_`."""
         check_is_fitted(self)
         labels = self.xlabels_ if input_features is None else input_features
-        basis = Basis.of(self.mars_._model, self._labels(labels, len(self.xlabels_)))
+        basis = Basis.of(model_of(self.mars_), self._labels(labels, len(self.xlabels_)))
         return np.array([*map(str, basis.piter())], dtype=object)
 
     def __eq__(self, other: object) -> bool:
@@ -311,7 +310,7 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         if isinstance(packed := state.get("mars_"), dict):
             self.mars_ = EarthMARS() if "output_weights" in packed else MARS()
             self.mars_.__setstate__(packed)
-            self.basis_ = Basis.of(self.mars_._model, self.xlabels_)
+            self.basis_ = Basis.of(model_of(self.mars_), self.xlabels_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mars_")
@@ -323,7 +322,7 @@ class Earth(RegressorMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _adopt(self, mars: MARS, criteria: list[str]) -> None:
-        model = mars._model
+        model = model_of(mars)
         quality, null = model.quality, model.training.null
         self.mars_ = mars
         self.xlabels_ = [column.name for column in model.columns]

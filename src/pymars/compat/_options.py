@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._data.encoding import Encoding
+from pymars._data.parts import Given
 from pymars._data.rows import load_rows
-from pymars._data.survey import read_chunk, take_survey
+from pymars._estimators.editing import refit
 from pymars._estimators.mars import MARS
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE, check_options
-from pymars._estimators.strategies.refit import refit
 from pymars._glm.losses.custom import CustomLoss
 from pymars._inspection.layout import Summary
 from pymars._inspection.summary import summarise
 from pymars._mars.dataset import prepare
 from pymars._mars.search.knots import Spans
 from pymars._mars.settings import Settings
+from pymars._model.encoding import Encoding
 from pymars._model.factors import Factor, HingeFunction
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
@@ -101,12 +101,11 @@ class EarthMARS(MARS):
 
     def refit_coefficients(self, model: Model, X: pd.DataFrame, y: Floats, weights: Any) -> None:
         """Take on a model's terms, with their least-squares coefficients on these rows."""
-        chunk = read_chunk(X, y, weights, None, classify=False)
-        encoding = self._encoding(take_survey(chunk, None, classify=False))
-        sample, settings = encoding.apply(chunk), self._settings(encoding)
+        job = self._job(Given(X, y, weights))
+        sample = job.in_memory("Earth").sample
         with single_threaded_blas(), Threads(thread_count(self.n_jobs)) as threads:
             rows = load_rows(replace(sample, table=model.prepare(sample.table)), threads)
-            self._adopt(refit(model, prepare(rows, encoding, settings), settings))
+            self._adopt(refit(model, prepare(rows, job.encoding, job.settings), job.settings))
 
     def _settings(self, encoding: Encoding) -> Settings:
         settings = super()._settings(encoding)

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._data.columns import Column
+from pymars._data.columns import Column, as_datetime
 from pymars._data.inputs import encode
-from pymars._data.notation import as_datetime
+from pymars._inspection.curves import knots_of
 from pymars._inspection.parts import main_effect
-from pymars._inspection.segments import knots_of
+from pymars._model.curves import Periodic
 from pymars._model.factors import is_custom
 from pymars._model.model import Model
-from pymars._model.periodic import Periodic
 from pymars._numeric.arrays import Floats, Integers
-from pymars.export._tables import MISSING, code_labels, narrowed
+from pymars.export._sheets import MISSING, code_labels, narrowed
 
 _MAX_BANDS = 1000  # and the most whole numbers that get a row each
 _MIN_PROBES = 5  # in each band of a curved effect

@@ -8,8 +8,7 @@ from pymars._data.levels import MILLISECONDS_A_DAY, Level
 from pymars._model.expressions import Expression, Gap, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._gradient import Gradient
-from pymars.export._limits import DOUBLE_INTEGERS, require_exact, require_no_nul
-from pymars.export._printer import Printer, indented
+from pymars.export._printer import DOUBLE_INTEGERS, Printer, indented, require_exact, require_no_nul
 
 _LABEL_TYPES = {str: "const char *", bool: "int ", int: "long long ", float: "double "}
 _NOTES = {

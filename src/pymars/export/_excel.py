@@ -15,8 +15,7 @@ from pymars._model.expressions import (
     Winner,
 )
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._limits import blank_is_gap, require_exact, require_no_nul
-from pymars.export._printer import Printer
+from pymars.export._printer import Printer, blank_is_gap, require_exact, require_no_nul
 
 _DIGITS = 15  # Excel drops the rest of a number that is typed
 _MAX_LENGTH = 8192
@@ -171,8 +170,6 @@ class Excel(Printer):
                 f"The model needs more than a sheet's {_MAX_COLUMNS:,} columns. Refit on fewer "
                 "inputs, or use another format."
             )
-        letters, rest = "", j + 1
-        while rest:
-            rest, letter = divmod(rest - 1, 26)
-            letters = chr(ord("A") + letter) + letters
-        return letters
+        from openpyxl.utils import get_column_letter  # slow to import
+
+        return str(get_column_letter(j + 1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pymars._data.columns import Column
-from pymars._estimators.base import require_fitted
+from pymars._estimators.fitted import model_of
 from pymars._inspection.parts import parts_by
 from pymars._model.equation import Bound
 from pymars._model.expressions import (
@@ -16,12 +16,11 @@ from pymars._model.expressions import (
     Product,
     Quotient,
     Read,
+    Scope,
     Sum,
-    Winner,
     clip,
     difference,
     maximum,
-    softmax,
     times,
 )
 from pymars._model.factors import (
@@ -29,7 +28,6 @@ from pymars._model.factors import (
     IsPresent,
 )
 from pymars._model.model import Model
-from pymars._model.scope import Scope
 from pymars._model.terms import BasisFunction
 
 Offset = str | Sequence[str] | None
@@ -65,7 +63,7 @@ class Formula:
 
 def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Formula:
     """The formula of a fitted estimator, with its offset read from the columns named."""
-    model = require_fitted(estimator, "model")._model
+    model = model_of(estimator)
     offset_names = _offset_names(model, offset)
     input_names = {column.name for column in model.columns}
     extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in input_names)
@@ -102,7 +100,7 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
         tuple(Product(tuple(factors)) for _, factors in rows),
         scope.steps("bounded"),
         tuple(scores),
-        *_outputs(model, scores),
+        *model.response.expressions(scores),
         effects,
     )
 
@@ -179,18 +177,3 @@ def _offset_names(model: Model, offset: Offset) -> tuple[str, ...]:
             f"classes, for each class; got {len(names)}."
         )
     return tuple(map(str, names))
-
-
-def _outputs(
-    model: Model, scores: Sequence[Expression]
-) -> tuple[dict[str, Expression], dict[str, Expression]]:
-    """The predictions and the probabilities."""
-    response = model.response
-    scores = (response.link.class_scores if response.classes else response.link.expressions)(scores)
-    if not response.classes:
-        names = [f"prediction_{name}" for name in model.output_names]
-        return dict(zip(names if len(names) > 1 else ["prediction"], scores, strict=True)), {}
-    return {"prediction": Winner(scores, response.classes)}, {
-        f"probability_{label}": softmax(score, scores)
-        for label, score in zip(response.classes, scores, strict=True)
-    }

@@ -14,8 +14,8 @@ from pymars._model.expressions import (
     Quotient,
     Read,
     Sum,
+    unique,
 )
-from pymars._model.scope import unique
 from pymars.export._formula import Formula
 
 

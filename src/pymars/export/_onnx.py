@@ -20,10 +20,10 @@ from pymars._model.expressions import (
     Sum,
     Winner,
     difference,
+    unique,
 )
-from pymars._model.scope import unique
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._limits import DOUBLE_INTEGERS, blank_is_gap, refuse_zone, require_exact
+from pymars.export._printer import DOUBLE_INTEGERS, blank_is_gap, refuse_zone, require_exact
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._data.columns import Column
-from pymars._data.references import position_of
-from pymars._estimators.base import require_fitted
-from pymars._inspection.parts import function_label
+from pymars._data.columns import Column, position_of
+from pymars._estimators.fitted import model_of
+from pymars._inspection.parts import function_label, warn_if_unpurified
+from pymars._model.anova import Inputs
 from pymars._model.links import LOG, LOGIT
 from pymars._model.model import Model
-from pymars._model.pieces import Inputs
 from pymars._numeric.arrays import Floats
 from pymars.export._bands import Axis, Banding
-from pymars.export._tables import narrowed
+from pymars.export._sheets import narrowed
 
 _BANDS = 20
 _MAX_ROWS = 250_000  # in one table
@@ -56,7 +55,7 @@ def to_rating_table(
         If the model is bounded, `attrs["bound"]` has the `low` and `high` limits on the product of
         the relativities of some `inputs`.
     """
-    fitted = require_fitted(model, "model")._purified
+    warn_if_unpurified(fitted := model_of(model))
     if dates := _repeating_dates(fitted):
         raise ValueError(
             f"Bands of {dates[0].name!r} cannot follow its cycles. For a rating table, fit on "

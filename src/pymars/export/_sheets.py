@@ -1,18 +1,26 @@
-"""Put values into a workbook, so that text stays text."""
+"""What the rating table and the workbook share: labels, and cells in which text stays text."""
 
+import copy
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import pandas as pd
 
+from pymars._data.columns import Column
+from pymars._model.anova import Inputs
+from pymars._model.equation import Equation
+from pymars._model.factors import Factor
+from pymars._model.terms import BasisFunction
+
 SHEET_ROWS, _CELL_CHARACTERS, _CELL_DIGITS = 2**20, 2**15 - 1, 15  # Excel's limits
 _FIRST_DAY = date(1900, 3, 1)  # spreadsheets disagree about earlier days, or have none
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # XML forbids or alters
 _INSIDE_ESCAPE = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)")  # a spreadsheet reads _x0020_ as a space
+MISSING, OTHER = "<missing>", "<other>"
 
 
 def cell_rows(frame: pd.DataFrame) -> list[tuple[Any, ...]]:
@@ -80,3 +88,31 @@ def _exact_time(value: Any) -> Any:
     if isinstance(value, date) and value.toordinal() < _FIRST_DAY.toordinal():
         fits = False
     return value if fits else str(value)
+
+
+def narrowed(equation: Equation, inputs: Inputs) -> Equation:
+    """An equation that reads only these inputs, over a table that holds only them."""
+
+    def moved(factor: Factor) -> Factor:
+        twin = copy.copy(factor)
+        object.__setattr__(twin, "variable", inputs.index(factor.variable))
+        return twin
+
+    terms = tuple(BasisFunction(map(moved, term.hinges)) for term in equation.terms)
+    return Equation(tuple(equation.columns[j] for j in inputs), terms, equation.coefficients)
+
+
+def gap_label(column: Column) -> str:
+    return _unclaimed(MISSING, column.levels)
+
+
+def code_labels(column: Column) -> list[Any]:
+    """For each code of a category: its levels as they are, a gap, and any other level."""
+    return [*column.levels[:-1], gap_label(column), _unclaimed(OTHER, column.levels)]
+
+
+def _unclaimed(label: str, levels: Container[Any]) -> str:
+    """The label, in as many brackets as it takes to differ from every level."""
+    while label in levels:
+        label = f"<{label}>"
+    return label

@@ -18,11 +18,10 @@ from pymars._model.expressions import (
     Read,
     Winner,
     maximum,
+    unique,
 )
-from pymars._model.scope import unique
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._limits import require_no_nul
-from pymars.export._printer import Printer, indented
+from pymars.export._printer import Printer, indented, require_no_nul
 
 _MAX_REASONS = 20
 _FUNCTIONS = {

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymars._data.columns import Column
+from pymars._data.columns import Column, as_datetime
 from pymars._data.levels import MILLISECONDS_A_DAY, Level, milliseconds
-from pymars._data.notation import as_datetime
+from pymars._estimators.fitted import model_of
 from pymars._inspection.curves import curve_frame, table_along, usual_values
-from pymars._inspection.parts import main_effect
+from pymars._inspection.parts import main_effect, warn_if_unpurified
 from pymars._inspection.views import legible_views
 from pymars._model.expressions import (
     ONE,
@@ -32,8 +32,7 @@ from pymars._storage import FilePath, write_atomically
 from pymars.export._excel import Excel
 from pymars.export._formula import Formula, Offset, formula_of
 from pymars.export._rating import has_rating_table, to_rating_table, with_text_levels
-from pymars.export._sheets import cell_rows, cell_value, text_safe
-from pymars.export._tables import gap_label, narrowed
+from pymars.export._sheets import cell_rows, cell_value, gap_label, narrowed, text_safe
 
 _ROWS = 21  # of examples
 _INLINE_LENGTH = 250  # of the labels in one formula; more go on the sheet `labels`
@@ -86,7 +85,7 @@ def _shortened(name: str) -> str:
 
 
 def _tables(estimator: Any) -> pd.DataFrame:
-    model = estimator._purified
+    warn_if_unpurified(model := model_of(estimator))
     if has_rating_table(model):
         return with_text_levels(to_rating_table(estimator))
     effects = [frame for j in model.used for frame in _main_effects(model, j)]

@@ -5,9 +5,8 @@ Each function takes a fitted estimator, draws on `ax` or on a new figure, and re
 take the result of `pymars.evaluate`.
 """
 
-from pymars.plots._diagnostics import calibration, residuals
+from pymars.plots._diagnostics import actual_expected, calibration, drift, lift, residuals
 from pymars.plots._effects import effect
-from pymars.plots._evaluation import actual_expected, drift, lift
 from pymars.plots._interactions import interaction
 from pymars.plots._overview import overview
 from pymars.plots._rankings import importances, reasons

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pymars._data import vectors
-from pymars._inspection.summary import output_label
+from pymars._estimators.fitted import model_of
+from pymars._inspection.evaluation import Evaluation, label_of, require_known
 from pymars._numeric.arrays import Flags, Floats
 from pymars.plots._common import (
     BLUE,
@@ -15,14 +16,18 @@ from pymars.plots._common import (
     legend,
     line_style,
     literal,
-    model_of,
     output_position,
+    remark,
     styled,
 )
+from pymars.plots._rankings import label_rows
 
 _MAX_POINTS = 5000
 _MAX_BINS = 12
 _MIN_BIN_ROWS = 25
+_MAX_GROUPS = 24  # the heaviest are shown
+_MAX_BARS = 12
+_LIMITS = 0.1, 0.25  # of the PSI, where custom says that an input has moved a little, and much
 
 
 def residuals(
@@ -49,22 +54,16 @@ def residuals(
         The response to show, if there are several. The default is the first.
     ax : Axes, optional
     """
-    model = model_of(estimator)
+    model = model_of(estimator, "estimator")
     if model.response.classes:
         raise ValueError("residuals is for regressors; for a classifier use plots.calibration.")
     k = output_position(model, output)
     predictions = estimator.predict(X, offset)
-    n_rows, n_outputs = len(predictions), len(model.output_names)
-    y = vectors.by_name(y, model.response.names)
-    observed = vectors.read_numbers(y, "y", n_rows).reshape(n_rows, -1)
-    if model.response.levels and observed.shape[1] == 1:
-        observed = observed.repeat(len(model.response.levels), axis=1)
-    if observed.shape[1] != n_outputs:
-        raise ValueError(f"y must have {n_outputs} column(s), as in fit; got {observed.shape[1]}.")
+    n_rows = len(predictions)
     weights, kept = _weights(sample_weight, n_rows)
-    vectors.require_finite(observed[kept], "y")
+    observed = model.response.encode(model.response.read(y, n_rows, kept))
     fitted = predictions.reshape(n_rows, -1)[kept, k]
-    errors, ax = observed[kept, k] - fitted, styled(ax)
+    errors, ax = observed[:, k] - fitted, styled(ax)
 
     every = slice(None, None, 1 + n_rows // _MAX_POINTS)
     alpha = float(np.clip(12 / np.sqrt(n_rows), 0.2, 0.8))
@@ -80,7 +79,10 @@ def residuals(
     (means,) = ax.plot(centres, _means(errors, weights, bins), ".-", color=RED)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
     legend(ax, [means, band], ["mean", "5% to 95%"])
-    ax.set(xlabel=f"predicted {literal(output_label(model, k), 40)}", ylabel="observed - predicted")
+    ax.set(
+        xlabel=f"predicted {literal(model.response.output_label(k), 40)}",
+        ylabel="observed - predicted",
+    )
     return ax
 
 
@@ -108,27 +110,25 @@ def calibration(
         each group's effective number of rows.
     ax : Axes, optional
     """
-    model = model_of(estimator)
+    model = model_of(estimator, "estimator")
     if not model.response.classes:
         raise ValueError("calibration is for classifiers; for a regressor use plots.residuals.")
     probabilities = estimator.predict_proba(X, offset)
     names = model.output_names
     weights, kept = _weights(sample_weight, len(probabilities))
-    labels = vectors.read_labels(y, len(probabilities))[kept].tolist()
-    probabilities, are_counts = probabilities[kept], model.training.weight_type == "frequency"
-    codes = {label: code for code, label in enumerate(model.response.classes)}
-    if unknown := [label for label in labels if label not in codes]:
-        raise ValueError(f"y holds {unknown[0]!r}, which is not among the classes {list(codes)}.")
-    observed = np.array([codes[label] for label in labels])
+    observed = model.response.encode(model.response.read(y, len(kept), kept))
+    require_known(model.response, y, observed, kept)
+    probabilities = probabilities[kept, -len(names) :]  # of two classes, the second
+    are_counts = model.training.weight_type == "frequency"
     handles = []
     ax = styled(ax)
 
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    for k, code in enumerate(range(len(codes))[-len(names) :]):  # of two classes, the second
-        bins = _bins(probabilities[:, code], weights)
+    for k in range(len(names)):
+        bins = _bins(probabilities[:, k], weights)
         style = line_style(k)
-        centres = _means(probabilities[:, code], weights, bins)
-        rates = _means(observed == code, weights, bins)
+        centres = _means(probabilities[:, k], weights, bins)
+        rates = _means(observed[:, k], weights, bins)
         totals, squares = np.array(
             [(weights[rows].sum(), np.sum(weights[rows] ** 2)) for rows in bins]
         ).T
@@ -137,7 +137,7 @@ def calibration(
         handles += ax.plot(centres, rates, marker="o", markersize=4, **style)
     if len(names) > 1:
         legend(ax, handles, names)
-    subject = "" if len(names) > 1 else f" of {literal(output_label(model, 0), 30)}"
+    subject = "" if len(names) > 1 else f" of {literal(model.response.output_label(0), 30)}"
     ax.set(xlabel=f"predicted probability{subject}", ylabel="observed share")
     return ax
 
@@ -169,3 +169,104 @@ def _wilson(rates: Floats, counts: Floats, z: float = 1.96) -> tuple[Floats, Flo
     extra = z * z / counts
     half = np.sqrt(extra * rates * (1 - rates) + extra * extra / 4)
     return (rates + extra / 2 - half) / (1 + extra), (rates + extra / 2 + half) / (1 + extra)
+
+
+def lift(evaluation: Evaluation, *, output: Any = None, ax: Axes | None = None) -> Axes:
+    """The actual and the expected mean, in ten groups of rows by rising prediction.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `pymars.evaluate`.
+    output : optional
+        The response or class to show, if there are several. The default is the first.
+    ax : Axes, optional
+    """
+    ax = _draw_totals(evaluation, _checked(evaluation).lift(), output, styled(ax))
+    ax.set_xlabel("groups of rows, by rising prediction")
+    return ax
+
+
+def actual_expected(
+    evaluation: Evaluation, column: Any, *, output: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The actual and the expected mean by any column, over bars for the weight of each group.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `pymars.evaluate`.
+    column : str, int or array
+        As for the evaluation's `by`.
+    output : optional
+        The response or class to show, if there are several. The default is the first.
+    ax : Axes, optional
+    """
+    return _draw_totals(evaluation, _checked(evaluation).by(column), output, styled(ax))
+
+
+def drift(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The population stability index of the inputs in use. Only the first twelve are drawn.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `pymars.evaluate`.
+    ax : Axes, optional
+    """
+    shown = _checked(evaluation).drift().query("used")["psi"][:_MAX_BARS]
+    ax = styled(ax)
+    bars = ax.barh(
+        range(len(shown)), shown, 0.7, color=[RED if x > _LIMITS[1] else BLUE for x in shown]
+    )
+    ax.bar_label(bars, fmt="{:.3f}", padding=3, fontsize="x-small")
+    for limit in _LIMITS:
+        ax.axvline(limit, color=GREY, linewidth=0.6, linestyle=":")
+    label_rows(ax, [literal(name, 24) for name in shown.index])
+    ax.set(xlim=(0, 1.2 * max([*shown, _LIMITS[1]])), xlabel="drift from training (PSI)")
+    if shown.empty:
+        remark(ax, "the model uses no input")
+    return ax
+
+
+def _checked(evaluation: Any) -> Evaluation:
+    if not isinstance(evaluation, Evaluation):
+        raise TypeError(
+            f"evaluation must be the result of pymars.evaluate; got {type(evaluation).__name__}."
+        )
+    return evaluation
+
+
+def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> Axes:
+    model = evaluation._model
+    k = output_position(model, output)
+    name = model.output_names[k]
+    totals = totals.xs(name, level="output") if model.response.is_matrix else totals
+    sizes = totals.get("exposure", totals["weight"]).to_numpy()
+    n_groups = len(totals)
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_GROUPS])
+    totals = totals.iloc[kept]
+    sizes = sizes[kept]
+    x = np.arange(len(kept))
+    for position, height in zip(x, 0.2 * sizes / sizes.max(), strict=True):
+        ax.axvspan(position - 0.35, position + 0.35, 0, height, color="#dddddd", lw=0, zorder=0)
+    is_ordered = np.array([not isinstance(label, str) for label in totals.index])
+    means = totals["expected"].to_numpy() / sizes
+    ax.plot(x[is_ordered], means[is_ordered], color=BLUE, linewidth=1.5)
+    handles = ax.plot(
+        x, totals["actual"].to_numpy() / sizes, "o", color=RED, markersize=5, zorder=3
+    )
+    handles += ax.plot(x, means, "_", color=BLUE, markersize=12, markeredgewidth=1.8)
+    legend(ax, handles, ["actual", "expected"])
+    labels = [literal(label_of(label), 24) for label in totals.index]
+    crowded = len(labels) * max(map(len, labels)) > 36
+    slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": "x-small"}
+    ax.set_xticks(x, labels, **slant if crowded else {})
+    hidden = f" ({len(kept)} of {n_groups} levels)" if len(kept) < n_groups else ""
+    ax.set_xlabel(literal(str(totals.index.name or ""), 36) + hidden)
+    measure = (
+        "share of" if model.response.classes else "rate of" if "exposure" in totals else "mean"
+    )
+    ax.set_ylabel(f"{measure} {literal(model.response.output_label(k), 32)}")
+    ax.set_ymargin(0.25)
+    return ax

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from pymars._evaluation.bands import Bootstrap
+from pymars._estimators.fitted import model_of
+from pymars._inspection.bands import Bootstrap
+from pymars._inspection.curves import knots_of
 from pymars._inspection.parts import along, main_effect, partners, table_with
-from pymars._inspection.segments import knots_of
 from pymars._inspection.summary import link_scale
 from pymars._inspection.views import Turn, View, legible_views, view_of
 from pymars._model.model import Model
@@ -16,15 +17,14 @@ from pymars._numeric.arrays import Floats, Integers
 from pymars.plots._common import (
     GREY,
     RED,
+    Scale,
     colour,
     legend,
     line_style,
     literal,
-    model_of,
     remark,
     styled,
 )
-from pymars.plots._scale import Scale
 
 _MAX_MARKS = 1500  # rows in a rug or a scatter
 _MAX_CURVES = 10
@@ -61,9 +61,9 @@ def effect(
         For an input with cycles, one of its periods or "trend". The default is the largest.
     ax : Axes, optional
     """
-    model = model_of(estimator)
-    variable = estimator._position(column, "column")
-    table = None if X is None else estimator._encode(X, [variable], warn=False)
+    model = model_of(estimator, "estimator")
+    variable = model.position(column, "column")
+    table = None if X is None else model.encode(X, [variable], warn=False)
     whole = main_effect(model, variable)
     view = legible_views(whole, variable)[0] if cycle is None else view_of(model, variable, cycle)
     equation, ax = view.of(whole), styled(ax)
@@ -126,7 +126,7 @@ def _draw_uncertainty(
     bootstrap: Bootstrap,
     coverage: float,
 ) -> None:
-    if not isinstance(bootstrap, Bootstrap) or bootstrap._estimator._model.terms != model.terms:
+    if not isinstance(bootstrap, Bootstrap) or bootstrap._model.terms != model.terms:
         raise ValueError("bootstrap must be the result of pymars.bootstrap for this same model.")
     table = table_with(model, {view.variable: scale.values})
     _, lower, upper = bootstrap._band(view, table, coverage)

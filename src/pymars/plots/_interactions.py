@@ -9,21 +9,21 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
+from pymars._estimators.fitted import model_of
+from pymars._inspection.curves import knots_of
 from pymars._inspection.parts import table_with, total
-from pymars._inspection.segments import knots_of
 from pymars._inspection.views import legible_views
 from pymars._model.equation import Equation
 from pymars._numeric.arrays import Floats
 from pymars.plots._common import (
     GREY,
     PALETTE,
+    Scale,
     legend,
-    model_of,
     output_position,
     styled,
 )
 from pymars.plots._effects import UNPURIFIED, draw_curves, draw_rug, effect_label, subtitle, thinned
-from pymars.plots._scale import Scale
 
 
 def interaction(
@@ -53,12 +53,12 @@ def interaction(
         The response or class to show, if there are several. The default is the first.
     ax : Axes, optional
     """
-    model = model_of(estimator)
-    pair = (estimator._position(first, "first"), estimator._position(second, "second"))
+    model = model_of(estimator, "estimator")
+    pair = (model.position(first, "first"), model.position(second, "second"))
     if pair[0] == pair[1]:
         raise ValueError(f"first and second must be different inputs; both are {first!r}.")
     k = output_position(model, output)
-    table = None if X is None else estimator._encode(X, pair, warn=False)
+    table = None if X is None else model.encode(X, pair, warn=False)
     # Sums of terms are not averages, so there a third input must be held somewhere.
     members = (
         function.equation

@@ -8,11 +8,12 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pymars._evaluation.bands import Bootstrap
+from pymars._estimators.fitted import model_of
 from pymars._inspection import tables
+from pymars._inspection.bands import Bootstrap
 from pymars._inspection.parts import main_effect
 from pymars._inspection.views import legible_views
-from pymars.plots._common import model_of, new_figure
+from pymars.plots._common import new_figure
 from pymars.plots._diagnostics import calibration, residuals
 from pymars.plots._effects import effect
 from pymars.plots._interactions import interaction
@@ -55,7 +56,7 @@ def overview(
     figure : Figure, optional
         An empty figure to draw on.
     """
-    model = model_of(estimator)
+    model = model_of(estimator, "estimator")
     if y is not None and X is None:
         raise ValueError("y needs X, the rows that it belongs to.")
     for name, value in (("offset", offset), ("sample_weight", sample_weight)):
@@ -94,18 +95,18 @@ def overview(
 
 def effect_panels(estimator: Any, X: Any, bootstrap: Bootstrap | None) -> list[Panel]:
     """A panel for each main effect, the largest first, or for each of its cycles."""
-    model = model_of(estimator)
+    model = model_of(estimator, "estimator")
     names = tables.anova(model).query("degree == 1").index
     return [
         partial(effect, estimator, j, X, bootstrap=bootstrap, cycle=view.key)
-        for j in (estimator._position(name, "column") for name in names)
+        for j in (model.position(name, "column") for name in names)
         for view in legible_views(main_effect(model, j), j)
     ]
 
 
 def interaction_panels(estimator: Any, X: Any) -> list[Panel]:
     """A panel for each pair that interacts, the strongest first."""
-    pairs = tables.interaction_strengths(model_of(estimator)).itertuples()
+    pairs = tables.interaction_strengths(model_of(estimator, "estimator")).itertuples()
     return [partial(interaction, estimator, pair.first, pair.second, X) for pair in pairs]
 
 

@@ -8,13 +8,22 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from pymars._estimators.fitted import model_of
 from pymars._inspection import parts, tables
 from pymars._inspection.summary import link_scale
 from pymars._model.links import IDENTITY, ORDERED
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
-from pymars.plots._common import BLUE, GREY, RED, literal, model_of, output_position, remark, styled
-from pymars.plots._scale import value_label
+from pymars.plots._common import (
+    BLUE,
+    GREY,
+    RED,
+    literal,
+    output_position,
+    remark,
+    styled,
+    value_label,
+)
 
 _MAX_BARS = 12
 
@@ -37,7 +46,7 @@ def importances(estimator: Any, by: str = "share", *, ax: Axes | None = None) ->
     }
     if by not in labels:
         raise ValueError(f"by must be one of {list(labels)}; got {by!r}.")
-    used = tables.importances(model_of(estimator)).query("subsets > 0")[by]
+    used = tables.importances(model_of(estimator, "estimator")).query("subsets > 0")[by]
     shown = used.sort_values(ascending=False, kind="stable")[:_MAX_BARS]
     ax = styled(ax)
     bars = ax.barh(range(len(shown)), shown, 0.7, color=BLUE)
@@ -80,11 +89,11 @@ def reasons(
         The response or class to show. The default is the first response, or the likeliest class.
     ax : Axes, optional
     """
-    model = model_of(estimator)
-    table = estimator._encode(X, warn=False)
+    model = model_of(estimator, "estimator")
+    table = model.encode(X, warn=False)
     if not (isinstance(row, Integral) and -len(table) <= row < len(table)):
         raise ValueError(f"row must be a position among the {len(table)} rows of X; got {row!r}.")
-    shift = estimator._offset(offset, len(table))
+    shift = model.read_offset(offset, len(table))
     frame = parts.explain(
         model, model.prepare(table[[row]]), None if shift is None else shift[[row]], "effect"
     )

@@ -17,12 +17,13 @@ from matplotlib.figure import Figure
 
 from pymars import plots
 from pymars._data.parts import Given, Parts
-from pymars._evaluation.bands import Bootstrap
-from pymars._evaluation.evaluation import Evaluation
+from pymars._estimators.evaluation import evaluation_of
+from pymars._estimators.fitted import model_of
+from pymars._inspection.bands import Bootstrap
+from pymars._inspection.evaluation import Evaluation
 from pymars._inspection.layout import Section
 from pymars._numeric.arrays import Floats
 from pymars.exceptions import UnseenValueWarning
-from pymars.plots._common import model_of
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
 _MAX_EFFECTS = 18
@@ -66,18 +67,20 @@ img { width: 100%; max-width: 36rem; break-inside: avoid; }
 
 def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> str:
     """The page for a fitted estimator and some rows. Given `y`, it also judges the predictions."""
-    model, summary = model_of(estimator), estimator.summary()
+    model, summary = model_of(estimator, "estimator"), estimator.summary()
     n_rows, n_outside = np.sum(parts.results(_count, estimator), axis=0)
     share = min(1.0, _MAX_DRAWN / n_rows) if parts.is_distributed else 1.0
     X, y, sample_weight, offset, *_ = parts.map(_some, share).merged(_together)
     facts, equation, *tables = (section.html() for section in summary.sections)
     title = escape(summary.title)
-    linear = estimator._linear(X, offset)
+    table = model.encode(X)
+    linear, shift = model.linear(model.prepare(table)), model.read_offset(offset, len(table))
+    linear = linear if shift is None else linear + shift
     body = [f"<h1>{title}</h1>", facts, "<h2>Equation</h2>", equation]
     if share < 1:
         body.append(f"<p>{_SAMPLED.format(len(X), n_rows)}</p>")
     with warnings.catch_warnings(), matplotlib.rc_context(_SVG):
-        # The browser draws the text in its own fonts, and `_linear` has given the warnings.
+        # The browser draws the text in its own fonts, and `encode` has given the warnings.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         warnings.simplefilter("ignore", UnseenValueWarning)
         mains = _drawn(effect_panels(estimator, X, bootstrap)[:_MAX_EFFECTS])
@@ -95,7 +98,7 @@ def render(estimator: Any, parts: Parts, bootstrap: Bootstrap | None = None) -> 
             _counts(n_rows, n_outside).html()
             if y is None
             else _judged(
-                Evaluation(estimator, parts, sample_weight is not None), estimator, n_outside
+                evaluation_of(estimator, parts, sample_weight is not None), estimator, n_outside
             ),
             _extremes(estimator, X, offset, linear[:, 0], share < 1) if model.used else "",
         ]
@@ -128,7 +131,7 @@ def _together(parts: Sequence[Given]) -> Given:
 
 
 def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
-    response = model_of(estimator).response
+    response = model_of(estimator, "estimator").response
     panels: list[Panel] = [
         partial(draw, estimator) for draw in (plots.importances, plots.selection)
     ]
@@ -137,7 +140,7 @@ def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
     elif y is not None:
         panels += [
             partial(plots.residuals, estimator, X, y, offset, sample_weight=weights, output=n)
-            for n in model_of(estimator).output_names[:_MAX_OUTPUTS]
+            for n in model_of(estimator, "estimator").output_names[:_MAX_OUTPUTS]
         ]
     return _gallery("Fit", "What matters, and how the size was chosen.", _drawn(panels))
 
@@ -159,7 +162,7 @@ def _knots(bootstrap: Bootstrap) -> Section:
 
 def _extremes(estimator: Any, X: Any, offset: Any, linear: Floats, is_sample: bool) -> str:
     """The reasons for the rows on which the first output is highest and lowest."""
-    output = model_of(estimator).output_names[0]
+    output = model_of(estimator, "estimator").output_names[0]
     rows = (int(linear.argmax()), int(linear.argmin()))
     panels = [partial(plots.reasons, estimator, X, row, offset, output=output) for row in rows]
     caption = (

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from pymars._inspection.frontier import measure_name, shortest_with, trade
+from pymars._estimators.fitted import model_of
+from pymars._inspection.summary import measure_name, shortest_with, trade
 from pymars._model.model import Model
 from pymars._model.records import PruningPath, Tuning
-from pymars.plots._common import BLUE, GREY, RED, colour, model_of, styled
+from pymars.plots._common import BLUE, GREY, RED, colour, styled
 
 
 def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
@@ -24,7 +25,7 @@ def selection(estimator: Any, *, ax: Axes | None = None) -> Axes:
     estimator : fitted estimator
     ax : Axes, optional
     """
-    model, ax = model_of(estimator), styled(ax)
+    model, ax = model_of(estimator, "estimator"), styled(ax)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if model.stages:
         _draw_rounds(ax, model)

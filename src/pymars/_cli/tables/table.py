@@ -14,7 +14,7 @@ from pymars._data.cells import content_of
 from pymars._data.columns import Column
 from pymars._data.levels import TIMED, levels_of
 from pymars._data.parts import Given, OnePart, Parts
-from pymars._data.source import parts_of
+from pymars._data.survey import parts_of
 
 
 @dataclass(frozen=True)

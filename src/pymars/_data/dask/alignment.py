@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dask.utils import key_split
 
-from pymars._data.frames import is_collection, require_table
+from pymars._data.cells import is_collection, require_table
 
 # Dask has no public way to ask how a frame was made, so `pyproject.toml` bounds its version, and
 # `tests/test_dependencies.py` fails if it renames these tasks.

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymars._estimators.strategies.refit import exact_fit
 from pymars._estimators.tuning.tuner import frontier_sizes
-from pymars._glm.objective import Fit, Objective
+from pymars._glm.newton import FREE
+from pymars._glm.objective import Fit, Objective, exact_fit
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
 from pymars._mars.dataset import Dataset
@@ -18,7 +18,7 @@ from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
 from pymars._model.records import Table
 from pymars._model.selection import prune as prune_model
-from pymars._model.terms import BasisFunction, Terms, size_of
+from pymars._model.terms import Terms, rewritten, size_of
 
 _LEAST_ROOM = 30  # terms, for effects that are too weak for the sample to have seen any
 _PENALTY = 3.0  # with BIC's own charge, about what the best of many useless candidates gains
@@ -35,9 +35,7 @@ def on_all_rows(
     objective = data.objective(settings)
     pool = _refilled(path.pool, tuned, data)
     fits = [
-        exact_fit(
-            data, objective, settings, tuple(pool[m] for m in subset.members), subset.coefficients
-        )
+        exact_fit(objective, tuple(pool[m] for m in subset.members), subset.coefficients)
         for subset in path.subsets
     ]
     chosen, done = path.sizes.index(len(tuned.terms)), "refitted"
@@ -70,7 +68,7 @@ def _refilled(terms: Terms, tuned: Model, data: Dataset) -> Terms:
             return factor._changed(gap_fill=data.columns[j].median)
         return factor
 
-    return tuple(BasisFunction(map(refilled, term.hinges)) for term in terms)
+    return rewritten(terms, refilled)
 
 
 def _with_further_search(
@@ -82,9 +80,9 @@ def _with_further_search(
     room = min(settings.max_terms, max(_LEAST_ROOM, len(fits[-1].terms)))
     settings = replace(settings, rules=replace(settings.rules, max_degree=degree), max_terms=room)
     on_rows = objective.calibrated(start)
-    start = on_rows.fit(start.terms, start.coefficients)
+    start = on_rows.fit(start.terms, start.coefficients, FREE)
     start = KnotMover(data, on_rows, settings)(start, 1.0, _KNOT_STEPS)
-    grown = prune(data, grow(data, on_rows, settings, start), settings)
+    grown = prune(grow(data, on_rows, settings, start))
     sizes = {*frontier_sizes(len(grown), objective.n_fixed), len(fits[chosen].terms)}
     rivals = [*fits, *(fit for fit in grown if len(fit.terms) in sizes)]
     best = {len(fit.terms): fit for fit in sorted(rivals, key=lambda fit: -fit.loss)}

@@ -1,6 +1,5 @@
 """Learn prediction intervals from the out-of-fold errors."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,20 +10,22 @@ from sklearn.linear_model import LogisticRegression
 
 from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.rows import load_rows
+from pymars._data.rows import Sample, load_rows
 from pymars._estimators.tuning.folds import Fold
 from pymars._glm.baseline import constant_at
 from pymars._glm.losses.base import Loss
-from pymars._glm.losses.tweedie import Gamma, NoEventsError
+from pymars._glm.losses.likelihoods import Gamma, NoEventsError
 from pymars._mars.dataset import prepare
 from pymars._mars.friedman import fit_friedman
 from pymars._mars.search.knots import Spans
 from pymars._mars.search.rules import Rules
 from pymars._mars.settings import Settings
+from pymars._model.encoding import Encoding
 from pymars._model.equation import Equation
 from pymars._model.intervals import LEVELS, Counts, Intervals, Successes, counts_about
+from pymars._model.links import LOG
 from pymars._model.model import Model
+from pymars._model.responses import Response
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.threads import Threads
 
@@ -137,9 +138,8 @@ def _spread(sizes: Sample, model: Model, encoding: Encoding, threads: Threads) -
     """
     inputs = {j for j, column in enumerate(model.columns) if len(column.levels) <= _MANY_LEVELS}
     inputs |= {*model.used, len(model.columns)}
-    encoding = copy.copy(encoding)
-    encoding.columns = (*encoding.columns, Column("prediction"))
-    encoding.response_names = ("spread",)
+    columns = (*encoding.columns, Column("prediction"))
+    encoding = replace(encoding, columns=columns, response=Response("gamma", LOG, ("spread",)))
     rules = Rules(1, Spans(None, None, 0.05, len(encoding.columns)), inputs=frozenset(inputs))
     settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", extrapolation="clip")
     data = prepare(load_rows(sizes, threads), encoding, settings)

@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pymars._data.columns import Column
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.notation import quoted
-from pymars._data.rows import load_rows
-from pymars._glm.losses.tweedie import NoEventsError
+from pymars._data.columns import Column, quoted
+from pymars._data.rows import Sample, load_rows
+from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._mars.dataset import prepare
 from pymars._mars.friedman import fit_friedman
 from pymars._mars.settings import Settings
+from pymars._model.encoding import Encoding
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.threads import Threads
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.encoding import Encoding, Sample
+from pymars._data.rows import Sample
 from pymars._estimators.tuning.folds import Fold, are_nested
 from pymars._estimators.tuning.members import ForwardPass, Part, settings_to, sizes_to
 from pymars._estimators.tuning.teacher import Teacher, choose_shares, robust_mean
 from pymars._estimators.tuning.validation import Validator
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
+from pymars._model.encoding import Encoding
 from pymars._model.records import Table
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import Threads

@@ -11,16 +11,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.rows import load_rows
+from pymars._data.rows import Sample, load_rows
 from pymars._estimators.tuning.ridge import SHRINKAGES, RidgePaths
-from pymars._glm.losses.tweedie import NoEventsError
+from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._glm.objective import Objective
 from pymars._mars.forward import grow
 from pymars._mars.settings import Settings
 from pymars._mars.trends import prepare_search
-from pymars._model.equation import Equation
-from pymars._model.reach import with_reach
+from pymars._model.encoding import Encoding
+from pymars._model.equation import Equation, with_reach
 from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT
 from pymars._numeric.arrays import Floats, Integers
@@ -139,11 +138,11 @@ class Part:
         threshold = settings.threshold ** (2 if is_curved else 1)  # there may be no noise at all
         settings = replace(settings, rules=rules, max_terms=n_terms, threshold=threshold, kept=())
         grown = grow(self.data, self.objective, settings)
-        paths = RidgePaths(self.data, grown, settings, self.spreads)
+        paths = RidgePaths(grown, self.spreads)
         sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
         coefficients = np.concatenate([paths.path(shrinkage, sizes) for shrinkage in SHRINKAGES])
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
-        columns = with_reach(settings.constraints.clip(columns, paths.pool), paths.pool)
+        columns = with_reach(self.objective.constraints.clip(columns, paths.pool), paths.pool)
         self.families[search] = Family.of(Equation(columns, paths.pool, constant), coefficients)
         if search.kind == "plain":
             term_penalty = _SURE * math.log(self.sample.size * len(columns)) * grown.fit.dispersion

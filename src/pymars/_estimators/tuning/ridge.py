@@ -6,15 +6,15 @@ leaves broad terms almost alone, and bears on the narrow, steep ones that blow u
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pymars._glm.objective import Objective
+from pymars._glm.blocks import Block
+from pymars._glm.newton import FREE
+from pymars._glm.objective import Surrogate
 from pymars._glm.quadratic import Subsets
-from pymars._mars.dataset import Dataset
 from pymars._mars.forward import Grown
-from pymars._mars.settings import Settings
 from pymars._model.factors import CubicHinge, HingeFunction, Linear
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
@@ -23,27 +23,34 @@ SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
 _REFERENCE = 1.0  # the shrinkage at whose fit the loss is expanded
 
 
+@dataclass(frozen=True, eq=False)
+class Steepness(Block):
+    """Every term but the intercept, by its size across one standard deviation of each input."""
+
+    strengths: Floats  # (n_outputs, 1)
+    spreads: Floats  # of the inputs
+
+    def precisions(self, terms: Terms) -> Floats:
+        return self.strengths * _steepness(terms, self.spreads)
+
+
 class RidgePaths:
     """Every size at every shrinkage, for the terms of one forward pass.
 
     A shrinkage is the weight of the penalty, in rows.
     """
 
-    def __init__(self, data: Dataset, grown: Grown, settings: Settings, spreads: Floats) -> None:
-        objective, self.pool = grown.objective, grown.fit.terms
-        self.objective, self._is_free = objective, not settings.constraints
-        self._constraints = settings.constraints.on_subsets(self.pool, data.columns)
-        self._weights = {
-            term: _natural_scale(term, spreads) ** 2 * bool(term.degree) for term in self.pool
-        }
-        self._stiffness = objective.scales(grown.fit) ** 2
+    def __init__(self, grown: Grown, spreads: Floats) -> None:
+        objective, self.pool, self._spreads = grown.objective, grown.fit.terms, spreads
+        self._constraints = objective.constraints.on_subsets(self.pool)
+        self._curvatures = objective.scales(fit := grown.fit) ** 2
         if objective.loss.link.couples_outputs:
-            self._stiffness[:] = self._stiffness.mean()
-        self._nearby = objective
-        self._found: dict[float, tuple[Objective, Subsets]] = {}
-        if objective.quadratic is None:
-            fit = self._shrunken(objective, _REFERENCE).fit(self.pool, grown.fit.coefficients)
-            self._nearby = objective.near(fit, self.pool)
+            self._curvatures[:] = self._curvatures.mean()
+        self._found: dict[float, tuple[Surrogate, Subsets]] = {}
+        if not isinstance(objective, Surrogate):
+            shrunken = replace(objective, blocks=self._blocks(_REFERENCE))
+            fit = shrunken.fit(self.pool, fit.coefficients, FREE)
+        self._nearby = objective.near(fit, self.pool)
 
     def worth(self, term_penalty: float) -> Terms:
         """The best subset if each term costs so much loss."""
@@ -56,7 +63,7 @@ class RidgePaths:
         nearby, found = self._subsets(shrinkage)
         at = np.minimum(sizes, len(self.pool)) - 1
         result = found.coefficients[at]
-        if not (self._is_free and nearby.quadratic and nearby.quadratic.is_shared):
+        if nearby.constraints or not nearby.quadratic.is_shared:
             for row, members in zip(result, (found.members[k] for k in at), strict=True):
                 terms = tuple(self.pool[m] for m in members)
                 row[members] = nearby.fit(
@@ -64,29 +71,23 @@ class RidgePaths:
                 ).coefficients
         return result
 
-    def _subsets(self, shrinkage: float) -> tuple[Objective, Subsets]:
+    def _subsets(self, shrinkage: float) -> tuple[Surrogate, Subsets]:
         if shrinkage not in self._found:
-            nearby = self._shrunken(self._nearby, shrinkage)
+            nearby = replace(self._nearby, blocks=self._blocks(shrinkage))
             likeness = nearby.quadratic
-            assert likeness is not None
             if not likeness.is_shared:
                 start = np.zeros_like(likeness.explained.T)
-                likeness = likeness.shared(nearby.fit(self.pool, start).coefficients.T)
-            stiffness = shrinkage * (self._stiffness / likeness.scales**2).mean()
-            found = likeness.shrunken(
-                stiffness * np.array([*self._weights.values()])
-            ).best_subsets()
-            self._found[shrinkage] = nearby, found
+                likeness = likeness.shared(nearby.fit(self.pool, start, FREE).coefficients.T)
+            strength = shrinkage * (self._curvatures / likeness.scales**2).mean()
+            shrunken = likeness.shrunken(strength * _steepness(self.pool, self._spreads))
+            self._found[shrinkage] = nearby, shrunken.best_subsets()
         return self._found[shrinkage]
 
-    def _shrunken(self, objective: Objective, shrinkage: float) -> Objective:
-        def ridge(terms: Terms) -> Floats:
-            return shrinkage * self._stiffness * [self._weights[term] for term in terms]
-
-        return replace(objective, ridge=ridge)
+    def _blocks(self, shrinkage: float) -> tuple[Block, ...]:
+        return (Steepness(shrinkage * self._curvatures, self._spreads),)
 
 
-def steepness(terms: Terms, spreads: Floats) -> Floats:
+def _steepness(terms: Terms, spreads: Floats) -> Floats:
     """The weight of each term's squared coefficient in the penalty."""
     return np.array([_natural_scale(term, spreads) ** 2 * bool(term.degree) for term in terms])
 

@@ -9,10 +9,9 @@ from itertools import compress
 
 import numpy as np
 
-from pymars._data.encoding import Sample
-from pymars._data.rows import load_rows
+from pymars._data.rows import Sample, load_rows
 from pymars._estimators.tuning.members import Part
-from pymars._estimators.tuning.ridge import steepness
+from pymars._estimators.tuning.ridge import Steepness
 from pymars._estimators.tuning.synthetic import invent_rows
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._glm.baseline import constant_at
@@ -26,8 +25,7 @@ from pymars._mars.reshaping import reshaped
 from pymars._mars.search.grid import NO_KNOTS
 from pymars._mars.settings import Settings
 from pymars._mars.smoothing import widest_fit
-from pymars._model.equation import Equation
-from pymars._model.program import Compiler
+from pymars._model.equation import Compiler, Equation
 from pymars._model.terms import Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import Threads
@@ -56,10 +54,7 @@ def distil(
     assert objective is not None
     if not teacher.used or sizes == [1]:
         start = starting_fit(part.data, objective)[1]
-        constraint = settings.constraints.on(start.terms, part.data.columns)
-        kept = (
-            [objective.fit(start.terms, start.coefficients, constraint)] if part.data.kept else []
-        )
+        kept = [objective.fit(start.terms, start.coefficients)] if part.data.kept else []
         return [objective.null, *kept]
     distillation_set, scales = _distillation_set(teacher, part, objective)
     data = _dataset(distillation_set, part.data, teacher.used, sizes[-1], settings, threads)
@@ -82,8 +77,8 @@ def distil(
     grown = grow(data, student, replace(settings, coarse=True), starting_fit(data, student)[1])
     # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
     unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
-    stiffness = unexplained * student.output_weights[:, None]
-    shrunken = replace(student, ridge=lambda terms: stiffness * steepness(terms, part.spreads))
+    penalty = Steepness(unexplained * student.output_weights[:, None], part.spreads)
+    shrunken = replace(student, blocks=(penalty,))
     real = part.sample.table if len(distillation_set.y) > len(part.sample.y) else None
     fits = _shrink(
         data, shrunken, settings, grown, real, _SMALL if len(part.held_out) else _SMALL_IN_RESULT
@@ -93,10 +88,10 @@ def distil(
     if settings.smooth:
         tolerance = _ROUNDING_COST * noise / scales.sum()
         chosen = [widest_fit(shrunken, fit, data.columns, tolerance) for fit in chosen]
-    return [objective.null, *_under_real_loss(part, objective, chosen[1:])]
+    return [objective.null, *_under_real_loss(objective, chosen[1:])]
 
 
-def _under_real_loss(part: Part, objective: Objective, fits: list[Fit]) -> list[Fit]:
+def _under_real_loss(objective: Objective, fits: list[Fit]) -> list[Fit]:
     """The smallest students, refitted to the real rows where that gains far more than chance.
 
     One too small to follow its teacher keeps the teacher's confidence, and under a likelihood can
@@ -106,8 +101,7 @@ def _under_real_loss(part: Part, objective: Objective, fits: list[Fit]) -> list[
     if objective.loss.has_flat_weights:
         return fits
     for k, fit in enumerate(fits):
-        constraint = part.settings.constraints.on(fit.terms, part.data.columns)
-        refitted = objective.fit(fit.terms, fit.coefficients, constraint)
+        refitted = objective.fit(fit.terms, fit.coefficients)
         chance = _REFIT_GAIN * fit.coefficients.size * refitted.dispersion
         if objective.evaluated(fit).loss - refitted.loss > chance:
             fits[k] = refitted
@@ -190,16 +184,12 @@ def _shrink(
     """
     move_knots, fits = KnotMover(data, objective, settings), []
 
-    def refitted(terms: Terms, known: Fit) -> Fit:
-        constraint = settings.constraints.on(terms, data.columns)
-        return objective.fit(terms, known.start_for(terms), constraint)
-
     def better(fit: Fit, terms: Terms) -> Fit:
         if terms == fit.terms:
             return fit
-        return min(fit, refitted(terms, fit), key=lambda fit: fit.loss)
+        return min(fit, objective.refitted(terms, fit), key=lambda fit: fit.loss)
 
-    fit = refitted(grown.fit.terms, grown.fit)
+    fit = objective.refitted(grown.fit.terms, grown.fit)
     while (size := len(fit.terms)) > 1:
         if size <= _SHORT:
             # Many small terms may have shared the work that one early term did alone.
@@ -212,18 +202,16 @@ def _shrink(
             is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
         is_used[: objective.n_fixed] = True
         if not is_used.all():
-            fit = refitted(tuple(compress(fit.terms, is_used)), fit)
+            fit = objective.refitted(tuple(compress(fit.terms, is_used)), fit)
             continue
-        constraints = settings.constraints.on_subsets(fit.terms, data.columns)
         least = size - 1 if size <= small else int(_RESTAGE * size)
-        fit, *stage = smaller_fits(objective, fit, constraints, least)
+        fit, *stage = smaller_fits(objective, fit, least)
         fits += stage[::-1]
     return [fit, *fits[::-1]]
 
 
 def _early_terms(grown: Grown, size: int) -> Terms:
     """The best so many of the forward pass's first terms."""
-    quadratic = grown.objective.quadratic
-    assert quadratic is not None
+    quadratic = grown.quadratic
     first = quadratic.first(min(len(quadratic.pool), 2 * size))
     return tuple(first.pool[m] for m in first.best_subsets().members[size - 1])

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from pymars._data.columns import Column
-from pymars._data.encoding import Sample
+from pymars._data.rows import Sample
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._numeric.arrays import Floats, Integers
 

@@ -15,21 +15,21 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from pymars._data.encoding import Encoding, Sample
-from pymars._data.notation import quoted
+from pymars._data.columns import quoted
+from pymars._data.rows import Sample
 from pymars._estimators.tuning.conformal import OutOfFold
 from pymars._estimators.tuning.ensemble import Ensemble
 from pymars._estimators.tuning.folds import Fold
 from pymars._estimators.tuning.members import ForwardPass, Part, sizes_to
 from pymars._estimators.tuning.student import distil, recentred
+from pymars._glm.constraints import ConstraintSet
 from pymars._glm.objective import Fit
-from pymars._mars.assembly import Outcome, assemble
-from pymars._mars.bounding import measure_bounds
+from pymars._mars.assembly import Outcome, assemble, measure_bounds
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
-from pymars._model.equation import Equation
+from pymars._model.encoding import Encoding
+from pymars._model.equation import Equation, with_reach
 from pymars._model.model import Model
-from pymars._model.reach import with_reach
 from pymars._model.records import Table, Tuning
 from pymars._model.selection import prune
 from pymars._numeric.arrays import Floats
@@ -143,7 +143,7 @@ class _Frontier:
 def _equations(fold: Part, fits: list[Fit], sizes: list[int], settings: Settings) -> list[Equation]:
     """For each size, the fold's largest student that is no larger."""
     pool = tuple(term for fit in fits for term in fit.terms)
-    columns = settings.constraints.clip(fold.data.columns, pool)
+    columns = ConstraintSet(settings.constraints).clip(fold.data.columns, pool)
     pairs = [(fit.terms, fit.coefficients) for fit in fits]
     bounds = measure_bounds(fold.objective, settings, pairs) if fold.objective else [None]
     equations = [

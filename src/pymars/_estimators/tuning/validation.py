@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pymars._data.encoding import Sample
+from pymars._data.rows import Sample
 from pymars._glm.losses.base import Derivatives
 from pymars._glm.objective import Objective
 from pymars._model.records import Table

@@ -1,9 +1,8 @@
 """The losses: one class a family. A regressor can be given any in `LOSSES` by name."""
 
 from pymars._glm.losses.base import Loss, SquaredError
-from pymars._glm.losses.counts import NegativeBinomial, Share
+from pymars._glm.losses.likelihoods import Gamma, NegativeBinomial, Poisson, Share, Tweedie
 from pymars._glm.losses.robust import AbsoluteError, Huber, Quantile
-from pymars._glm.losses.tweedie import Gamma, Poisson, Tweedie
 
 LOSSES: dict[str, type[Loss]] = {
     family.name: family

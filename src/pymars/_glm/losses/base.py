@@ -107,6 +107,14 @@ class Loss(ABC):
         """The curvature that the search should take each row to have."""
         raise NotImplementedError
 
+    def given(self, fit: Predictions) -> "Loss":
+        """The loss as a sum over separate rows, at exactly this fit.
+
+        A loss in which the rows depend on each other takes here the sums over all of them that its
+        derivatives need. It is asked before every pass that takes derivatives.
+        """
+        return self
+
     def calibrated(self, fit: Predictions) -> "Loss":
         """The loss with any scale of its own set from this fit; otherwise itself."""
         return self

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._data.rows import Rows
-from pymars._glm.gram import products, symmetrised
-from pymars._model.program import Compiler, Program
+from pymars._glm.sums import products, symmetrised
+from pymars._model.equation import Compiler, Program
 from pymars._model.terms import Terms
 from pymars._numeric.arrays import Floats
-from pymars._numeric.kernels.triangles import orthonormalise
+from pymars._numeric.kernels.subsets import orthonormalise
 
 _CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
 

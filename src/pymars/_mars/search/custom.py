@@ -6,14 +6,13 @@ matrix products.
 
 import numpy as np
 
-from pymars._data.rows import Sums
-from pymars._data.shard import Shard
+from pymars._data.rows import Shard, Sums
 from pymars._mars.search.basis import Basis
 from pymars._mars.search.candidates import CandidateTable
 from pymars._mars.search.rules import Rules
 from pymars._mars.search.split import Split
+from pymars._model.equation import Program, evaluate_custom
 from pymars._model.factors import HingeFunction
-from pymars._model.program import Program, evaluate_custom
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.scores import DEPENDENT, TIE
 

@@ -12,9 +12,8 @@ from pymars._data.columns import Column
 from pymars._data.cycles import WEEKDAYS, Cycle
 from pymars._mars.search.grid import Grid
 from pymars._mars.search.rules import Rules
+from pymars._model.curves import MAX_EXPONENT, Peak, Periodic, Power, Weekdays
 from pymars._model.factors import Factor, Linear
-from pymars._model.periodic import Peak, Periodic, Weekdays
-from pymars._model.powers import MAX_EXPONENT, Power
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Flags, Floats
 

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Sums
-from pymars._data.shard import Shard
-from pymars._model.program import Program
+from pymars._data.rows import Shard, Sums
+from pymars._model.equation import Program
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.kernels.cells import Cells, assign_bins
-from pymars._numeric.kernels.scratch import aligned, scratch, stack_scratch
+from pymars._numeric.kernels.jit import aligned, scratch, stack_scratch
 from pymars._numeric.kernels.simd import LANES
 from pymars._numeric.kernels.sweep import Products, Scratch, add_histograms
 from pymars._numeric.kernels.terms import BLOCK

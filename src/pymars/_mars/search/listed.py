@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._data.columns import Column
-from pymars._data.rows import Sums, add_up
-from pymars._data.shard import Shard
+from pymars._data.rows import Shard, Sums, add_up
 from pymars._mars.search.basis import Basis
 from pymars._mars.search.families import CandidateFamily, Powers
 from pymars._mars.search.rules import Rules, multiplied
 from pymars._mars.search.split import Split
+from pymars._model.curves import Power
+from pymars._model.equation import Program
 from pymars._model.factors import Linear
-from pymars._model.powers import Power
-from pymars._model.program import Program
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels.scores import TIE

@@ -30,15 +30,15 @@ def add_prior_and_total(
     for k in range(len(linear)):
         eta, deviance, gradient, curvature = linear[k], at[0][k], at[1][k], at[2][k]
         centre, strength = prior[k, 0], prior[k, 1]
-        loss = squares = stiffness = 0.0
+        loss = squares = curvatures = 0.0
         for i in range(len(weights)):
             distance = eta[i] - centre
             gradient[i] -= strength * distance
             curvature[i] += strength
             loss += weights[i] * (deviance[i] + strength * distance * distance)
             squares += weights[i] * gradient[i] * gradient[i]
-            stiffness += weights[i] * curvature[i]
-        totals[0, k], totals[1, k], totals[2, k] = loss, squares, stiffness
+            curvatures += weights[i] * curvature[i]
+        totals[0, k], totals[1, k], totals[2, k] = loss, squares, curvatures
 
 
 @kernel()

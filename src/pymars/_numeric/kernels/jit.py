@@ -1,16 +1,20 @@
 """How kernels are compiled: on first use, without the GIL, and without an allocator.
 
 A kernel writes only into arrays that it is given. Numba then counts no references, which makes
-slices free and nearly halves the time to compile.
+slices free and nearly halves the time to compile. Numba has no public way to ask for that, or to
+change its cache. So `pyproject.toml` bounds its version, and `tests/test_dependencies.py` checks
+what each private name is used for.
 
-Numba has no public way to ask for that, or to change its cache. So `pyproject.toml` bounds its
-version, and `tests/test_dependencies.py` checks what each private name is used for.
+Each thread keeps its own scratch between calls. Fresh pages can cost as much as the work done in
+them, above all on Dask's workers, which hand every freed block straight back to the system.
 """
 
 import copy
 import functools
 import hashlib
+import math
 import pickle
+import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,8 +22,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
+
+from pymars._numeric.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +38,8 @@ _REORDER = {"reassoc", "contract", "nsz"}
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:12]
+_MOST_KEPT = 2**21  # numbers under one name; more would be a burden once the work is over
+_kept = threading.local()
 
 
 class _CheckedFiles:
@@ -119,3 +128,25 @@ def _interpreted(function: Function) -> Function:
             ) from error
 
     return cast(Function, run)
+
+
+def scratch(name: str, *shape: int) -> Floats:
+    """An array of any contents, valid until this thread asks for the same name again."""
+    size, known = math.prod(shape), vars(_kept)
+    if size > _MOST_KEPT:
+        return aligned(size).reshape(shape)
+    if name not in known or len(known[name]) < size:
+        known[name] = aligned(size)
+    return np.asarray(known[name][:size].reshape(shape))
+
+
+def stack_scratch(n_values: int, n_rows: int) -> Floats:
+    """Room for `n_rows` of each value. Rows a power of two apart would share cache sets."""
+    return scratch("stack", n_values, n_rows + 8)
+
+
+def aligned(size: int) -> Floats:
+    """An empty array that starts on a 64-byte cache line, so that no vector straddles two."""
+    spacious = np.empty(size + 7)
+    skip = -spacious.__array_interface__["data"][0] % 64 // 8
+    return spacious[skip : skip + size]

@@ -1,28 +1,29 @@
 """Judge a fitted model on any rows."""
 
-import copy
 import math
 from itertools import pairwise
 from numbers import Integral
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from pymars._addresses import public
-from pymars._data.cells import kind_of
+from pymars._data.cells import is_frame, kind_of, to_pandas, to_series
+from pymars._data.columns import position_of
+from pymars._data.inputs import Inputs, column_at, encode, read_inputs
 from pymars._data.parts import Given, Parts
-from pymars._data.rows import add_up
-from pymars._data.source import parts_of
-from pymars._estimators.base import BaseMARS, require_fitted
-from pymars._evaluation import ranking, scores
-from pymars._evaluation.drift import stability_index
-from pymars._evaluation.ranking import Totals
-from pymars._evaluation.scored import Scored
+from pymars._data.rows import Sample, add_up
+from pymars._glm.losses.base import Loss
+from pymars._inspection import scores
+from pymars._inspection.drift import bin_counts, stability_index
 from pymars._inspection.layout import Section, Summary, figure
-from pymars._numeric.arrays import Integers
+from pymars._inspection.scores import Totals, with_predictions
+from pymars._model.model import Model
+from pymars._model.responses import Response
+from pymars._numeric.arrays import Flags, Floats, Integers
 
 _SHOWN_INPUTS = 10
 _LONG_BAND = 7  # days, from which a label leaves out the time
@@ -30,31 +31,6 @@ _AMOUNTS = "loss", "rmse"  # the other metrics are shares
 _LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
 _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball loss"}
-
-
-def evaluate(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
-) -> "Evaluation":
-    """Score a fitted model on some rows, preferably ones that it has not seen.
-
-    Parameters
-    ----------
-    model : fitted estimator
-    X : array or data frame
-        A frame may have further columns, for `by`. A Dask collection stays where it is.
-    y : array
-    sample_weight : array, optional
-    offset : array, optional
-        Required if `fit` had one.
-
-    Returns
-    -------
-    Evaluation
-        It prints as text and shows as HTML, and has `metrics`, `by`, `lift` and `drift`.
-    """
-    estimator = require_fitted(model, "model")
-    given = Given(X, y, sample_weight, offset)
-    return Evaluation(estimator, parts_of(given), is_weighted=sample_weight is not None)
 
 
 @public("pymars")
@@ -70,18 +46,18 @@ class Evaluation:
         `loss` is the mean of the model's own loss, and `explained` its fall from the best constant
         on these rows. Where they apply, it also has `r2`, `rmse`, `accuracy`, `auc` and `gini`.
         `explained` is NaN if the response is constant, as for rows of one class.
-        Several quantiles have the share of rows at or below each, such as `below_0.9`.
+        Quantiles have the share of rows at or below each, such as `below_0.9`.
     """
 
-    def __init__(self, estimator: BaseMARS, parts: Parts, is_weighted: bool) -> None:
-        model = self._model = estimator._model
-        self._parts = parts.map(Scored.of, copy.copy(estimator))
-        self._is_weighted = is_weighted
-        with self._parts.map(attrgetter("sample")).rows(estimator.n_jobs) as rows:
+    def __init__(
+        self, model: Model, loss: Loss, parts: Parts, is_weighted: bool, n_jobs: int | None
+    ) -> None:
+        self._model, self._is_weighted = model, is_weighted
+        self._parts = parts.map(Scored.of, model, loss)
+        with self._parts.map(attrgetter("sample")).rows(n_jobs) as rows:
             self._n_rows = rows.n_rows
-            self._ranked = ranking.rank(rows, model.response.link, len(model.output_names))
-            loss = estimator._loss(len(model.response.classes))
-            self.metrics = scores.score(model, loss, rows, self._ranked)
+            self._ranked = scores.rank(rows, model.response.link, len(model.output_names))
+            self.metrics = scores.metrics(model, loss, rows, self._ranked)
         self._is_exposed = any((totals.exposure != totals.weight).any() for totals in self._ranked)
 
     def by(self, column: Any, bins: int = 10) -> pd.DataFrame:
@@ -115,7 +91,7 @@ class Evaluation:
     def lift(self, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, in groups of about equal exposure by rising predicted rate."""
         _check_bins(bins)
-        groups = [ranking.in_groups(totals, bins) for totals in self._ranked]
+        groups = [scores.in_groups(totals, bins) for totals in self._ranked]
         return self._frame(groups, pd.RangeIndex(1, bins + 1, name="group"))
 
     def drift(self) -> pd.DataFrame:
@@ -150,9 +126,8 @@ class Evaluation:
         return Summary(title, (*sections, self._drift_section()))
 
     def _scores(self) -> Section:
-        response, rows = self._model.response, [("Rows", f"{self._n_rows:,}")]
-        meaning = _MEANINGS.get(response.loss.partition(" ")[0], "mean deviance")
-        labels = _LABELS | {"loss": f"Loss ({meaning})"}
+        rows = [("Rows", f"{self._n_rows:,}")]
+        labels = _LABELS | {"loss": f"Loss ({loss_in_words(self._model.response)})"}
         rows += [
             (
                 labels.get(name, name.capitalize().replace("_", " ")),
@@ -202,6 +177,10 @@ def _band_starts(weights: NDArray[Any], bins: int) -> Integers:
     return starts[is_inside | is_apart]
 
 
+def loss_in_words(response: Response) -> str:
+    return _MEANINGS.get(response.loss.partition(" ")[0], "mean deviance")
+
+
 def totals_section(heading: str, totals: pd.DataFrame) -> Section:
     rows = [[label_of(label), *map(figure, row)] for label, *row in totals.itertuples()]
     return Section(heading, rows, "<" + ">" * totals.shape[1], ["", *totals.columns])
@@ -222,3 +201,95 @@ def label_of(label: Any) -> str:
 def _check_bins(bins: Any) -> None:
     if not isinstance(bins, Integral) or not 1 <= int(bins) <= 10_000:
         raise ValueError(f"bins must be a whole number from 1 to 10,000; got {bins!r}.")
+
+
+class Scored(NamedTuple):
+    model: Model
+    table: Inputs  # as it was given
+    inputs: Inputs  # the model's own columns
+    kept: Flags  # the rows with weight
+    sample: Sample  # those rows, as `scores.scored_table` has them
+
+    @classmethod
+    def of(cls, given: Given, model: Model, loss: Loss) -> "Scored | None":
+        X = _model_columns(given.X, model)
+        if (found := with_predictions(given._replace(X=X), model)) is None:
+            return None
+        sample, kept = found
+        require_known(model.response, given.y, sample.y, kept)
+        if loss.invalid(sample.y.T, sample.y.T).any():
+            raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
+        return cls(model, read_inputs(given.X), read_inputs(X), kept, sample)
+
+    def weights_by(self, column: Any, detail: int) -> pd.Series:
+        """The weight at each value of a column, in order. Many numbers or dates are thinned."""
+        cells = self._cells(column)
+        codes, levels = pd.factorize(cells, sort=True)
+        weights = np.bincount(codes + 1, self.sample.weights, len(levels) + 1)[1:]
+        if len(levels) > detail and kind_of(cells) in ("number", "date"):
+            even = np.linspace(0, len(levels) - 1, detail).astype(int)
+            # A common value keeps its neighbours, so that it can still have a band to itself.
+            common = np.flatnonzero(weights > weights.sum() / detail)
+            ends = np.union1d(even, np.clip(common[:, None] + [-1, 0, 1], 0, len(levels) - 1))
+            levels = levels[ends]
+            weights = np.diff(weights.cumsum()[ends], prepend=0)
+        return pd.Series(weights, pd.Index(levels, name=cells.name))
+
+    def totals_by(self, column: Any, marks: pd.Index, are_edges: bool) -> Floats:
+        """(n_outputs, 4, n_groups): at each mark or in each band between them, then in the gaps."""
+        cells = self._cells(column)
+        table, y, weights, _, offset = vars(self.sample).values()
+        if are_edges:
+            bands = marks[1:-1].searchsorted(cells.fillna(marks[0]), "right")
+            codes = np.where(cells.isna(), -1, bands)
+            n_groups = len(marks)
+        else:
+            codes, n_groups = marks.get_indexer(cells), len(marks) + 1
+        amounts = scores.amounts(y, table[:, : y.shape[1]], offset, self.model.response.link)
+        by_output = amounts.transpose(2, 0, 1) * weights
+        return np.array(
+            [[np.bincount(codes % n_groups, a, n_groups) for a in columns] for columns in by_output]
+        )
+
+    def drift_counts(self) -> tuple[Floats, ...]:
+        """For each input, its `bin_counts` and then the rows unlike training; NaN if unreadable."""
+        counts = self.sample.weights if self.model.training.weight_type == "frequency" else None
+        found = []
+        for j, column in enumerate(self.model.columns):
+            try:
+                values = encode(column_at(self.inputs, j).to_frame(), [column])[self.kept, 0]
+            except (TypeError, ValueError):  # the model does not read it, or it would have said
+                found.append(np.nan * np.append(bin_counts(column, np.empty(0), None), 0))
+                continue
+            unlike = np.sum(column.is_unlike(values) * (1.0 if counts is None else counts))
+            found.append(np.append(bin_counts(column, values, counts), unlike))
+        return tuple(found)
+
+    def _cells(self, column: Any) -> pd.Series:
+        table = self.table
+        names = [column.name for column in self.model.columns]
+        if isinstance(column, str | Integral):
+            if isinstance(table, pd.DataFrame) and self.model.named:
+                names = [*map(str, table.columns)]
+            position = position_of(column, names, "column")
+            cells = column_at(table, position).rename(names[position])
+        elif len(cells := pd.Series(to_series(column))) != len(table):
+            raise ValueError(f"column must be a name, or {len(table)} values; got {len(cells)}.")
+        return cells[self.kept].reset_index(drop=True)
+
+
+def _model_columns(X: Any, model: Model) -> Any:
+    """Without any further columns, which the model would refuse."""
+    names = [column.name for column in model.columns]
+    if model.named and is_frame(X) and set(names) <= set(frame := to_pandas(X)):
+        return frame[names]
+    return X
+
+
+def require_known(response: Response, y: Any, encoded: Floats, kept: Flags) -> None:
+    """Refuse labels that are not among the classes, given the encoded y of the rows kept."""
+    if (is_unknown := np.isnan(encoded[:, 0])).any():
+        label = response.read(y, len(kept), kept)[is_unknown].tolist()[0]
+        raise ValueError(
+            f"y holds {label!r}, which is not among the classes {list(response.classes)}."
+        )

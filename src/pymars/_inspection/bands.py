@@ -9,13 +9,13 @@ import pandas as pd
 
 from pymars._addresses import public
 from pymars._data.columns import Column
-from pymars._estimators.base import BaseMARS
 from pymars._inspection import curves
-from pymars._inspection.parts import main_effect
-from pymars._inspection.segments import as_dates, knots_of
+from pymars._inspection.curves import as_dates, knots_of
+from pymars._inspection.parts import main_effect, warn_if_unpurified
 from pymars._inspection.views import View, view_of
 from pymars._model.equation import Equation
 from pymars._model.links import LOGIT
+from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
 
 _NEAR = 0.1  # of the rows, between a knot and one that counts as near it
@@ -32,20 +32,18 @@ class Replicate(NamedTuple):
 class Bootstrap:
     """What `pymars.bootstrap` found. Each interval is for one point, and holds the model's own."""
 
-    def __init__(self, estimator: BaseMARS, replicates: Sequence[Replicate]) -> None:
-        self._estimator, self._replicates = estimator, replicates
+    def __init__(self, model: Model, replicates: Sequence[Replicate], estimator: str) -> None:
+        self._model, self._replicates, self._estimator = model, replicates, estimator
 
     def __repr__(self) -> str:
-        kind = type(self._estimator).__name__
-        return f"<Bootstrap of a {kind}, from {len(self._replicates)} resamples>"
+        return f"<Bootstrap of a {self._estimator}, from {len(self._replicates)} resamples>"
 
     def band(
         self, column: str | int, values: Any = None, coverage: float = 0.9, *, cycle: Any = None
     ) -> pd.DataFrame:
         """The model's `effect`, with the columns `lower` and `upper` as well."""
-        model = self._estimator._purified
-        variable = self._estimator._position(column, "column")
-        view = view_of(model, variable, cycle)
+        warn_if_unpurified(model := self._model)
+        view = view_of(model, model.position(column, "column"), cycle)
         values, table = curves.read_along(model, view, values)
         effect, lower, upper = self._band(view, table, coverage)
         return curves.curve_frame(model, values, effect=effect, lower=lower, upper=upper)
@@ -56,7 +54,7 @@ class Bootstrap:
         `share` is that of the resamples with a knot within a tenth of the rows of it. The interval
         is for the nearest knot of those resamples that bend along the input at all.
         """
-        model, rows = self._estimator._model, []
+        model, rows = self._model, []
         _check(coverage)
         for j in model.used:
             column = model.columns[j]
@@ -72,10 +70,10 @@ class Bootstrap:
         A classifier's are for the probability of the second of two classes. More classes, or
         several responses, add a last axis. Give `offset` if `fit` had one.
         """
-        estimator, model = self._estimator, self._estimator._model
+        model = self._model
         equations = [replicate.equation for replicate in self._replicates]
-        table = estimator._encode(X, {j for equation in equations for j in equation.used})
-        shift = estimator._offset(offset, len(table))
+        table = model.encode(X, {j for equation in equations for j in equation.used})
+        shift = model.read_offset(offset, len(table))
         link = model.response.link
         shift = np.zeros((len(table), 1)) if shift is None else shift
         estimates = model.linear(model.prepare(table)) + shift
@@ -83,10 +81,7 @@ class Bootstrap:
         bounds = []
         for rows in (slice(start, start + step) for start in range(0, len(table), step)):
             draws = (
-                np.array(
-                    [_evaluate(equation, table[rows], model.columns) for equation in equations]
-                )
-                + shift[rows]
+                np.array([_evaluate(equation, table[rows]) for equation in equations]) + shift[rows]
             )
             centres, inverse = estimates[rows], link.inverse
             if link.couples_outputs:  # a class's probability rests on every score
@@ -96,17 +91,16 @@ class Bootstrap:
         return model.shaped(np.concatenate(bounds))
 
     def _band(self, view: View, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
-        viewed = view.of(main_effect(self._estimator._model, view.variable))
+        viewed = view.of(main_effect(self._model, view.variable))
         effect = viewed.linear(viewed.prepare(table))
         effects = (replicate.effects.get(view.variable) for replicate in self._replicates)
         draws = [
-            0 * effect if other is None else _evaluate(view.of(other), table, viewed.columns)
-            for other in effects
+            0 * effect if other is None else _evaluate(view.of(other), table) for other in effects
         ]
         return effect, *_interval(effect, np.array(draws), coverage)
 
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
-        model, rows = self._estimator._model, []
+        model, rows = self._model, []
         column = model.columns[variable]
         others = [knots_of(replicate.equation, variable) for replicate in self._replicates]
         for knot in knots_of(model, variable):
@@ -123,16 +117,7 @@ class Bootstrap:
         return rows
 
 
-def _evaluate(equation: Equation, table: Floats, columns: Sequence[Column]) -> Floats:
-    """A resample's equation on a table that was encoded for the model's columns."""
-    for j in equation.used:
-        if (levels := equation.columns[j].levels) != columns[j].levels:
-            codes = [
-                levels.index(level) if level in levels else len(levels)
-                for level in columns[j].levels
-            ]
-            table = table.copy()
-            table[:, j] = np.array([*codes, len(levels)])[table[:, j].astype(int)]
+def _evaluate(equation: Equation, table: Floats) -> Floats:
     return equation.linear(equation.prepare(table, warn=False))
 
 

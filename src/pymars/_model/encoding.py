@@ -10,13 +10,15 @@ import numpy as np
 from pymars._data.columns import Column
 from pymars._data.inputs import encode
 from pymars._data.levels import Level
-from pymars._data.survey import Chunk, ColumnSurvey, Survey
+from pymars._data.rows import Sample
+from pymars._data.survey import MAX_LEVELS, Chunk, ColumnSurvey, Survey
 from pymars._data.vectors import NO_WEIGHT, check_offset
-from pymars._numeric.arrays import Floats, Integers
+from pymars._model.model import Model
+from pymars._model.responses import Response
+from pymars._model.withholding import described_anew
+from pymars._numeric.arrays import Floats
 
-MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
 MIN_LEVEL_ROWS = 2
-MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
 
 _FEW_LEVELS = 30  # level sets can fit any effect of so few values, so as text they lose nothing
 _STRAY_LEVELS = 3  # words such as "n/a" among the values; or a tenth of the levels, if that is more
@@ -33,82 +35,59 @@ _WRITTEN = {
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Training rows as floats."""
-
-    table: Floats  # (n, n_inputs)
-    y: Floats  # (n, n_outputs); classes are indicators
-    weights: Floats | None  # they sum to the sample size N
-    counts: Floats | None  # how many rows each row stands for
-    offset: Floats | None
-
-    @property
-    def size(self) -> float:
-        return float(len(self.y) if self.counts is None else self.counts.sum())
-
-    def take(self, rows: Integers) -> "Sample":
-        """Some of the rows, as a sample of their own."""
-        weights, counts, offset = (
-            None if values is None else values[rows]
-            for values in (self.weights, self.counts, self.offset)
-        )
-        part = Sample(self.table[rows], self.y[rows], weights, counts, offset)
-        if weights is None:
-            return part
-        return replace(part, weights=weights * (part.size / weights.sum()))
-
-
 class Encoding:
-    """The columns, the classes and the meaning of the weights."""
+    """The columns, the response and the meaning of the weights."""
 
-    def __init__(self, survey: Survey, weight_type: str, class_weight: Any = None) -> None:
+    columns: tuple[Column, ...]
+    named: bool
+    response: Response
+    weight_type: Literal["none", "frequency", "relative"]
+    class_weights: Floats | None
+    scale: float  # makes the weights sum to the sample size N
+
+    @classmethod
+    def of(
+        cls, survey: Survey, response: Response, weight_type: str, class_weight: Any = None
+    ) -> "Encoding":
         if not survey.n_rows:
             raise ValueError(NO_WEIGHT if survey.weighted else "X has no rows.")
-        self.named, self.response_names = survey.named, survey.response_names
-        self.y_is_matrix, self.has_offset = survey.y_is_matrix, survey.has_offset
-        self.levels: tuple[float, ...] = ()  # of several quantiles, which each get a copy of y
-        self.weight_type = _resolve_weight_type(survey, weight_type)
-        frequency = self.weight_type == "frequency"
-        self.columns = tuple(
-            _describe(name, column, frequency)
-            for name, column in zip(survey.names, survey.columns, strict=True)
-        )
-        self.classes = np.array(sorted(survey.classes), dtype=survey.class_dtype)
-        if len(self.classes) == 1:
-            raise ValueError(f"y has only one class, {self.classes[0]}; a classifier needs two.")
-        require_few_outputs(len(self.classes), "classes", "Merge the rare ones")
-        self._class_weights, total = None, survey.total_weight
+        resolved = _resolve_weight_type(survey, weight_type)
+        are_counts = resolved == "frequency"
+        pairs = zip(survey.names, survey.columns, strict=True)
+        columns = tuple(_describe(name, column, are_counts) for name, column in pairs)
+        response = response.surveyed(survey)
+        class_weights, total = None, survey.total_weight
         if class_weight is not None:
-            totals = np.array([survey.classes[label][1] for label in sorted(survey.classes)])
-            self._class_weights = _resolve_class_weight(class_weight, self.classes.tolist(), totals)
-            total = float(self._class_weights @ totals)
-        self._scale = (survey.total_weight if frequency else survey.n_rows) / total
+            totals = np.array([survey.classes[label][1] for label in response.classes])
+            class_weights = _resolve_class_weight(class_weight, list(response.classes), totals)
+            total = float(class_weights @ totals)
+        size = survey.total_weight if are_counts else survey.n_rows
+        return cls(columns, survey.named, response, resolved, class_weights, size / total)
+
+    def like(self, model: Model) -> "Encoding":
+        """Reading the columns and the response as a fitted model does."""
+        if set(self.response.classes) != set(model.response.classes):
+            raise ValueError(
+                f"y must have the model's classes, {list(model.response.classes)}; got "
+                f"{list(self.response.classes)}."
+            )
+        columns = described_anew(model, self.columns).columns
+        return replace(self, columns=columns, named=model.named, response=model.response)
 
     def apply(self, chunk: Chunk) -> Sample:
-        weights = chunk.weights
-        if len(self.classes):
-            codes = np.searchsorted(self.classes, chunk.y)
-            outputs = [1] if len(self.classes) == 2 else np.arange(len(self.classes))
-            y = (codes[:, None] == outputs).astype(np.float64)
-            if self._class_weights is not None:
-                weights = self._class_weights[codes] * (1.0 if weights is None else weights)
-        else:
-            y = chunk.y if chunk.y.ndim == 2 else chunk.y[:, None]
-            y = y.repeat(len(self.levels), axis=1) if self.levels else y
+        response, weights = self.response, chunk.weights
+        y = response.encode(chunk.y)
+        if self.class_weights is not None:
+            weights = self.class_weights[response.strata(y)] * (1.0 if weights is None else weights)
         if chunk.offset is not None:
-            check_offset(chunk.offset, y.shape[1], len(self.classes) > 2)
+            check_offset(chunk.offset, response.n_outputs, response.link.couples_outputs)
         return Sample(
             encode(chunk.inputs, self.columns),
             y,
-            None if weights is None else weights * self._scale,
+            None if weights is None else weights * self.scale,
             chunk.weights if self.weight_type == "frequency" else None,
             chunk.offset,
         )
-
-
-def require_few_outputs(count: int, kind: str, remedy: str) -> None:
-    if count > MAX_OUTPUTS:
-        raise ValueError(f"y has {count:,} {kind}, and the limit is {MAX_OUTPUTS}. {remedy}.")
 
 
 def _resolve_weight_type(survey: Survey, asked: str) -> Literal["none", "frequency", "relative"]:

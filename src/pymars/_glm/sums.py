@@ -1,21 +1,79 @@
-"""What fitting a loss asks of the rows."""
+"""What fitting asks of the rows: Gram matrices of terms, and a loss with its derivatives."""
 
+import math
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.rows import Rows, Sums
-from pymars._data.shard import Shard
-from pymars._glm.gram import gram_matrix, with_terms
+from pymars._data.rows import Rows, Shard, Sums
 from pymars._glm.losses.base import Derivatives, Loss, RowFunction
-from pymars._model.program import Program
-from pymars._numeric.arrays import Floats
+from pymars._glm.losses.robust import Quantile
+from pymars._model.equation import Program
+from pymars._model.responses import pinball
+from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels.derivatives import add_prior_and_total
+from pymars._numeric.kernels.jit import stack_scratch
+from pymars._numeric.kernels.products import add_products
+from pymars._numeric.kernels.terms import BLOCK
 
+_NONE = np.empty((0, 0))
 # Adding a constant to every class's score changes nothing. Curvature in that direction, which has
 # no gradient, makes the Hessian regular and keeps the scores summing to 0.
 _GAUGE = 0.01
+_WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clips probabilities
+
+
+def products(shard: Shard, program: Program, combinations: Floats, first: int) -> Sums:
+    """Inner products of every value with each from `first` on; see `symmetrised`."""
+    return (_products(shard, program, shard.targets, shard.working_weights, combinations, first),)
+
+
+def later_products(shard: Shard, program: Program, first: int) -> Sums:
+    """The terms' weighted inner products with those from `first` on; only the upper triangle."""
+    return (_products(shard, program, shard.y[:0], shard.weights, _NONE, first),)
+
+
+def with_terms(shard: Shard, program: Program, targets: Floats, working_weights: Floats) -> Floats:
+    """Each target's inner product with each term, (n_targets, n_terms)."""
+    n_terms = program.n_terms
+    return _products(shard, program, targets, working_weights, _NONE, n_terms, n_terms).T.copy()
+
+
+def gram_matrix(shard: Shard, program: Program, targets: Floats, working_weights: Floats) -> Floats:
+    """The full matrix of inner products of the terms and then the targets."""
+    return symmetrised(_products(shard, program, targets, working_weights, _NONE, 0))
+
+
+def _products(
+    shard: Shard,
+    program: Program,
+    targets: Floats,
+    working_weights: Floats,
+    combinations: Floats,
+    first: int,
+    n_wanted: int | None = None,
+) -> Floats:
+    n_values = program.n_terms + len(targets) + len(combinations)
+    n_wanted = n_wanted or n_values
+    out = np.zeros((n_wanted + n_wanted % 2, -(-(n_values - first) // 4) * 4))
+    x = program.inputs(shard.x)
+    values = stack_scratch(n_values + 4, BLOCK // 2)
+    add_products(
+        x, targets, working_weights, program.code, combinations, first, n_values, values, out
+    )
+    return out[:n_wanted, : n_values - first]
+
+
+def symmetrised(square: Floats) -> Floats:
+    """Complete a matrix of inner products of which only the upper triangle was taken."""
+    return np.where(_lower_triangle(len(square)), square.T, square)
+
+
+@lru_cache(maxsize=64)
+def _lower_triangle(size: int) -> Flags:
+    return np.tri(size, dtype=bool)
 
 
 class Prior(NamedTuple):
@@ -115,3 +173,28 @@ def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
             shard, point.program, steps[:0], working_weights
         )
     return totals, gradient, hessian.reshape(1, n_outputs * n_terms, -1)
+
+
+def mean_loss(loss: Loss, predictions: RowPredictions) -> float:
+    """As scikit-learn defines it, where it does. Several responses or quantiles are averaged."""
+    rows, program, coefficients = predictions
+    (total,) = rows.sum(_total, loss.given(predictions), program, coefficients)
+    return float(total[0]) / rows.n_samples
+
+
+def _total(shard: Shard, loss: Loss, program: Program, coefficients: Floats) -> Sums:
+    linear = shard.shifted(program.predict(shard.x, coefficients))
+    return (np.array([_row_losses(loss, shard.y, linear) @ shard.weights]),)
+
+
+def _row_losses(loss: Loss, y: Floats, linear: Floats) -> Floats:
+    """From (n_outputs, n_rows) to (n_rows,)."""
+    if isinstance(loss, Quantile):
+        errors = y - loss.link.inverse(linear.T).T
+        if loss.name == "absolute_error":
+            return np.asarray(np.abs(errors).mean(axis=0))
+        return np.asarray(pinball(errors, loss.by_output).mean(axis=0))
+    deviances = loss.derivatives(y, linear).deviance
+    if loss.name == "log_loss":
+        return np.asarray(np.minimum(deviances.sum(axis=0) / 2, _WORST_LOG_LOSS))
+    return np.asarray(deviances.mean(axis=0) / (2 if loss.name == "custom" else 1))

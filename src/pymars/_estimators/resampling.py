@@ -4,7 +4,6 @@ A half varies about the whole as the whole does about the truth. Rows drawn with
 too, but their repeats look like evidence: the search overfits them, and folds leak.
 """
 
-import copy
 import sys
 import time
 import warnings
@@ -17,21 +16,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
+from pymars._data.inputs import read_inputs
 from pymars._data.parts import Given
-from pymars._data.rows import load_rows
-from pymars._data.source import Origin
-from pymars._data.survey import read_chunk, take_survey
-from pymars._data.vectors import by_name
 from pymars._estimators import options
-from pymars._estimators.base import BaseMARS, Job, require_fitted
-from pymars._estimators.edits import kept_terms
+from pymars._estimators.base import BaseMARS
+from pymars._estimators.editing import kept_terms
+from pymars._estimators.fitted import model_of
+from pymars._estimators.job import Job
 from pymars._estimators.tuning.dependence import find_units
-from pymars._evaluation.bands import Bootstrap, Replicate
-from pymars._glm.losses.tweedie import NoEventsError
-from pymars._mars.dataset import prepare
+from pymars._glm.losses.likelihoods import NoEventsError
+from pymars._inspection.bands import Bootstrap, Replicate
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
 from pymars._model.equation import Equation
@@ -39,8 +35,8 @@ from pymars._model.model import Model
 from pymars._model.selection import prune
 from pymars._model.withholding import described_anew
 from pymars._numeric.arrays import Floats
-from pymars._numeric.threads import Threads, single_threaded_blas, thread_count
-from pymars.exceptions import ApproximationWarning
+from pymars._numeric.threads import single_threaded_blas, thread_count
+from pymars.exceptions import ApproximationWarning, ExtrapolationWarning
 
 _FEWEST_UNITS = 10
 _BATCH = 8  # resamples for each worker between reports of progress
@@ -81,16 +77,17 @@ def bootstrap(
     Bootstrap
         With the methods `band`, `knots` and `mean_interval`.
     """
-    estimator = require_fitted(model, "model")
+    fitted = model_of(estimator := model)
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be a whole number of at least 2; got {n_resamples!r}.")
     options.check_options(vars(estimator))
-    estimator._offset(offset, len(estimator._encode(X, warn=False)))
-    estimator._require_weights(sample_weight)
-    if groups is None and estimator._model.training.has_groups:
+    if groups is None and fitted.training.has_groups:
         raise ValueError("This model was fitted with groups; pass groups, as fit had them.")
-    y = by_name(y, estimator._model.response.names)
-    job = _job(estimator, Given(X, y, sample_weight, offset, groups))
+    given = Given(read_inputs(X), y, sample_weight, offset, groups)
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        job = estimator._job_like(fitted, given)
+    settings = replace(_as_edited(job.settings, fitted), verbose=0, is_partial=True)
+    job = replace(job, settings=settings, n_jobs=1)
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []
     with Progress(int(estimator.verbose) or sys.stderr.isatty(), n_resamples, "fit") as progress:
@@ -110,26 +107,10 @@ def bootstrap(
             ApproximationWarning,
             stacklevel=2,
         )
-    estimator = copy.copy(estimator)
-    if any(column.withheld for column in estimator._model.columns):  # a resample may use them
-        columns = prepare(load_rows(job.sample, job.threads), job.encoding, job.settings).columns
-        estimator._adopt(described_anew(estimator._model, columns))
-    return Bootstrap(estimator, replicates)
-
-
-def _job(estimator: BaseMARS, given: Given) -> Job:
-    """The fit to repeat, with the columns read as the model reads them."""
-    model, classify = estimator._model, is_classifier(estimator)
-    chunk = read_chunk(given.X, given.y, given.sample_weight, given.offset, classify)
-    survey = take_survey(chunk, [column.is_categorical for column in model.columns], classify)
-    for found, column in zip(survey.columns, model.columns, strict=True):
-        if found.kind == "category" and not column.is_categorical:  # numbers or dates, as text
-            found.kind, found.timed = column.kind, column.timed
-        found.zone = column.zone
-    encoding = estimator._encoding(survey)
-    settings = replace(estimator._settings(encoding), verbose=0, is_partial=True)
-    origin = Origin(given.y, given.groups, chunk.kept)
-    return Job(encoding.apply(chunk), encoding, _as_edited(settings, model), Threads(), origin)
+    if any(column.withheld for column in fitted.columns):  # a resample may use them
+        with job.dataset() as data:
+            fitted = described_anew(fitted, data.columns)
+    return Bootstrap(fitted, replicates, type(estimator).__name__)
 
 
 def _as_edited(settings: Settings, model: Model) -> Settings:
@@ -148,14 +129,12 @@ def _as_edited(settings: Settings, model: Model) -> Settings:
 
 def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats]:
     """How much of each row is in each half. The halves come in complementary pairs."""
-    sample, (_, groups, kept) = job.sample, job.origin
+    whole = job.in_memory("A bootstrap")
+    sample, groups = whole.sample, whole.groups
     if groups is None:
         units = find_units(sample, job.encoding, job.settings).units(sample)
     else:
-        if np.shape(groups) != (len(sample.y if kept is None else kept),):
-            raise ValueError("groups must have one entry for each row of X.")
-        labels = np.asarray(groups) if kept is None else np.asarray(groups)[kept]
-        units = pd.factorize(labels, use_na_sentinel=False)[0]
+        units = pd.factorize(groups, use_na_sentinel=False)[0]
     # A count stands for so many rows, which go their separate ways.
     is_counted = groups is None and not job.settings.loss.weighs_trials
     counts = sample.counts if is_counted else None
@@ -185,15 +164,14 @@ def _replicates(
     yield _replicate(estimator, job, next(halves))
     n_jobs = thread_count(estimator.n_jobs)
     seconds = count * (time.perf_counter() - started)
-    is_large = job.sample.table.size >= _THREAD_WORTHY
+    is_large = job.in_memory("A bootstrap").sample.table.size >= _THREAD_WORTHY
     if not is_large and seconds < _PROCESS_WORTHY:
         n_jobs = 1
-    shipped = job._replace(threads=None)  # type: ignore[arg-type]
     # In batches, since not every back end of joblib can yield its results as they come.
     batch_size = _BATCH * n_jobs if n_jobs > 1 else 1
     with Parallel(n_jobs, prefer="threads" if is_large else None) as parallel:
         while batch := list(islice(halves, batch_size)):
-            yield from parallel(delayed(_replicate)(estimator, shipped, half) for half in batch)
+            yield from parallel(delayed(_replicate)(estimator, job, half) for half in batch)
 
 
 def _of_size(model: Model, n_terms: int | None) -> Model:
@@ -205,15 +183,13 @@ def _of_size(model: Model, n_terms: int | None) -> Model:
 
 
 def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | None:
-    sample, origin, is_in = job.sample, job.origin, shares > 0
+    whole = job.in_memory("A bootstrap")
+    sample, is_in = whole.sample, shares > 0
     if sample.counts is not None and sample.weights is not None:
         sample = replace(sample, weights=sample.weights * shares, counts=sample.counts * shares)
-    kept = is_in
-    if origin.kept is not None:
-        kept = origin.kept.copy()
-        kept[origin.kept] = is_in
-    half = sample.take(np.flatnonzero(is_in))
-    job = job._replace(sample=half, origin=origin._replace(kept=kept), threads=Threads())
+    kept = whole.kept.copy()
+    kept[whole.kept] = is_in
+    job = job.on(whole._replace(sample=sample.take(np.flatnonzero(is_in)), kept=kept))
     try:
         with single_threaded_blas():
             model = _of_size(estimator._fit_job(job), estimator._model.training.asked_size)
