@@ -7,19 +7,18 @@ import numpy as np
 from common import best_seconds, full_search, print_header, print_row, uniform
 from threadpoolctl import threadpool_limits
 
-from pymars._mars.search import histograms
-from pymars._numeric.kernels import products, scores, sweep, terms, window
+from pymars._mars.search import pairs
+from pymars._numeric.kernels import histograms, scores, terms
 from pymars._numeric.kernels.jit import aligned
 from pymars._numeric.kernels.simd import add_to_cell, load
 
 KERNELS = [
-    sweep.add_histograms,
+    histograms.add_histograms,
     terms.stack_values,
-    products.add_products,
-    window.add_window,
+    terms.add_products,
     scores.integrate,
     scores.downdate,
-    scores.score_inputs,
+    scores.score_pairs,
 ]
 # Packed arithmetic on doubles: x86's on 256 or 512 bits, and Arm's on 128.
 VECTOR = re.compile(
@@ -44,32 +43,21 @@ def recorded_sweeps():
 
     def record(*arguments):
         calls.append(arguments)
-        sweep.add_histograms(*arguments)
+        histograms.add_histograms(*arguments)
 
-    histograms.add_histograms = record
+    pairs.add_histograms = record
     full_search(51, n_jobs=1).fit(*uniform(100_000, 20))
     return calls
 
 
-def updates(
-    x,
-    targets,
-    working_weights,
-    counts,
-    bins,
-    cells,
-    code,
-    combinations,
-    groups,
-    scratch,
-    out,
-    support,
-):
+def updates(x, targets, weights, _counts, _bins, _rows, _cells, code, combinations, *rest):
     """How many times one call adds to a cell."""
-    values = np.empty((len(scratch.values), len(working_weights)))
-    terms.stack_values(x, targets, 0, len(working_weights), code, combinations, values)
-    tiles = np.diff(groups.starts) + (np.arange(len(groups.multipliers)) < len(support))
-    return len(cells.inputs) * int(np.count_nonzero(values[groups.multipliers], axis=1) @ tiles)
+    _partners, groups, scratch, *_ = rest
+    values = np.empty((len(scratch.values), len(weights)))
+    terms.stack_values(x, targets, 0, len(weights), code, combinations, values)
+    multipliers, first, stop, _, tiles, support = groups.T
+    n_rows = np.count_nonzero(values[multipliers], axis=1)
+    return int(n_rows @ ((stop - first) * (tiles + (support >= 0))))
 
 
 def assembly(kernel):
@@ -86,7 +74,7 @@ def main():
         print_row(kernel.__name__, len(VECTOR.findall(assembly(kernel))))
 
     count = sum(updates(*call) for call in calls)
-    rate = count / best_seconds(lambda: [sweep.add_histograms(*call) for call in calls])
+    rate = count / best_seconds(lambda: [histograms.add_histograms(*call) for call in calls])
     cells = np.random.default_rng(0).integers(CELLS, size=512, dtype=np.uint32)
     histogram, lanes = aligned(8 * CELLS), aligned(4 * len(cells))
     histogram[:], lanes[:] = 0.0, 1.0

@@ -101,10 +101,10 @@ def test_the_split_hook_sees_each_step_and_can_stop():
             return seen[-1][2]
 
     X, y = friedman()
-    model = Watched(30, 2, pruning="none").fit(X, y)
+    model = Watched(30, 2, pruning="none", knots="all").fit(X, y)
     assert len(seen) == 4
     assert "_find_best_split" in model.stop_reason_
-    plain = MARS(30, 2).fit(X, y).forward_history_
+    plain = MARS(30, 2, knots="all").fit(X, y).forward_history_
     assert_allclose(model.forward_history_["rss"], plain["rss"][:5])
     for basis, residuals, split in seen:
         B = np.column_stack([term.evaluate(X) for term in basis])

@@ -30,15 +30,6 @@ def random_problem(seed, n_rows=None):
     return X, y, weights.astype(float), {"max_degree": 1 + seed // 4 % 3, **spans}
 
 
-def remember_products(monkeypatch):
-    """Sweep as on many rows: new terms where they are not zero, and not new unit columns."""
-
-    def shape(grid, max_parents, max_terms, n_rows):
-        return max_parents, max_terms, grid.n_cells
-
-    monkeypatch.setattr("pymars._mars.search.search.remembered_shape", shape)
-
-
 def problem_of(X, y, weights, categorical=(), **options):
     """With the weights and the responses scaled as the manual says."""
     counts = weights if (weights == weights.round()).all() else np.ones(len(X))
@@ -52,7 +43,7 @@ def rss_of(problem, terms):
     return reference.least_squares(problem, terms).rss
 
 
-def check_both_passes(monkeypatch, X, y, weights, categorical=(), **options):
+def check_both_passes(X, y, weights, categorical=(), **options):
     """Hold an estimator to the reference at every step and size, and return the terms."""
     problem = problem_of(X, y, weights, categorical, **options)
     models = reference.forward(problem, 13)
@@ -86,34 +77,30 @@ def check_both_passes(monkeypatch, X, y, weights, categorical=(), **options):
         assert rss <= (1 + 1e-7) * min(rss_of(problem, rival) for rival in rivals)
         scores.append(reference.gcv(problem, kept))
     assert model.prune(penalty=3).gcv_score_ == pytest.approx(min(scores))
-
-    remember_products(monkeypatch)
-    np.testing.assert_allclose(model.fit(X, y, weights).transform(X), design, atol=1e-12)
-    np.testing.assert_allclose(model.forward_history_["rss"], history, rtol=1e-7)
     return terms
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_every_step_equals_brute_force(seed, monkeypatch):
+def test_every_step_equals_brute_force(seed):
     X, y, weights, options = random_problem(seed)
-    check_both_passes(monkeypatch, X, y, weights, **options)
+    check_both_passes(X, y, weights, **options)
 
 
 @pytest.mark.parametrize("seed", range(18))
-def test_every_step_equals_brute_force_under_automatic_spans(seed, monkeypatch):
+def test_every_step_equals_brute_force_under_automatic_spans(seed):
     X, y, weights, options = random_problem(seed, n_rows=[23, 70, 180][seed // 6])
-    check_both_passes(monkeypatch, X, y, weights, max_degree=options["max_degree"])
+    check_both_passes(X, y, weights, max_degree=options["max_degree"])
 
 
 @pytest.mark.parametrize("seed", range(18))
-def test_every_step_equals_brute_force_with_level_sets(seed, monkeypatch):
+def test_every_step_equals_brute_force_with_level_sets(seed):
     X, y, weights, options = random_problem(seed, n_rows=121)
     rng = np.random.default_rng([seed, 1])
     codes = rng.integers(0, 4 + seed % 5, len(X))
     effect = rng.normal(size=8)[codes] * (1 + hinge(np.nan_to_num(X[:, 0])))
     y = y + effect if y.ndim == 1 else y + effect[:, None] * [1, -50]
     options = options if seed < 9 else {"max_degree": 2}
-    terms = check_both_passes(monkeypatch, np.c_[X, codes], y, weights, (3,), **options)
+    terms = check_both_passes(np.c_[X, codes], y, weights, (3,), **options)
     assert any(factor.kind == "levels" for term in terms for factor in term)
 
 

@@ -126,7 +126,7 @@ def cut_shard(sample: Sample, rows: slice) -> Shard:
 
 def shard_slices(n_rows: int, n_threads: int = 1) -> list[slice]:
     """Equal blocks, as many for each thread, unless they would be too small to pay for a thread."""
-    n_threads = max(1, min(n_threads, n_rows // 12_000))
+    n_threads = max(1, min(n_threads, n_rows // 4_000))
     n_shards = n_threads * -(-n_rows // (n_threads * SHARD_ROWS))
     return [slice(k * n_rows // n_shards, (k + 1) * n_rows // n_shards) for k in range(n_shards)]
 
@@ -200,7 +200,7 @@ def input_distribution(shards: Sequence[Shard], position: int, counted: bool) ->
 class LocalRows(Rows):
     """Rows in this process's memory, summed on threads."""
 
-    batch_bytes = 2**21
+    batch_bytes = 2**22
 
     def __init__(self, shards: Sequence[Shard], n_samples: float, threads: Threads) -> None:
         self.shards, self.n_samples, self._threads = shards, n_samples, threads

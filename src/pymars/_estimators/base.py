@@ -25,9 +25,9 @@ from pymars._glm.losses.base import Loss
 from pymars._glm.monotone import Monotone
 from pymars._inspection.scores import score
 from pymars._mars.dataset import prepare
+from pymars._mars.search.families import Split
 from pymars._mars.search.knots import Spans
 from pymars._mars.search.rules import Rules
-from pymars._mars.search.split import Split
 from pymars._mars.settings import Settings
 from pymars._model.effects import condition_number
 from pymars._model.encoding import Encoding

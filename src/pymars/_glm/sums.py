@@ -15,8 +15,7 @@ from pymars._model.responses import pinball
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels.derivatives import add_prior_and_total
 from pymars._numeric.kernels.jit import stack_scratch
-from pymars._numeric.kernels.products import add_products
-from pymars._numeric.kernels.terms import BLOCK
+from pymars._numeric.kernels.terms import BLOCK, add_products
 
 _NONE = np.empty((0, 0))
 # Adding a constant to every class's score changes nothing. Curvature in that direction, which has

@@ -29,7 +29,6 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
 from pymars._model.anova import Pieces
 from pymars._model.equation import Bound, Program, with_reach
-from pymars._model.factors import LevelSet
 from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars._model.records import Constraints, Moments, PruningPath, Quality, Step, Subset, Training
@@ -200,7 +199,8 @@ def measure_bounds(
 ) -> list[Bound | None]:
     """A bound for each pair of terms and coefficients that needs one, by one pass over the rows."""
     is_log = objective.loss.link == LOG
-    members = [_held_terms(terms, is_log) for terms, _ in equations]
+    categories = {j for j, column in enumerate(objective.compile.columns) if column.is_categorical}
+    members = [_held_terms(terms, is_log, categories) for terms, _ in equations]
     if settings.extrapolation == "unbounded" or not any(members):
         return [None] * len(equations)
 
@@ -226,13 +226,14 @@ def measure_bounds(
     return [*map(bound, members, -negated.reshape(-1, width), highs.reshape(-1, width))]
 
 
-def _held_terms(terms: Terms, is_log: bool) -> tuple[int, ...]:
+def _held_terms(terms: Terms, is_log: bool, categories: set[int]) -> tuple[int, ...]:
     if is_log:
         return tuple(range(len(terms))) if len(terms) > 1 else ()
-    held = {j for term in terms if term.degree > 1 for j in term.variables}
-    if held:
-        held |= {f.variable for term in terms for f in term.hinges if isinstance(f, LevelSet)}
-    return tuple(m for m, term in enumerate(terms) if not held.isdisjoint(term.variables))
+    held = {j for term in terms if term.degree > 1 for j in term._variables}
+    if not held:
+        return ()
+    held |= categories
+    return tuple([m for m, term in enumerate(terms) if not held.isdisjoint(term._variables)])
 
 
 def _extremes(

@@ -1,5 +1,6 @@
 """The backward pass: the best subset of the forward pass's terms at each size."""
 
+import math
 from operator import attrgetter
 
 import numpy as np
@@ -25,6 +26,8 @@ _COSTLY_TO_PRUNE = 5  # times `Objective.is_costly`, above which only the likely
 _LEAST_USUAL_PENALTY = 1.0
 _MAX_GUESSES = 5  # subsets of one size that are fitted on the quadratic expansion
 _MAX_FITS = 3  # and then on the rows
+_TRUSTED = 3.0  # that bound, in dispersions; the real error was a tenth of it or less
+_RECENT = 6  # sizes
 _NEGLIGIBLE = 0.1  # dispersions
 _STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 
@@ -45,7 +48,7 @@ def prune(grown: Grown, exact: bool = True) -> list[Fit]:
         len(full.terms), _COSTLY_TO_PRUNE
     )
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
-    fits = _Pruner(objective, full, constraints, tolerance).fits(
+    fits = _Pruner(objective, full, constraints, tolerance, is_smooth and is_costly).fits(
         {} if objective.constraints else forward
     )
     if not is_smooth:
@@ -113,19 +116,29 @@ class _Pruner:
     """Prunes under any loss or constraint, guided by a quadratic expansion over all the terms."""
 
     def __init__(
-        self, objective: Objective, full: Fit, constraints: Regularisers, tolerance: float
+        self,
+        objective: Objective,
+        full: Fit,
+        constraints: Regularisers,
+        tolerance: float,
+        is_costly: bool = False,
     ) -> None:
+        self._is_costly = is_costly
         self._objective, self._full = objective, full
         self._constraints, self._tolerance = constraints, tolerance
         self._reads_rows = not isinstance(objective, Surrogate)
-        self._expand_at(full)
+        self._expand_at(full, full.terms)
 
     def fits(self, forward: dict[int, float], smallest: int = 1) -> list[Fit]:
         """`forward` has the loss that the forward pass had at some sizes."""
         fits, objective = [self._full], self._objective
         for size in range(len(self._full.terms) - 1, smallest - 1, -1):
             centre = self._fit_nearby(fits[-1].terms, fits[-1])
-            guess, fit = self._best_of(self._guesses(centre), centre, fits[-1])
+            guesses = self._guesses(centre)
+            if self._is_trusted(guesses[0], centre):
+                fits.append(self._as_expected(guesses[0], centre, fits[-1]))
+                continue
+            guess, fit = self._best_of(guesses, centre, fits[-1])
             if forward.get(size, np.inf) < fit.loss - ROUGH * fit.dispersion:
                 terms = self._full.terms[:size]
                 first = objective.fit(terms, fit.start_for(terms), FREE, self._tolerance)
@@ -134,13 +147,32 @@ class _Pruner:
             is_stale = (
                 abs(guess.loss - centre.loss - rise) > _NEGLIGIBLE * fit.dispersion + _STALE * rise
             )
+            is_stale |= not self._nearby.quadratic.positions.keys() >= set(fit.terms)
             if is_stale and size > smallest and self._reads_rows:
-                self._expand_at(fit)
+                # On many rows, only the terms that were dropped lately get the chance to return.
+                recent = (term for larger in (fit, *fits[-_RECENT:]) for term in larger.terms)
+                wanted = set(recent if self._is_costly else self._full.terms)
+                self._expand_at(fit, tuple(term for term in self._full.terms if term in wanted))
             fits.append(fit)
         return fits[::-1]
 
-    def _expand_at(self, fit: Fit) -> None:
-        self._nearby = self._objective.near(fit, self._full.terms)
+    def _is_trusted(self, guess: Fit, centre: Fit) -> bool:
+        """Whether the guess is so near the point of expansion that the rows would add nothing.
+
+        A smooth likelihood that rises by r dispersions departs from its quadratic by about
+        r^(3/2) / sqrt(n) of them.
+        """
+        if not self._is_costly:
+            return False
+        rise = max(0.0, guess.loss - self._nearby.quadratic.least) / guess.dispersion
+        return bool(rise**1.5 < _TRUSTED * math.sqrt(self._objective.criterion.n_effective))
+
+    def _as_expected(self, guess: Fit, centre: Fit, larger: Fit) -> Fit:
+        """The guess, off by as much as `centre`, the expansion's version of `larger`, is."""
+        return guess._replace(loss=guess.loss + larger.loss - centre.loss)
+
+    def _expand_at(self, fit: Fit, pool: Terms) -> None:
+        self._nearby = self._objective.near(fit, pool)
         quadratic = self._nearby.quadratic
         self._exchanged = quadratic.best_subsets() if quadratic.is_shared else None
 
@@ -149,7 +181,7 @@ class _Pruner:
 
         A constraint can only raise a free fit's loss, so few need trying.
         """
-        pool, terms = self._full.terms, centre.terms
+        pool, terms = self._nearby.quadratic.pool, centre.terms
         if len(terms) <= (n_fixed := self._objective.n_fixed):
             return [self._fit_nearby(terms[:-1], centre)]
         costs = _drop_costs(centre) + centre.loss

@@ -1,5 +1,6 @@
 """Prepare the training rows once: describe the columns, choose the knots, bin the values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -14,9 +15,8 @@ from pymars._glm.baseline import set_up
 from pymars._glm.constraints import ConstraintSet
 from pymars._glm.objective import Objective
 from pymars._mars.search.basis import Basis
-from pymars._mars.search.grid import NO_KNOTS, Grid
-from pymars._mars.search.histograms import find_bins
-from pymars._mars.search.knots import Knots, choose_knots
+from pymars._mars.search.knots import NO_KNOTS, Grid, Knots, choose_knots
+from pymars._mars.search.pairs import find_bins
 from pymars._mars.search.rules import multiplied
 from pymars._mars.search.search import search_bytes
 from pymars._mars.settings import Settings
@@ -66,7 +66,7 @@ class Dataset:
         return filled
 
     def with_knots(self, knots: Sequence[Knots]) -> "Dataset":
-        grid = Grid(self.columns, range(len(knots)), knots)
+        grid = Grid.of(self.columns, range(len(knots)), knots)
         return replace(self, grid=grid, rows=self.rows.binned(find_bins, grid.cells))
 
     def term_limit(self, max_terms: int) -> int:
@@ -84,7 +84,7 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
 
     columns, knots = zip(*rows.summarise(summary), strict=True)
     columns = tuple(_with_unseen_places(column, j, rows) for j, column in enumerate(columns))
-    grid = Grid(columns, range(len(columns)), knots)
+    grid = Grid.of(columns, range(len(columns)), knots)
     data = Dataset(
         rows,
         columns,
@@ -96,7 +96,7 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     )
     max_terms = data.term_limit(settings.max_terms)
     require_memory(
-        search_bytes(grid, settings.rules, max_terms, rows.n_rows, data.response.n_outputs),
+        search_bytes(grid, settings.rules, max_terms, data.response.n_outputs),
         f"the scores of {grid.n_cells:,} candidate knots and levels",
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )
@@ -125,7 +125,7 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
     quantiles = seen.quantiles(_QUANTILES).tolist() if len(seen.values) else [0.0] * len(_QUANTILES)
     extent = quantiles[-1] - quantiles[0]
     degree = min(settings.rules.max_degree, settings.rules.spans.n_inputs, 4)
-    if extent and not abs(np.log10(extent)) * 2 * degree < _MAX_EXPONENT:
+    if extent and not abs(math.log10(extent)) * 2 * degree < _MAX_EXPONENT:
         raise ValueError(
             f"Column {column.name!r} spans {extent:.1e}, whose powers do not fit in floating "
             "point; rescale it."

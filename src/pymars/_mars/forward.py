@@ -1,7 +1,13 @@
-"""The forward pass: add the best split until a rule says to stop."""
+"""The forward pass: add the best splits until a rule says to stop (Friedman 1991, algorithm 2).
 
+Steps that are taken in rounds are a little poorer than the exact ones. So where the limit on terms
+binds, the pass runs a quarter past it, and keeps the terms that matter most. On real tables that
+more than makes up the difference.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -14,12 +20,15 @@ from pymars._glm.quadratic import Quadratic
 from pymars._mars.dataset import Dataset
 from pymars._mars.outliers import TEMPTING, has_long_tails, weigh_steps
 from pymars._mars.progress import Progress
-from pymars._mars.search.split import Split
+from pymars._mars.search.families import Split
+from pymars._mars.search.pool import Taken
 from pymars._mars.settings import Settings, SplitHook
-from pymars._mars.steps import MAX_RESCALINGS, LossStepper, Stepper
+from pymars._mars.steps import MAX_RESCALINGS, Advance, LossStepper, Stepper
 from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT, Names
 
+_OVERGROWTH = 1.25
+_SLIGHT, _NOISE = 1e-3, 3.0  # for a term: a share of the loss, and dispersions
 _RECENT_STEPS = 3  # if the criterion was least before these, more terms would only be pruned
 
 
@@ -76,30 +85,71 @@ def grow(
     if start is not None:
         return _add_steps(data, objective, settings, start)
     objective, start = starting_fit(data, objective)
-    grown = _add_steps(data, objective, settings, start)
+    overgrows = not (settings.is_exact or settings.coarse)
+    grown = _add_steps(data, objective, settings, start, overgrows)
     is_guarded = settings.threshold and settings.rules.spans.endspan is None
     if is_guarded and objective.loss.is_quadratic and len(grown.steps) > 1:
         return _without_outliers(data, grown, settings)
     return grown
 
 
-def _add_steps(data: Dataset, objective: Objective, settings: Settings, start: Fit) -> Grown:
+def _add_steps(
+    data: Dataset, objective: Objective, settings: Settings, start: Fit, overgrows: bool = False
+) -> Grown:
     kind = Stepper if objective.loss.is_quadratic else LossStepper
     stepper = kind(data, objective, settings, start)
-    steps = [_record(stepper, settings, n_before=0)]
+    limit, fits = stepper.max_terms, [start]
     with Progress(settings.verbose, settings.max_terms, "term") as progress:
-        while True:
-            n_before = len(stepper.fit.terms)
-            if stop := _reason_to_stop(stepper, settings) or _step(stepper, settings):
-                break
-            steps.append(_record(stepper, settings, n_before))
-            progress.advance(len(stepper.fit.terms), partial(_describe, stepper, steps))
+        reason, remedy = stop = _take_steps(stepper, fits, progress)
+        if stop == _no_room(settings) and overgrows and _is_still_gaining(stepper, fits):
+            stepper.max_terms = data.term_limit(round(_OVERGROWTH * limit))
+            _take_steps(stepper, fits, progress)
+    if len(stepper.fit.terms) > limit:
+        fits = _cut_back(stepper, fits, limit)
+    sizes = [0, *(len(fit.terms) for fit in fits)]
+    steps = tuple(_record(stepper, fit, size) for fit, size in zip(fits, sizes, strict=False))
     objective = stepper.finish()
-    reason, remedy = stop
     if remedy:
         was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
         reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
-    return Grown(objective, stepper.fit, tuple(steps), reason)
+    return Grown(objective, stepper.fit, steps, reason)
+
+
+def _take_steps(stepper: Stepper, fits: list[Fit], progress: Progress) -> _Stop:
+    """Append the fit after each step to `fits`, until a rule says to stop."""
+    while not (stop := _reason_to_stop(stepper, stepper.settings)):
+        if isinstance(advance := _next_round(stepper, stepper.settings), _Stop):
+            return advance
+        stepper.accept(advance)
+        for fit in _after_each(advance.steps, fits[-1], stepper.fit):
+            fits.append(fit)
+            progress.advance(len(fit.terms), partial(_describe, stepper, fits))
+    return stop
+
+
+def _is_still_gaining(stepper: Stepper, fits: list[Fit]) -> bool:
+    """Whether the last terms took enough off the loss for better ones to matter."""
+    last = fits[-1]
+    earlier = [fits[0], *(fit for fit in fits if _OVERGROWTH * len(fit.terms) <= len(last.terms))][
+        -1
+    ]
+    least = max(_SLIGHT * stepper.objective.left_by(last), _NOISE * last.dispersion)
+    return earlier.loss - last.loss > (len(last.terms) - len(earlier.terms)) * least
+
+
+def _cut_back(stepper: Stepper, fits: list[Fit], n_terms: int) -> list[Fit]:
+    """The steps with only the best so many of their terms."""
+    lost = stepper.keep_best(n_terms, n_fixed=len(fits[0].terms))
+    kept, shorter = set(stepper.fit.terms), [fits[0]]
+    for fit in fits[1:]:
+        terms = tuple(term for term in fit.terms if term in kept)
+        if len(terms) > len(shorter[-1].terms):
+            loss = fit.loss + float(lost[len(fit.terms) - 1])
+            dispersion = fit.dispersion * (
+                loss / fit.loss if stepper.objective.loss.is_quadratic and fit.loss else 1
+            )
+            shorter.append(fit._replace(terms=terms, loss=loss, dispersion=dispersion))
+    return [*shorter[:-1], stepper.fit]
 
 
 def _without_outliers(data: Dataset, grown: Grown, settings: Settings) -> Grown:
@@ -150,7 +200,7 @@ def starting_fit(data: Dataset, objective: Objective) -> tuple[Objective, Fit]:
 
 
 def _reason_to_stop(stepper: Stepper, settings: Settings) -> _Stop | None:
-    if _is_perfect(stepper):
+    if _is_perfect(stepper, stepper.fit):
         return _Stop("perfect fit: nothing is left to explain")
     if stepper.room <= 0:
         return _no_room(settings)
@@ -159,61 +209,89 @@ def _reason_to_stop(stepper: Stepper, settings: Settings) -> _Stop | None:
     return None
 
 
-def _step(stepper: Stepper, settings: Settings) -> _Stop | None:
-    """Add the next terms, or say why there are none."""
-    hook, threshold, room = settings.split_hook, settings.threshold, stepper.room
-    split = stepper.best_split() if hook is None else _ask(hook, stepper)
-    if split is None and hook is not None:
-        return _Stop("no split: _find_best_split returned None")
-    if split is None or split.gain <= stepper.negligible + 1e-13 * abs(stepper.fit.loss):
-        return _NOTHING_HELPS
+def _next_round(stepper: Stepper, settings: Settings) -> Advance | _Stop:
+    """The next steps, or why there are none."""
+    hook, threshold = settings.split_hook, settings.threshold
     # A deviance can fall a millionfold in one step, and leave real effects that are tiny beside it.
     objective, gain = stepper.objective, "add {:.2g} to R2"
     total = objective.total
     if not objective.loss.is_quadratic:
         total = min(total, objective.left_by(stepper.fit))
         gain = "explain {:.2g} of what is left"
+    rounding = stepper.negligible + 1e-13 * abs(stepper.fit.loss)
+    best = partial(stepper.best, max(threshold * total, rounding))
+    advance = best() if hook is None else _ask(hook, stepper, cache(best))
+    if isinstance(advance, _Stop):
+        return advance
+    if advance is None or (split := advance.steps[0].split).gain <= rounding:
+        return _NOTHING_HELPS
     if split.gain < threshold * total:
         return _Stop(
             f"threshold reached: the best step would {gain.format(split.gain / total)}, "
             f"less than threshold={threshold:g}",
             "lower threshold",
         )
-    stepper.accept(split)
-    if stepper.room < room:
-        return None
-    return _no_room(settings) if room <= 1 else _NOTHING_HELPS
+    if advance.steps[0].terms:
+        return advance
+    return _no_room(settings) if stepper.room <= 1 else _NOTHING_HELPS
 
 
-def _ask(hook: SplitHook, stepper: Stepper) -> Split | None:
+def _ask(
+    hook: SplitHook, stepper: Stepper, best: Callable[[], Advance | None]
+) -> Advance | _Stop | None:
+    """The step that the user's `_find_best_split` chooses."""
     rows, fit = stepper.data.rows, stepper.fit
     assert isinstance(rows, LocalRows)
     point = stepper.objective.point(fit)._replace(prior=None)
     residuals = np.hstack([point.at(shard)[1].gradient for shard in rows.shards]).T
     residuals = residuals if residuals.shape[1] > 1 else residuals[:, 0]
     residuals.flags.writeable = False
-    split = hook(list(fit.terms), residuals, stepper.best_split)
-    if split is not None and not (isinstance(split, Split) and split.parent in fit.terms):
+    offered: dict[int, Advance] = {}
+
+    def standard() -> Split | None:
+        if (advance := best()) is None:
+            return None
+        offered[id(advance.steps[0].split)] = advance
+        return advance.steps[0].split
+
+    split = hook(list(fit.terms), residuals, standard)
+    if split is None:
+        return _Stop("no split: _find_best_split returned None")
+    if not (isinstance(split, Split) and split.parent in fit.terms):
         raise TypeError(
             "_find_best_split must return None, or a split from super()._find_best_split, "
             f"perhaps changed with dataclasses.replace; got {split!r}."
         )
-    return split
+    return offered.get(id(split)) or stepper.given(split)
 
 
-def _is_perfect(stepper: Stepper) -> bool:
-    return stepper.objective.left_by(stepper.fit) <= stepper.negligible
+def _after_each(steps: list[Taken], before: Fit, after: Fit) -> Iterator[Fit]:
+    """The terms and the loss after each step of a round.
+
+    Only the last was fitted. The others share its fall in the loss as the search's gains did, which
+    under least squares is exact.
+    """
+    gained = list(accumulate(step.gain for step in steps))
+    size = len(before.terms)
+    for step, so_far in zip(steps[:-1], gained, strict=False):
+        size, share = size + len(step.terms), so_far / gained[-1]
+        loss = before.loss + share * (after.loss - before.loss)
+        dispersion = before.dispersion + share * (after.dispersion - before.dispersion)
+        yield Fit(after.terms[:size], after.coefficients[:size], loss, dispersion)
+    yield after
 
 
-def _record(stepper: Stepper, settings: Settings, n_before: int) -> Step:
-    fit = stepper.fit._replace(loss=0.0, dispersion=0.0) if _is_perfect(stepper) else stepper.fit
-    return Step(
-        fit.terms[n_before:], fit.loss, stepper.objective.quality(fit, settings.penalty).gcv
-    )
+def _is_perfect(stepper: Stepper, fit: Fit) -> bool:
+    return stepper.objective.left_by(fit) <= stepper.negligible
 
 
-def _describe(stepper: Stepper, steps: list[Step]) -> str:
-    step = steps[-1]
-    names = Names(stepper.data.columns, stepper.fit.terms)
-    added = ", ".join(map(names.term, step.terms))
-    return f"step {len(steps) - 1}: loss {step.loss:.6g}, GCV {step.gcv:.6g}, added {added}"
+def _record(stepper: Stepper, fit: Fit, n_before: int) -> Step:
+    fit = fit._replace(loss=0.0, dispersion=0.0) if _is_perfect(stepper, fit) else fit
+    gcv = stepper.objective.quality(fit, stepper.settings.penalty).gcv
+    return Step(fit.terms[n_before:], fit.loss, gcv)
+
+
+def _describe(stepper: Stepper, fits: list[Fit]) -> str:
+    step = _record(stepper, fits[-1], len(fits[-2].terms))
+    added = ", ".join(map(Names(stepper.data.columns, stepper.fit.terms).term, step.terms))
+    return f"step {len(fits) - 1}: loss {step.loss:.6g}, GCV {step.gcv:.6g}, added {added}"

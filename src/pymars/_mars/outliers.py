@@ -5,6 +5,7 @@ response gains many times its charge, and then blows up on new rows. The noise u
 is far above the average, which shows it up.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -55,9 +56,14 @@ def weigh_steps(objective: Objective, fit: Fit, quadratic: Quadratic, sizes: lis
 
 def _is_long_tailed(objective: Objective, fit: Fit) -> bool:
     predictions = objective.predictions(fit)
-    variances = predictions.mean(lambda y, eta: np.square(y - eta))[:, None]
-    kurtoses = predictions.mean(lambda y, eta: np.square(np.square(y - eta) / variances))
-    return bool((kurtoses > _LONG_TAILS).any())
+    unit = math.sqrt(fit.dispersion) or 1.0  # so that fourth powers stay within range
+
+    def powers(y: Floats, eta: Floats) -> Floats:
+        squares = np.square((y - eta) / unit)
+        return np.vstack([squares, np.square(squares)])
+
+    second, fourth = np.split(predictions.mean(powers), 2)
+    return bool((fourth > _LONG_TAILS * second**2).any())
 
 
 def _left_out_errors(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from pymars._glm.constraints import Constraint
 from pymars._glm.losses.base import Loss
+from pymars._mars.search.families import Split
 from pymars._mars.search.knots import KnotRule
 from pymars._mars.search.rules import Rules
-from pymars._mars.search.split import Split
 from pymars._model.links import LOG
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
@@ -41,6 +41,11 @@ class Settings:
     kept: Terms = ()  # terms to start from, which are never pruned
     is_partial: bool = False  # the rows are only some of the user's, and may not bear those out
     verbose: int = 0
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each step must be the best of all, as a hook or a custom factor needs too."""
+        return self.knots == "all" or bool(self.split_hook or self.rules.custom_types)
 
     def surcharge(self, criterion: Criterion) -> Surcharge:
         """A refined knot is charged the log of the places that it has, besides its terms."""

@@ -21,8 +21,7 @@ from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._glm.sums import Point
 from pymars._mars.dataset import Dataset, prepare
 from pymars._mars.forward import grow
-from pymars._mars.search.grid import NO_KNOTS
-from pymars._mars.search.knots import Knots
+from pymars._mars.search.knots import NO_KNOTS, Knots
 from pymars._mars.settings import Settings
 from pymars._model.curves import Periodic
 from pymars._model.encoding import Encoding

@@ -71,7 +71,7 @@ class Compiler:
     """Builds programs for one table. It remembers each term's code, since a fit reuses it often."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
+        self.columns = columns
         self._known: dict[BasisFunction, array[float]] = {}
 
     def __call__(self, terms: Sequence[BasisFunction]) -> Program:
@@ -84,9 +84,9 @@ class Compiler:
         code = array("d", [len(factors)])
         for factor in factors:
             source = factor.variable
-            instruction = factor._instruction(self._columns[source])
+            instruction = factor._instruction(self.columns[source])
             if derived := factor if instruction is None else factor._source:
-                source = len(self._columns) + custom.setdefault(derived, len(custom))
+                source = len(self.columns) + custom.setdefault(derived, len(custom))
             operation, parameters = instruction or _AS_IT_IS
             code.extend([operation, source, len(parameters), *parameters])
         if not custom:  # their positions hold for one program only

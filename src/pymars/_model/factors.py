@@ -202,7 +202,7 @@ class HingeFunction(Curve, kind="hinge"):
     @property
     def key(self) -> Hashable:
         # A custom class stands for itself, since two can have the same name.
-        kind: Any = type(self) if is_custom(self) else "HingeFunction"
+        kind: Any = type(self) if self._kind is None else "HingeFunction"
         key = (kind, self.variable, self.knot, self.direction)
         return key if self.gap_fill is None else (*key, self.gap_fill)
 
@@ -219,7 +219,7 @@ class HingeFunction(Curve, kind="hinge"):
         return np.asarray((X[:, self.variable] >= self.knot) - float(self.direction < 0))
 
     def _instruction(self, column: Column) -> Instruction | None:
-        return None if is_custom(self) else (RAMP, (self.knot, self.direction, 0, self._in_gap))
+        return None if self._kind is None else (RAMP, (self.knot, self.direction, 0, self._in_gap))
 
     def _label(self, notation: Notation) -> str:
         j, knot, direction = self.variable, self.knot, self.direction

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from pymars._data.columns import Column, Notation
 from pymars._model.factors import Factor, IsPresent, is_custom
 from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import NO_SURCHARGE, Size, Surcharge
+
+_BY_INPUT = attrgetter("variable")
 
 
 @public("pymars.basis")
@@ -39,22 +41,18 @@ class BasisFunction:
 
     def __init__(self, hinges: Iterable[Factor] | None = None) -> None:
         factors = () if hinges is None else tuple(hinges)
-        inputs, guards, keys, charged = [], set(), [], []
-        for factor in factors:
-            keys.append((factor.variable, factor.key))
-            if isinstance(factor, IsPresent):
-                guards.add(factor.variable)
-            else:
-                inputs.append(factor.variable)
-            if factor._freedom:
-                charged.append(factor)
-        identity = tuple([key for _, key in sorted(keys, key=itemgetter(0))])
+        variables = [factor.variable for factor in factors]
+        degree = len(factors)
+        if IsPresent in map(type, factors):
+            guarded = [factor.variable for factor in factors if not isinstance(factor, IsPresent)]
+            degree = len(guarded) + len(set(variables).difference(guarded))
+        identity = tuple([factor.key for factor in sorted(factors, key=_BY_INPUT)])
         vars(self).update(
             id=identity,
-            degree=len(inputs) + len(guards.difference(inputs)),
+            degree=degree,
             _factors=factors,
-            _charged=tuple(charged),
-            _variables=tuple(dict.fromkeys([variable for variable, _ in keys])),
+            _charged=tuple([factor for factor in factors if factor._freedom]),
+            _variables=tuple(dict.fromkeys(variables)),
             _hash=hash(identity),
         )
 

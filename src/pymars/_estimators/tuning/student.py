@@ -22,7 +22,7 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.forward import Grown, grow, starting_fit
 from pymars._mars.knot_moves import KnotMover
 from pymars._mars.reshaping import reshaped
-from pymars._mars.search.grid import NO_KNOTS
+from pymars._mars.search.knots import NO_KNOTS
 from pymars._mars.settings import Settings
 from pymars._mars.smoothing import widest_fit
 from pymars._model.equation import Compiler, Equation

@@ -5,7 +5,8 @@ which the kernels evaluate as they go.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +14,19 @@ import numpy as np
 from pymars._data.rows import Rows
 from pymars._glm.sums import products, symmetrised
 from pymars._model.equation import Compiler, Program
-from pymars._model.terms import Terms
+from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.subsets import orthonormalise
 
-_CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
+CANCELLED = 1e-6  # a difference this much smaller than its parts is measured again
 
 
-class Basis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Basis:
     rows: Rows
     compile: Compiler
     terms: Terms  # linearly independent
-    directions: (
-        Floats  # (M, M) lower triangular; row k is the k-th unit column as a combination of terms
-    )
+    directions: Floats  # (M, M) row k is the k-th unit column, as a combination of the terms
     explained: Floats  # (M, n_targets) the targets' component along each unit column
     rss: float
     measured_rss: float  # that of the residuals which were last taken from the rows
@@ -37,17 +37,26 @@ class Basis(NamedTuple):
         empty = cls(rows, compile, (), np.empty((0, 0)), np.empty((0, n_targets)), 0.0, 0.0)
         return empty.extension(terms).accepted()
 
-    @property
+    @cached_property
+    def positions(self) -> dict[BasisFunction, int]:
+        return {term: position for position, term in enumerate(self.terms)}
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """As combinations of the terms and the targets, for the kernels."""
+        return self.combinations(self.directions[:0], len(self.terms))
+
+    @cached_property
     def program(self) -> Program:
         return self.compile(self.terms)
 
-    @property
+    @cached_property
     def coefficients(self) -> Floats:
         return self.directions.T.dot(self.explained)
 
     @property
     def is_precise(self) -> bool:
-        return self.rss > _CANCELLED * self.measured_rss
+        return self.rss > CANCELLED * self.measured_rss
 
     def combinations(self, columns: Floats, n_terms: int) -> Floats:
         """Kernel combinations for some columns and then the residuals, in a program of `n_terms`
@@ -63,7 +72,7 @@ class Basis(NamedTuple):
 
     def refitted(self, rows: Rows | None = None) -> "Basis":
         """Fit the residuals again from the rows, which may have new targets but not weights."""
-        basis = self._replace(rows=rows or self.rows)
+        basis = replace(self, rows=rows or self.rows)
         for _ in range(3):
             basis = basis.project(()).basis
             if basis.is_precise:
@@ -71,16 +80,25 @@ class Basis(NamedTuple):
         return basis
 
     def extension(self, terms: Terms) -> "Extension":
-        return self.project(terms).extensions([range(len(terms))])[0]
+        return self.project(terms).extension(range(len(terms)))
 
     def project(self, terms: Terms, earlier: "Projection | None" = None) -> "Projection":
         """Measure from the rows some new terms, or what an earlier projection left of them."""
         n_old, n_new = len(self.terms), len(terms)
         program = self.compile(self.terms + terms)
-        columns = _new_columns(n_old, n_new) if earlier is None else earlier.columns
-        combinations = self.combinations(columns, n_old + n_new)
-        (sums,) = self.rows.sum(products, program, combinations, combinations.shape[1])
-        raw = symmetrised(sums[combinations.shape[1] :])
+        # The kernel's stack has the terms, the targets, any earlier columns and then the residuals.
+        n_sources = program.n_terms + self.explained.shape[1]
+        if earlier is None:
+            columns, first = _new_columns(n_old, n_new), n_old if n_new else n_sources
+            combinations = self.combinations(columns[:0], program.n_terms)
+        else:
+            columns, first = earlier.columns, n_sources
+            combinations = self.combinations(columns, program.n_terms)
+        (sums,) = self.rows.sum(products, program, combinations, first)
+        if first < n_sources:
+            targets = range(program.n_terms, n_sources)
+            sums = np.delete(np.delete(sums, targets, 0), [k - first for k in targets], 1)
+        raw = symmetrised(sums[len(sums) - sums.shape[1] :])
         overlaps = self.directions.dot(sums[:n_old])
         left = raw - overlaps.T.dot(overlaps)
         # What the residuals still have along the basis is rounding, or the mark of new targets.
@@ -97,15 +115,6 @@ class Basis(NamedTuple):
             left[:n_new, n_new:],
             is_repeat=earlier is not None,
         )
-
-    def project_from(
-        self, terms: Terms, with_old: Floats, gram: Floats, aligned: Floats
-    ) -> "Projection":
-        """`project`, given the terms' products with the old ones, each other and the residuals."""
-        overlaps = self.directions.dot(with_old)
-        columns = self._outside(_new_columns(*overlaps.shape), overlaps)
-        left = gram - overlaps.T.dot(overlaps)
-        return Projection(self, terms, columns, gram.diagonal().copy(), left, aligned)
 
     def _outside(self, columns: Floats, overlaps: Floats) -> Floats:
         """Combinations of terms, less their parts along the unit columns."""
@@ -127,28 +136,24 @@ class Projection(NamedTuple):
     columns: Floats  # each new term's part outside the basis, as a combination of old and new terms
     norms: Floats  # the terms' squared norms before projection
     gram: Floats  # of `columns`
-    aligned: Floats  # their inner products with the residuals
+    with_residuals: Floats  # their inner products with the residuals
     is_repeat: bool = False
 
-    def extensions(self, subsets: Sequence[Sequence[int]]) -> list["Extension"]:
-        """What the terms at each list of positions would bring.
+    def repeated(self) -> "Projection":
+        """Measured again. Twice is enough: the columns are now nearly orthogonal to the basis."""
+        return self.basis.project(self.terms, self)
 
-        If little of one lies outside the basis, all are projected again. Twice is enough: the
-        second time, the columns are nearly orthogonal to it.
-        """
-        extensions = []
-        for subset in subsets:
-            order = np.array(subset, np.int64)
-            units = np.zeros((len(subset), len(self.terms)))
-            n_kept, least = orthonormalise(self.gram, self.norms, order, units)
-            if least < _CANCELLED and not self.is_repeat:
-                return self.basis.project(self.terms, self).extensions(subsets)
-            kept, units = order.tolist()[:n_kept], units[:n_kept]
-            explained = units.dot(self.aligned)
-            terms = tuple([self.terms[k] for k in kept])
-            gain = float(np.vdot(explained, explained))
-            extensions.append(Extension(self, terms, kept, units, explained, gain))
-        return extensions
+    def extension(self, positions: Sequence[int]) -> "Extension":
+        """What the terms at these positions would bring."""
+        order = np.array(positions, np.int64)
+        units = np.zeros((len(order), len(self.terms)))
+        n_kept, least = orthonormalise(self.gram, self.norms, order, units)
+        if least < CANCELLED and not self.is_repeat:
+            return self.repeated().extension(positions)
+        kept, units = order.tolist()[:n_kept], units[:n_kept]
+        explained = units.dot(self.with_residuals)
+        terms = tuple([self.terms[k] for k in kept])
+        return Extension(self, terms, kept, units, explained, float(np.vdot(explained, explained)))
 
 
 class Extension(NamedTuple):

@@ -1,144 +1,242 @@
-"""The powers, peaks and weekdays that the search may choose from, and their sums over rows."""
+"""The families of candidates. Each proposes splits, which the search then measures on the rows.
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import lru_cache
+Hinges and level sets are scored from the histograms of some pairs of parent and input. The families
+of powers and peaks are in `listed.py`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pymars._data.columns import Column
-from pymars._data.cycles import WEEKDAYS, Cycle
-from pymars._mars.search.grid import Grid
+from pymars._data.rows import Shard, Sums
+from pymars._mars.search.basis import Basis
+from pymars._mars.search.knots import Knots
+from pymars._mars.search.pairs import Pairs
 from pymars._mars.search.rules import Rules
-from pymars._model.curves import MAX_EXPONENT, Peak, Periodic, Power, Weekdays
-from pymars._model.factors import Factor, Linear
+from pymars._model.equation import Program, evaluate_custom
+from pymars._model.factors import Factor, HingeFunction, IsMissing, LevelSet, Linear
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.kernels.levels import best_level_set
+from pymars._numeric.kernels.scores import DEPENDENT, TIE
 
-_CENTRES = 48  # in a cycle
-_WIDTHS = 1, 2, 3, 4, 6, 8, 12, 16, 20  # in the steps between those; and half the cycle
-_COUNTED = 60  # a whole period up to this may count weekdays, months or weeks
-_CELLS = 10  # in a step, to which positions are rounded while candidates are compared
-_NEAR_THE_TOP = 0.45  # a peak's mean height on its own rows, which is 0.75 if they lie evenly
-_LEAP = 2  # by which a power may exceed those that its parent has
+_FLAT = 1e-4  # share of the RSS that a better knot must stand to gain, for a pass to look for it
+_KNOTS_AT_ONCE = 64
 
 
-class CandidateFamily(ABC):
-    """A short list of factors on one input, any of which may multiply a parent."""
+@dataclass(frozen=True)
+class Split:
+    """Multiply `parent` by a pair of hinges, or by one other factor, on one column.
 
-    factors: Sequence[Factor]
-    least_new: float  # the share of a candidate's squared length that must lie outside the basis
+    Attributes
+    ----------
+    parent : BasisFunction
+    column : int
+        The input's position.
+    knot : float or None
+        None for any factor but a pair of hinges.
+    gain : float
+        The fall in the loss that the search expects.
+    """
 
-    def __init__(self, variable: int, column: Column) -> None:
-        self.variable, self._fill = variable, column.median
+    parent: BasisFunction
+    column: int
+    knot: float | None
+    gain: float
+    factor: Factor | None = None  # None for the standard hinges or, with no knot, a straight line
 
-    def products(self, x: Floats, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
-        """The inner products of some vectors with the factors, and of others with their squares."""
-        values = x[self.variable]
-        return self._products(np.where(np.isnan(values), self._fill, values), plain, squared)
+    def forms(self, column: Column) -> list[list[Factor]]:
+        """The sets of factors that can enter, from the simplest to the full."""
+        j, factor = self.column, self.factor
+        if isinstance(factor, LevelSet | IsMissing):
+            return [[factor]]
+        forms: list[list[Factor]] = [[factor or Linear(j, column.low)]]
+        if self.knot is not None and isinstance(factor, HingeFunction):
+            forms = [[type(factor)(j, self.knot, direction) for direction in (1, -1)]]
+        elif self.knot is not None:
+            # If the rank has room for only one hinge it is the first: the one on the shorter side.
+            first = -1 if self.knot < column.low / 2 + column.high / 2 else 1
+            forms.append([HingeFunction(j, self.knot, direction) for direction in (first, -first)])
+        if column.has_gaps and j not in self.parent.variables:
+            return [[IsMissing(j), *form] for form in ([], *forms)]
+        return forms
 
-    @abstractmethod
-    def _products(self, x: Floats, plain: Floats, squared: Floats) -> tuple[Floats, Floats]: ...
 
-    @abstractmethod
-    def allowed(self, totals: Floats, squares: Floats, least_rows: float) -> Flags:
-        """Given the sums of the factors and of their squares, over a parent's rows."""
+class Proposal(NamedTuple):
+    """A split, and what its family knows that can save work."""
 
-    def may_repeat_in(self, parent: BasisFunction) -> bool:
-        """Whether a parent that reads this input already may be multiplied."""
+    split: Split
+    line_gain: float | None = None  # of the form with no knot; -1 if the model has that line
+    nearby: Knots | None = None  # knots that the grid skipped, if they could gain much more
+
+
+class CandidateFamily:
+    """One kind of candidate. It overrides `in_pairs` or `others`."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+
+    def follow(self, basis: Basis, has_new_weights: bool) -> None:
+        """Catch up with the basis, before each round."""
+
+    def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterable[Proposal]:
+        """The best split of each pair that has one. A degree of freedom costs `freedom_penalty`."""
+        return ()
+
+    def others(self) -> Iterable[Proposal]:
+        """Any splits that need no histograms, from the best down."""
+        return ()
+
+    def overrules(self, split: Split, basis: Basis, freedom_penalty: float) -> bool:
+        """Whether one of its own should be taken before another family's split that gains more."""
         return False
 
-    def unlock(self, is_offered: Flags, is_spanned: Flags) -> None:  # noqa: B027
-        """Offer each parent more factors, in place, given those that the basis has for it."""
+
+class Hinges(CandidateFamily):
+    """Mirrored hinges, a straight line and a flag for gaps, on a number or a date."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        self._vetoes: dict[object, Flags] = {}  # so that the hook is asked only once
+
+    def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterator[Proposal]:
+        grid, rss = pairs.grid, basis.rss
+        found = pairs.best(self._allowed(pairs), rss)
+        for parent, j, knots, (gain, cell, line_gain, fall) in zip(
+            pairs.parents, pairs.inputs, grid.knots, found.tolist(), strict=True
+        ):
+            if not gain > 0:
+                continue
+            if cell >= len(knots.searched):
+                flag = IsMissing(j) if cell > len(knots.searched) else None
+                yield Proposal(Split(parent, j, None, gain, flag))
+                continue
+            knot = float(knots.searched[int(cell)])
+            # Where the gain is flat to within the noise left, no knot in between can matter.
+            is_sharp = fall * rss > max(freedom_penalty, _FLAT * rss) * (rss - gain)
+            nearby = knots.around(knot) if is_sharp else None
+            yield Proposal(Split(parent, j, knot, gain), line_gain, nearby)
+
+    def _allowed(self, pairs: Pairs) -> Flags:
+        allowed, rules = pairs.spaced.copy(), self.rules
+        has_vetoes = rules.hook is not None or HingeFunction not in rules.hinge_types
+        for k, (j, knots) in enumerate(zip(pairs.inputs, pairs.grid.knots, strict=True)):
+            column = pairs.grid.columns[j]
+            if column.cycles and (column.only_repeats or not knots.has_line):
+                allowed[pairs.cells_of(k)][:-1] = False
+            elif rules.knotless:
+                allowed[pairs.cells_of(k)][:-2] = False
+            if has_vetoes:
+                cells, key = (
+                    allowed[pairs.cells_of(k)],
+                    (pairs.parents[k], j, knots.searched.tobytes()),
+                )
+                if key not in self._vetoes:
+                    rules.veto(pairs.parents[k], j, column, knots.searched, cells)
+                    self._vetoes[key] = cells.copy()
+                cells &= self._vetoes[key]
+        return allowed
 
 
-class Powers(CandidateFamily):
-    """A parent takes them roughly in order, as a series does."""
+class LevelSets(CandidateFamily):
+    """A set of a category's levels. There are too many sets to try them all; see the kernel."""
 
-    least_new = 1e-9
-
-    def __init__(self, variable: int, column: Column) -> None:
-        super().__init__(variable, column)
-        self._origin, self._scale = column.low / 2 + column.high / 2, (column.high - column.low) / 2
-        powers = (Power(variable, self._origin, self._scale, p) for p in range(2, MAX_EXPONENT + 1))
-        self.factors = [Linear(variable, self._origin), *powers]
-
-    def _products(self, x: Floats, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
-        values = np.vander((x - self._origin) / self._scale, MAX_EXPONENT + 1, True)[:, 1:]
-        return plain @ values, squared @ values**2
-
-    def allowed(self, totals: Floats, squares: Floats, least_rows: float) -> Flags:
-        return np.arange(MAX_EXPONENT) < _LEAP
-
-    def unlock(self, is_offered: Flags, is_spanned: Flags) -> None:
-        exponents = np.arange(1, MAX_EXPONENT + 1)
-        is_offered |= exponents <= (is_spanned * exponents).max(axis=1, keepdims=True) + _LEAP
-
-
-class Periodics(CandidateFamily):
-    least_new = 1e-3  # any less may be no more than the rounding of positions
-
-    def __init__(self, variable: int, column: Column, cycle: Cycle, least_width: float) -> None:
-        super().__init__(variable, column)
-        self._cycle = cycle
-        self.factors, self._values = _periodic_factors(variable, cycle)
-        widths = [f.width if isinstance(f, Peak) else math.inf for f in self.factors]
-        self._is_offered = np.array(widths) >= least_width
-
-    def _products(self, x: Floats, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
-        n_cells = len(self._values)
-        cells = np.rint(self._cycle.position(x) / self._cycle.length * n_cells).astype(int)
-        rows = np.ones(len(x)), cells % n_cells, np.arange(len(x) + 1)
-        in_cell = sparse.csr_array(rows, shape=(len(x), n_cells))
-        return plain @ in_cell @ self._values, squared @ in_cell @ self._values**2
-
-    def allowed(self, totals: Floats, squares: Floats, least_rows: float) -> Flags:
-        # Rows that touch only a peak's foot would give it any height.
-        has_rows = (totals >= least_rows / 2) & (squares >= _NEAR_THE_TOP * totals)
-        return self._is_offered & has_rows
-
-    def may_repeat_in(self, parent: BasisFunction) -> bool:
-        factors = (f for f in parent.hinges if f.variable == self.variable)
-        return not any(isinstance(f, Periodic) and f.cycle == self._cycle for f in factors)
+    def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterator[Proposal]:
+        rank, n_targets = basis.explained.shape
+        for k, (support, projections) in pairs.levels.items():
+            parent, j = pairs.parents[k], pairs.inputs[k]
+            column = pairs.grid.columns[j]
+            chosen = np.zeros(len(column.levels) + 1, dtype=bool)
+            gain, freedom = best_level_set(
+                support,
+                projections,
+                pairs.residuals[:, pairs.cells_of(k)].copy(),
+                len(column.levels) - 1 if column.kind == "ordered" else 0,  # a gap has no place
+                # A main effect of a small level is a group mean, which needs no guard.
+                float(self.rules.spans.at_ends(interaction=False) if parent.degree else 1),
+                freedom_penalty,
+                (np.empty(len(chosen), np.int64), np.empty(rank), np.empty(n_targets)),
+                chosen,
+            )
+            levels = LevelSet(j, tuple(compress(column.levels, chosen.tolist())), freedom)
+            if gain > 0 and self.rules.accepts(parent, levels):
+                yield Proposal(Split(parent, j, None, gain, levels))
 
 
-def families_for(grid: Grid, rules: Rules) -> list[CandidateFamily]:
-    families: list[CandidateFamily] = []
-    for j, column in enumerate(grid.columns):
-        widths = grid.knots[j].least_widths or (0.0,) * len(column.cycles)
-        families += [
-            Periodics(j, column, *pair) for pair in zip(column.cycles, widths, strict=True)
-        ]
-        if rules.powers and not column.cycles and len(grid.knots[j].searched):
-            families.append(Powers(j, column))
-    return [
-        family for family in families if rules.inputs is None or family.variable in rules.inputs
-    ]
+class CustomHinges(CandidateFamily):
+    """The user's own kinds of factor. Nothing is known of their shape, so each is evaluated at
+    every knot, and scored with matrix products.
+    """
+
+    def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterator[Proposal]:
+        for j in dict.fromkeys(pairs.inputs):
+            members = [k for k, other in enumerate(pairs.inputs) if other == j]
+            parents = [pairs.parents[k] for k in members]
+            allowed = np.array([pairs.spaced[pairs.cells_of(k)][:-2] for k in members])
+            knots = pairs.grid.knots[members[0]].searched
+            for kind in self.rules.custom_types:
+                yield from self._best(basis, kind, parents, j, knots, allowed)
+
+    def _best(
+        self,
+        basis: Basis,
+        kind: type[HingeFunction],
+        parents: Sequence[BasisFunction],
+        j: int,
+        knots: Floats,
+        allowed: Flags,
+    ) -> Iterator[Proposal]:
+        gains, usable = np.zeros(allowed.shape), np.flatnonzero(allowed.any(axis=0))
+        fit = basis.program, basis.coefficients, basis.compile(parents)
+        for start in range(0, len(usable), _KNOTS_AT_ONCE):
+            cells = usable[start : start + _KNOTS_AT_ONCE]
+            factors = [kind(j, knot, sign) for sign in (1, -1) for knot in knots[cells].tolist()]
+            gains[:, cells] = _pair_gains(basis, *basis.rows.sum(_products, *fit, factors))
+        for parent, row in zip(parents, gains * allowed, strict=True):
+            while (best := row.max(initial=0.0)) > 0:
+                cell = int((row >= best * (1 - TIE)).argmax())
+                knot, row[cell] = float(knots[cell]), 0.0
+                if self.rules.accepts_knot(parent, kind, j, knot):
+                    yield Proposal(Split(parent, j, knot, float(best), kind(j, knot, 1)))
+                    break
 
 
-@lru_cache(maxsize=64)
-def _periodic_factors(variable: int, cycle: Cycle) -> tuple[list[Periodic], Floats]:
-    """With their values, (n_cells, n_factors). The broadest come first, and so win ties."""
-    factors: list[Periodic]
-    if cycle.name == "week":
-        positions = np.arange(len(WEEKDAYS), dtype=np.float64)
-        runs = (np.roll(positions, -first)[:n] for n in (3, 2, 1) for first in range(len(WEEKDAYS)))
-        factors = [Weekdays(variable, cycle, tuple(sorted(map(int, run)))) for run in runs]
-    else:
-        n_centres, half = _CENTRES, cycle.length / 2
-        if cycle.length % 1 == 0 and cycle.length <= _COUNTED:  # then every half unit is a centre
-            n_centres = int(2 * cycle.length * math.ceil(_CENTRES / 2 / cycle.length))
-        positions = np.arange(_CELLS * n_centres) * cycle.length / (_CELLS * n_centres)
+def _products(
+    shard: Shard,
+    program: Program,
+    coefficients: Floats,
+    parents: Program,
+    factors: list[HingeFunction],
+) -> Sums:
+    """For each parent times each factor, inner products with the terms and residuals, and within
+    each pair.
+    """
+    design = program.design(shard.x)
+    stack = np.vstack([design, shard.targets - coefficients.T @ design])
+    values = np.array([evaluate_custom(factor, shard.x) for factor in factors])
+    first, second = np.split(values, 2)
+    multipliers = parents.design(shard.x)
+    products = np.array([(stack * (p * shard.working_weights)) @ values.T for p in multipliers])
+    squares = multipliers**2 * shard.working_weights
+    within = [squares @ (a * b).T for a, b in ((first, first), (first, second), (second, second))]
+    return products, np.array(within)
 
-        def length(steps: int) -> float:
-            exact = steps * cycle.length / n_centres
-            return float(round(exact) if cycle.name == "year" else f"{exact:.10g}")
 
-        factors = [
-            Peak(variable, cycle, length(centre), width)
-            for width in (half, *map(length, reversed(_WIDTHS)))
-            for centre in range(n_centres)
-        ]
-    return factors, np.column_stack([factor.at(positions) for factor in factors])
+def _pair_gains(basis: Basis, products: Floats, raw: Floats) -> Floats:
+    """The 2 x 2 solve for each parent and knot, skipping a factor that adds no rank."""
+    rank = len(basis.terms)
+    u, v = np.split(basis.directions @ products[:, :rank], 2, axis=2)
+    first, second = np.split(products[:, rank:], 2, axis=2)  # with the residuals
+
+    def reciprocal(left: Floats, norm: Floats) -> Floats:
+        return np.divide(1, left, out=np.zeros_like(left), where=left > 1e3 * DEPENDENT * norm)
+
+    per_first = reciprocal(raw[0] - (u * u).sum(axis=1), raw[0])
+    shared = raw[1] - (u * v).sum(axis=1)
+    per_second = reciprocal(raw[2] - (v * v).sum(axis=1) - shared**2 * per_first, raw[2])
+    second = second - (shared * per_first)[:, None] * first
+    return np.asarray((first**2).sum(axis=1) * per_first + (second**2).sum(axis=1) * per_second)

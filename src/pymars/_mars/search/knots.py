@@ -1,22 +1,27 @@
-"""Which knots the search considers."""
+"""Which knots the search considers, and the histogram cells between them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
 from pymars._model.terms import BasisFunction
-from pymars._numeric.arrays import Floats
+from pymars._numeric.arrays import Flags, Floats, Integers
+from pymars._numeric.kernels.histograms import Cells
 from pymars._numeric.kernels.knots import spaced_values
 
 KnotRule = str | int | Callable[[Floats], ArrayLike] | Mapping[int, ArrayLike]
 
-_SMALL_GRID = 3000  # so few knots in all are quicker to score than to thin and then refine
+_SMALL_GRID = 1000  # so few knots in all are quicker to score than to thin and then refine
 _LEAST_GRID = 32
+_CLOSE_LOOK = 250  # knots at once, so that a byte can hold a cell's number
 _INTERACTION_ENDSPAN = 3  # products have thin corners, where a few rows could hold up a spike
 
 
@@ -101,7 +106,10 @@ class Knots(NamedTuple):
         cell = int(self.searched.searchsorted(knot))
         last = len(self.searched) - 1
         low, high = self.finer.searchsorted(self.searched[[max(cell - 1, 0), min(cell + 1, last)]])
-        return Knots(self.finer[low : high + 1]) if high - low > 2 else None
+        return Knots(self.finer[low : high + 1]).thinned(_CLOSE_LOOK) if high - low > 2 else None
+
+
+NO_KNOTS = Knots(np.empty(0))
 
 
 def get_candidate_knots(x: ArrayLike, minspan: int, endspan: int) -> Floats:
@@ -147,7 +155,7 @@ def choose_knots(
         return _supplied(rule(column), name, seen)
     if not len(seen.values):
         return Knots(seen.values)
-    n_rows = seen.reached[-1] + seen.n_missing
+    n_rows = float(seen.reached[-1]) + seen.n_missing
     spans = spans.for_main_effects(n_rows)
     endspan = spans.at_ends(interaction=False)
     allowed = _allowed(seen, spans.between(n_rows), endspan)
@@ -172,20 +180,24 @@ def _auto_size(n_rows: float, n_inputs: int) -> int:
 
 
 def _by_rank(allowed: Floats, seen: Distribution, size: int) -> Any:
-    quantiles = seen.quantiles(np.arange(1, size + 1) / (size + 1))
-    return np.minimum(allowed.searchsorted(quantiles), len(allowed) - 1)
+    return allowed[:-1].searchsorted(seen.quantiles(_even_steps(size + 1)[1:]))
+
+
+@cache
+def _even_steps(count: int) -> Floats:
+    """0, 1 / count, 2 / count and so on, short of 1."""
+    return np.arange(count) / count
 
 
 def _spread_out(allowed: Floats, seen: Distribution, size: int) -> Any:
     """A mask of about `size` knots. A long tail has few rows but much leverage, so some are spaced
     by value, and some crowd towards the ends.
     """
-    chosen = np.zeros(len(allowed), dtype=bool)
+    chosen, (low, high) = np.zeros(len(allowed), dtype=bool), allowed[:: len(allowed) - 1].tolist()
     chosen[_by_rank(allowed, seen, size * 3 // 4)] = True
-    steps = np.arange(size // 8) / (size // 8)
-    chosen[allowed.searchsorted(allowed[0] + (allowed[-1] - allowed[0]) * steps)] = True
-    for rank in (4**power - 1 for power in range(int(math.log(len(allowed) / size, 4)) + 2)):
-        chosen[rank] = chosen[-1 - rank] = True
+    chosen[allowed.searchsorted(low + (high - low) * _even_steps(size // 8))] = True
+    for power in range(int(math.log(len(allowed) / size, 4)) + 2):
+        chosen[4**power - 1] = chosen[-(4**power)] = True
     return chosen
 
 
@@ -207,3 +219,60 @@ def _supplied(values: ArrayLike, name: str, seen: Distribution) -> Knots:
         return Knots(seen.values)
     # A knot at or beyond the data's ends gives only a straight line, which is always on offer.
     return Knots(knots[(knots > seen.values[0]) & (knots < seen.values[-1])], spaced=False)
+
+
+class Grid(NamedTuple):
+    """The candidate knots and levels of some inputs, laid out as histogram cells."""
+
+    columns: Sequence[Column]  # all of the table's
+    knots: Sequence[Knots]  # for each of `cells.inputs`
+    cells: Cells
+    is_spaced: Flags  # whether the spans apply to each
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], inputs: Sequence[int], knots: Sequence[Knots]) -> "Grid":
+        pairs = zip(inputs, knots, strict=True)
+        layouts = [_lay_out(columns[j], offered.searched) for j, offered in pairs]
+        pivots, centres, edges, anchors = zip(*layouts, strict=True)
+        cells = Cells(
+            np.array(inputs, dtype=np.int64),
+            np.array([0, *accumulate(map(len, edges))], dtype=np.int64),
+            np.array(pivots, dtype=np.int64),
+            np.array(centres, dtype=np.float64),
+            np.concatenate(edges),
+            np.concatenate(anchors),
+        )
+        return cls(columns, knots, cells, np.array([offered.spaced for offered in knots]))
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.cells.knots)
+
+    def take(self, positions: Integers) -> "Grid":
+        """Some of the inputs, which may repeat."""
+        inputs, starts, pivots, centres, edges, anchors = self.cells
+        firsts = starts[positions]
+        sizes = starts[positions + 1] - firsts
+        starts = np.zeros(len(positions) + 1, np.int64)
+        sizes.cumsum(out=starts[1:])
+        taken = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(sizes)
+        by_input = inputs[positions], starts, pivots[positions], centres[positions]
+        cells = Cells(*by_input, edges[taken], anchors[taken])
+        return Grid(
+            self.columns,
+            [self.knots[k] for k in positions.tolist()],
+            cells,
+            self.is_spaced[positions],
+        )
+
+
+def _lay_out(column: Column, knots: Floats) -> tuple[int, float, Floats, Floats]:
+    """One input's pivot, centre, upper edges and anchors."""
+    if column.is_categorical:
+        nothing = np.zeros(len(column.levels) + 1)
+        return -1, 0.0, nothing, nothing
+    pivot = int(knots.searchsorted(column.low / 2 + column.high / 2))
+    # Each cell is anchored at its edge nearer the pivot, which is where its hinges start.
+    middle = knots[max(pivot - 1, 0)] if len(knots) else column.median
+    anchors = np.concatenate([knots[:pivot], [middle], knots[pivot:], [0.0]])
+    return pivot, column.median, np.concatenate([knots + 0.0, [np.inf, np.nan]]), anchors

@@ -1,5 +1,6 @@
 """Which factors may multiply which terms."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from pymars._data.columns import Column
-from pymars._mars.search.grid import Grid
 from pymars._mars.search.knots import Spans
 from pymars._model.factors import Curve, Factor, HingeFunction, IsMissing, Linear
 from pymars._model.terms import BasisFunction
-from pymars._numeric.arrays import Flags
+from pymars._numeric.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,24 @@ class Rules:
                 holders.setdefault(variable, []).append(group)
         return holders
 
-    def max_parents(self, max_terms: int) -> int:
-        return 1 if self.max_degree == 1 else max_terms
-
     def can_be_parent(self, term: BasisFunction) -> bool:
         return term.degree < self.max_degree and self.frozen.isdisjoint(term.variables)
+
+    def spans_under(
+        self, parent: BasisFunction, n_rows: float, n_samples: float
+    ) -> tuple[float, float]:
+        """The minspan and endspan of a parent that is not zero on `n_rows`; NaN if too few."""
+        key = parent, n_rows, n_samples
+        if key not in self._known_spans:
+            spans = self.spans if parent.degree else self.spans.for_main_effects(n_samples)
+            found = spans.between(n_rows), spans.at_ends(interaction=parent.degree > 0)
+            is_allowed = spans.allow_parent(parent, n_rows, n_samples)
+            self._known_spans[key] = found if is_allowed else (math.nan, math.nan)
+        return self._known_spans[key]
+
+    @cached_property
+    def _known_spans(self) -> dict[object, tuple[float, float]]:
+        return {}
 
     def open_inputs(self, parent: BasisFunction, n_inputs: int) -> Flags:
         """The inputs that may multiply `parent`."""
@@ -77,28 +90,16 @@ class Rules:
     ) -> bool:
         return any(self.accepts(parent, kind(variable, knot, direction)) for direction in (1, -1))
 
-    def veto_cells(self, parent: BasisFunction, grid: Grid, inputs: range, allowed: Flags) -> None:
-        """Clear, in place, the candidates that a cycle, `hinge_types` or the hook rules out."""
-        for j in grid.repeating:
-            allowed[grid.cells_of(j)][:-1] = False
-        if self.knotless:
-            for j in inputs:
-                allowed[grid.cells_of(j)][:-2] = False
-        if self.hook is None and HingeFunction in self.hinge_types:
-            return
-        for j in inputs:
-            is_allowed = allowed[grid.cells_of(j)]
-            knots = grid.knots[j].searched
-            variable = grid.inputs[j]
-            if HingeFunction not in self.hinge_types and len(knots):
-                is_allowed[:-1] = False
-            column = grid.columns[variable]
-            for cell in np.flatnonzero(is_allowed[:-2]):
-                is_allowed[cell] = self.accepts_knot(parent, HingeFunction, variable, knots[cell])
-            is_allowed[-2] = is_allowed[-2] and self.accepts(parent, Linear(variable, column.low))
-            is_allowed[-1] = (
-                is_allowed[-1] and column.has_gaps and self.accepts(parent, IsMissing(variable))
-            )
+    def veto(
+        self, parent: BasisFunction, j: int, column: Column, knots: Floats, allowed: Flags
+    ) -> None:
+        """Clear, in place, one pair's cells that `hinge_types` or the hook rules out."""
+        if HingeFunction not in self.hinge_types and len(knots):
+            allowed[:-1] = False
+        for cell in np.flatnonzero(allowed[:-2]):
+            allowed[cell] = self.accepts_knot(parent, HingeFunction, j, knots[cell])
+        allowed[-2] = allowed[-2] and self.accepts(parent, Linear(j, column.low))
+        allowed[-1] = allowed[-1] and column.has_gaps and self.accepts(parent, IsMissing(j))
 
 
 def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:

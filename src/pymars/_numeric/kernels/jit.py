@@ -14,6 +14,7 @@ import functools
 import hashlib
 import math
 import pickle
+import sys
 import threading
 import zlib
 from collections.abc import Callable
@@ -23,12 +24,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 from pymars._numeric.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_COMPILING = "PyMARS is compiling its kernels. That takes some seconds, and the result is kept."
 
 # Free to reorder sums, so that they vectorise. NaN and infinity still behave.
 _REORDER = {"reassoc", "contract", "nsz"}
@@ -90,6 +94,24 @@ class _Cache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):  # the disk is full, perhaps with a damaged index still on it
             super().save_overload(sig, data)
+
+
+class _Notice(event.Listener):
+    """Tells a person who is watching, once, why the first fit takes so long."""
+
+    _is_due = True
+
+    def on_start(self, compilation: Any) -> None:
+        if self._is_due and compilation.data["dispatcher"].__module__.startswith("pymars."):
+            self._is_due = False
+            if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+                print(_COMPILING, file=sys.stderr, flush=True)
+
+    def on_end(self, compilation: Any) -> None:
+        """Nothing more needs saying."""
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(*, reorder: bool = False, inner: bool = False) -> Callable[[Function], Function]:

@@ -3,7 +3,7 @@
 import math
 
 from pymars._numeric.arrays import Flags, Floats, Integers
-from pymars._numeric.kernels.cells import COUNT, WEIGHT
+from pymars._numeric.kernels.histograms import COUNT, WEIGHT
 from pymars._numeric.kernels.jit import kernel
 from pymars._numeric.kernels.scores import DEPENDENT, TIE
 
@@ -31,7 +31,7 @@ def _rank_by_mean(residual: Floats, support: Floats, order: Integers) -> None:
         order[k] = level
 
 
-@kernel(inner=True)
+@kernel()
 def best_level_set(
     support: Floats,
     projections: Floats,
@@ -45,14 +45,14 @@ def best_level_set(
     """Overwrite `chosen` with the best set; return its gain less its charge, and its freedom.
 
     For a set S, gain = |sum <c, r>|^2 / (sum <c, c> - |sum Q'c|^2) over the levels c in S, from
-    `residuals` (n_responses, n_cells), `support` and `projections` (n_cells, rank). The sets tried
+    `residuals` (n_responses, n_cells), `support` and `projections` (rank, n_cells). The sets tried
     are single levels, and runs from either end of the levels sorted by mean residual, or of the
     first `n_ordered` levels as they stand. A set holds at most half of the parent's rows, and
     never the last cell, where rare levels are pooled.
     A degree of freedom costs `freedom_penalty`.
     """
-    n_cells, rank = projections.shape
-    order, inside, aligned = scratch
+    rank, n_cells = projections.shape
+    order, inside, products = scratch
     n_listed, total = 0, support[-1, COUNT]
     for level in range(n_cells - 1):
         total += support[level, COUNT]
@@ -71,7 +71,7 @@ def best_level_set(
             if not n_ordered:
                 _rank_by_mean(residuals[run // 2], support, order[:n_ranked])
         inside.fill(0.0)
-        aligned.fill(0.0)
+        products.fill(0.0)
         weight = count = 0.0
         for size in range(1, length + 1):
             level = order[first + stride * (size - 1)]
@@ -81,11 +81,11 @@ def best_level_set(
                 break
             norm, explained = weight, 0.0
             for q in range(rank):
-                inside[q] += projections[level, q]
+                inside[q] += projections[q, level]
                 norm -= inside[q] ** 2
             for response in range(len(residuals)):
-                aligned[response] += residuals[response, level]
-                explained += aligned[response] ** 2
+                products[response] += residuals[response, level]
+                explained += products[response] ** 2
             if count < endspan or norm <= DEPENDENT * weight:
                 continue
             freedom = 0.0 if n_ordered else set_freedom(n_listed, size)
@@ -96,30 +96,3 @@ def best_level_set(
                 for k in range(size):
                     chosen[order[first + stride * k]] = True
     return best, best_freedom
-
-
-@kernel()
-def score_level_sets(
-    support: Floats,
-    projections: Floats,
-    residuals: Floats,
-    n_ordered: int,
-    endspans: Floats,
-    freedom_penalty: float,
-    scratch: tuple[Integers, Floats, Floats],
-    chosen: Flags,
-    out: Floats,
-) -> None:
-    """`best_level_set` for each parent p whose endspan is finite, into `chosen[p]` and `out[p]`."""
-    for p in range(len(out)):
-        if endspans[p] < math.inf:
-            out[p, 0], out[p, 1] = best_level_set(
-                support[p],
-                projections[p],
-                residuals[p],
-                n_ordered,
-                endspans[p],
-                freedom_penalty,
-                scratch,
-                chosen[p],
-            )

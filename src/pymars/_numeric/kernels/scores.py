@@ -8,8 +8,8 @@ For one parent p and one input x with K knots, the K + 2 cells stand for candida
 
 With p in the model, the mirrored hinges at t[k] and the missing flag span the same space as b, l
 and m. Each knot takes its shorter side, left below the pivot and right from it on, so that a long
-tail cannot make b look like l. Writing ~ for the part orthogonal to the model, the *state* of a
-parent has a column for each cell c, and these rows:
+tail cannot make b look like l. Writing ~ for the part orthogonal to the model, the *state* of
+some pairs has a column for each cell c, and these rows:
 
     FLOOR     the <c~, c~> below which c counts as dependent on the model
     NORM      <c~, c~>
@@ -17,7 +17,8 @@ parent has a column for each cell c, and these rows:
     GAP       <c~, m~>
     RESIDUAL  <c, r>, and one more row for each further response
 
-When a unit column q joins the model, <c~, d~> falls by <c, q> <d, q>. That is all the upkeep.
+Each unit column q of the model lowers <c~, d~> by <c, q> <d, q>, and the fall in RSS from a column
+is then <c, r>^2 / <c~, c~> (Friedman 1991, section 3.9).
 """
 
 import math
@@ -25,11 +26,15 @@ import math
 import numpy as np
 
 from pymars._numeric.arrays import Flags, Floats, Integers
-from pymars._numeric.kernels.cells import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
+from pymars._numeric.kernels.histograms import COUNT, FIRST, SECOND, TIED, WEIGHT, Cells
 from pymars._numeric.kernels.jit import kernel
 from pymars._numeric.kernels.simd import LANES, load, numbers, vector
 
 FLOOR, NORM, LINEAR, GAP, RESIDUAL = range(5)
+
+# What `score_pairs` finds for each pair. LINE is the gain with no knot, or -1 if the line is in the
+# model already. FALL is how far the gain falls, at most, one knot away.
+GAIN, CELL, LINE, FALL = range(4)
 
 DEPENDENT = 1e-12  # share of a column's squared norm that must lie outside the model
 TIE = 1e-9  # gains within this share of the best are tied, and the earliest candidate wins
@@ -68,10 +73,9 @@ def integrate(histograms: Floats, cells: Cells, out: Floats) -> None:
 
 
 @kernel()
-def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> None:
-    """Overwrite a new parent's state, from cell `origin` on, as if the model were empty."""
-    floor, norm = state[FLOOR, origin:], state[NORM, origin:]
-    linear, gap = state[LINEAR, origin:], state[GAP, origin:]
+def start_state(support: Floats, cells: Cells, state: Floats) -> None:
+    """Overwrite all but the residuals of a state, as if the model were empty."""
+    floor, norm, linear, gap = state[FLOOR], state[NORM], state[LINEAR], state[GAP]
     for j in range(len(cells.inputs)):
         start, stop = cells.starts[j], cells.starts[j + 1]
         for c in range(start, stop):
@@ -99,25 +103,17 @@ def start_state(support: Floats, cells: Cells, origin: int, state: Floats) -> No
 
 
 @kernel()
-def apply_spans(
-    support: Floats,
-    cells: Cells,
-    is_open: Flags,
-    is_spaced: Flags,
-    minspan: float,
-    endspan: float,
-    allowed: Flags,
-) -> None:
-    """Overwrite `allowed[cell]`. Only numeric inputs that are open have any.
+def apply_spans(support: Floats, cells: Cells, spans: Floats, allowed: Flags) -> None:
+    """Overwrite `allowed[cell]`. `spans[j]` is minspan and endspan, or NaN to allow nothing.
 
     A knot needs `endspan` of the parent's rows strictly on each side, and lies at least `minspan`
-    of them above the last knot allowed, in a cell that holds some. On an input that is not spaced,
-    it only needs a row on each side.
+    of them above the last knot allowed, in a cell that holds some unless `minspan` is 0.
     """
     for j in range(len(cells.inputs)):
         start, stop = cells.starts[j], cells.starts[j + 1]
+        minspan, endspan = spans[j, 0], spans[j, 1]
         for c in range(start, stop):
-            allowed[c] = is_open[j] and cells.pivots[j] >= 0
+            allowed[c] = minspan >= 0 and cells.pivots[j] >= 0
         if not allowed[start]:
             continue
         total, reached, previous = 0.0, 0.0, -math.inf
@@ -126,100 +122,102 @@ def apply_spans(
         for c in range(start, stop - 2):
             reached += support[c, COUNT]
             outside = min(reached - support[c, TIED], total - reached)
-            spaced = outside >= endspan and reached - previous >= minspan and support[c, COUNT] > 0
-            allowed[c] = spaced if is_spaced[j] else outside >= 1e-9
+            is_spaced = reached - previous >= minspan and (support[c, COUNT] > 0 or minspan == 0)
+            allowed[c] = outside >= endspan and is_spaced
             if allowed[c]:
                 previous = reached
 
 
 @kernel(reorder=True)
-def downdate(
-    products: Floats, explained: Floats, cells: Cells, origin: int, states: Floats
-) -> None:
-    """Take new unit columns q out of the states of several parents.
-
-    `products[q, parent]` holds <c, q> for each cell, and `explained[q]` <q, r> for each response.
-    """
-    for parent in range(len(states)):
-        state = states[parent]
-        for q in range(len(explained)):
-            row = products[q, parent]
-            for j in range(len(cells.inputs)):
-                start, stop = cells.starts[j], cells.starts[j + 1]
-                u = row[start:stop]
-                with_linear, with_gap = u[-2], u[-1]
-                norm, linear = state[NORM, origin + start :], state[LINEAR, origin + start :]
-                for k in range(len(u)):
-                    norm[k] -= u[k] * u[k]
-                    linear[k] -= u[k] * with_linear
-                if with_gap != 0.0:
-                    gap = state[GAP, origin + start :]
-                    for k in range(len(u)):
-                        gap[k] -= u[k] * with_gap
-            for response in range(explained.shape[1]):
-                residual, share = state[RESIDUAL + response, origin:], explained[q, response]
-                if share != 0.0:
-                    for k in range(len(row)):
-                        residual[k] -= row[k] * share
-
-
-@kernel(reorder=True, inner=True)
-def _score_input(state: Floats, allowed: Flags, start: int, stop: int, gains: Floats) -> float:
-    """Overwrite `gains[:stop - start]` with the fall in RSS for each cell; return the largest.
-
-    The flag m is eliminated first, then l, then each b: a 3 x 3 Cholesky solve.
-    """
-    floor, norm = state[FLOOR, start:stop], state[NORM, start:stop]
-    linear, gap = state[LINEAR, start:stop], state[GAP, start:stop]
-    n_knots = stop - start - 2
-    per_gap = 1.0 / norm[-1] if norm[-1] > floor[-1] else 0.0
-    overlap = gap[-2] * per_gap
-    rest = norm[-2] - gap[-2] * overlap
-    per_linear = 1.0 / rest if rest > floor[-2] else 0.0
-    gap_gain = linear_gain = 0.0
-    for k in range(n_knots):
-        gains[k] = 0.0
-    for row in range(RESIDUAL, len(state)):
-        residual = state[row, start:stop]
-        gap_slope = residual[-1] * per_gap
-        left = residual[-2] - overlap * residual[-1]
-        linear_slope = left * per_linear
-        gap_gain += gap_slope * residual[-1]
-        linear_gain += linear_slope * left
-        for k in range(n_knots):
-            shared = linear[k] - gap[k] * overlap
-            pivot = norm[k] - gap[k] * (gap[k] * per_gap) - shared * (shared * per_linear)
-            left = residual[k] - gap[k] * gap_slope - shared * linear_slope
-            gains[k] += left * (left / pivot) if pivot > floor[k] else 0.0
-    usable = allowed[start:stop]
-    for k in range(n_knots):
-        gains[k] = gains[k] + (gap_gain + linear_gain) if usable[k] and gains[k] > 0.0 else 0.0
-    gains[n_knots] = gap_gain + linear_gain if usable[-2] else 0.0
-    gains[n_knots + 1] = gap_gain if usable[-1] else 0.0
-    # Floats that are not negative sort as their bits do, and an integer maximum vectorises.
-    best = np.int64(0)
-    for k in range(n_knots + 2):
-        bits = np.float64(gains[k]).view(np.int64)
-        best = bits if bits > best else best
-    return float(np.int64(best).view(np.float64))
+def downdate(projections: Floats, starts: Integers, state: Floats) -> None:
+    """Take the model's unit columns out of a state. `projections[q, cell]` is <c, q>."""
+    for q in range(len(projections)):
+        for j in range(len(starts) - 1):
+            u = projections[q, starts[j] : starts[j + 1]]
+            with_linear, with_gap = u[-2], u[-1]
+            norm, linear = state[NORM, starts[j] :], state[LINEAR, starts[j] :]
+            gap = state[GAP, starts[j] :]
+            for k in range(len(u)):
+                norm[k] -= u[k] * u[k]
+                linear[k] -= u[k] * with_linear
+                gap[k] -= u[k] * with_gap
 
 
 @kernel()
-def score_inputs(
-    states: Floats,
-    allowed: Flags,
-    starts: Integers,
-    first: int,
-    last: int,
-    gains: Floats,
-    best: Floats,
+def score_pairs(
+    state: Floats, allowed: Flags, starts: Integers, rss: float, gains: Floats, out: Floats
 ) -> None:
-    """Overwrite `best[parent, j]`, for j in first:last, with the greatest gain of that pair.
+    """Overwrite `out[j]` with the best candidate of each pair. `gains` is scratch, a cell each.
 
-    `gains` is scratch, and is left holding the gain of each cell of the last pair.
+    The flag m is eliminated first, then l, then each b: a 3 x 3 Cholesky solve. Ties go to the
+    flag, then to the line, and then to the lowest knot.
     """
-    for parent in range(len(states)):
-        for j in range(first, last):
-            best[parent, j] = _score_input(
-                states[parent], allowed[parent], starts[j], starts[j + 1], gains
-            )
+    for j in range(len(out)):
+        start, stop = starts[j], starts[j + 1]
+        floor, norm = state[FLOOR, start:stop], state[NORM, start:stop]
+        linear, gap = state[LINEAR, start:stop], state[GAP, start:stop]
+        usable, n_knots = allowed[start:stop], stop - start - 2
+        per_gap = 1.0 / norm[-1] if norm[-1] > floor[-1] else 0.0
+        overlap = gap[-2] * per_gap
+        rest = norm[-2] - gap[-2] * overlap
+        per_linear = 1.0 / rest if rest > floor[-2] else 0.0
+        gap_gain = linear_gain = 0.0
+        for k in range(n_knots):
+            gains[k] = 0.0
+        for row in range(RESIDUAL, len(state)):
+            residual = state[row, start:stop]
+            gap_slope = residual[-1] * per_gap
+            left = residual[-2] - overlap * residual[-1]
+            linear_slope = left * per_linear
+            gap_gain += gap_slope * residual[-1]
+            linear_gain += linear_slope * left
+            for k in range(n_knots):
+                shared = linear[k] - gap[k] * overlap
+                pivot = norm[k] - gap[k] * (gap[k] * per_gap) - shared * (shared * per_linear)
+                left = residual[k] - gap[k] * gap_slope - shared * linear_slope
+                gains[k] += left * (left / pivot) if pivot > floor[k] else 0.0
+        gains[n_knots] = gap_gain + linear_gain if usable[-2] else 0.0
+        gains[n_knots + 1] = gap_gain if usable[-1] else 0.0
+        best = max(gains[n_knots], gains[n_knots + 1])
+        for k in range(n_knots):
+            gains[k] = gains[k] + (gap_gain + linear_gain) if usable[k] and gains[k] > 0.0 else 0.0
+            best = max(best, gains[k])
+        bar = min(best, rss) * (1 - TIE)  # a gain above the RSS is rounding error
+        cell = n_knots + 1 if gains[n_knots + 1] >= bar else n_knots
+        if gains[cell] < bar:
+            cell = 0
+            while gains[cell] < bar:
+                cell += 1
+        nearby = min(gains[cell - 1], gains[cell + 1]) if 0 < cell < n_knots else 0.0
+        out[j, GAIN], out[j, CELL], out[j, FALL] = gains[cell], cell, gains[cell] - nearby
+        out[j, LINE] = gap_gain + linear_gain if per_linear else -1.0
+
+
+@kernel()
+def score_forms(
+    left: Floats, norms: Floats, forms: Integers, units: Floats, shares: Floats, gains: Floats
+) -> None:
+    """Overwrite `gains[f]` with the fall in RSS from the columns `forms[f]`, which -1 pads.
+
+    `left` is (n_columns, n_columns + n_targets): their products with each other and the residuals,
+    outside the model. `shares[f, k]` gets the share of a column's `norms` that is new, or 0 if it
+    is dependent. `units` is left holding the rows of the Cholesky factor for the last form.
+    """
+    n_columns = len(left)
+    for f in range(len(forms)):
+        gains[f] = 0.0
+        for k in range(forms.shape[1]):
+            column, unit = forms[f, k], units[k]
+            for i in range(len(unit)):
+                unit[i] = left[column, i]
+            for earlier in range(k):
+                overlap = units[earlier, column]
+                for i in range(len(unit)):
+                    unit[i] -= overlap * units[earlier, i]
+            is_new = column >= 0 and unit[column] > DEPENDENT * norms[column] > 0.0
+            shares[f, k] = unit[column] / norms[column] if is_new else 0.0
+            scale = 1.0 / math.sqrt(unit[column]) if is_new else 0.0
+            for i in range(len(unit)):
+                unit[i] *= scale
+            for i in range(n_columns, len(unit)):
+                gains[f] += unit[i] * unit[i]
