@@ -43,24 +43,6 @@ def usage(client):
     return pd.DataFrame(client.run(worker_usage).values())
 
 
-class Traffic:
-    """The default penalty, which notes the bytes sent so far whenever the model has a new size.
-
-    It counts the whole machine's, so client, scheduler and workers are all included.
-    """
-
-    def __init__(self):
-        self._sent = {}
-
-    def __call__(self, n_terms, n_interactions):
-        self._sent.setdefault(n_terms, psutil.net_io_counters().bytes_sent)
-        return 3.0
-
-    def per_step(self, steps):
-        sent = list(self._sent.values())
-        return (sent[steps] - sent[0]) / steps
-
-
 def fit_on_cluster(folder):
     """Print the cluster's figures, and return its time."""
     workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
@@ -69,14 +51,13 @@ def fit_on_cluster(folder):
         Client(cluster) as client,
     ):
         timed_fit(full_search(11), dd.from_map(table, [WARM_UP] * 4))
-        model, before = full_search(TERMS, penalty=Traffic()), usage(client)
+        model, before = full_search(TERMS), usage(client)
+        sent = psutil.net_io_counters().bytes_sent  # by the whole machine, so by every process
         time = timed_fit(model, dd.read_parquet(folder))
-        after = usage(client)
-    steps = len(model.forward_history_) - 1
+        sent, after = psutil.net_io_counters().bytes_sent - sent, usage(client)
     print_row("time on the cluster", f"{time:.1f} s")
     print_row("peak memory of a worker", f"{after.peak.max() / 1e6:.0f} MB")
-    print_row("forward steps", steps)
-    print_row("moved in a step, on average", f"{model.penalty.per_step(steps) / 1e6:.1f} MB")
+    print_row("traffic", f"{sent / 1e6:.0f} MB")
     print_row("workers restarted", len(set(before.pid) - set(after.pid)))
     print_row("held-out R²", f"{held_out(model):.4f}")
     return time

@@ -141,7 +141,7 @@ def test_a_name_and_a_knot_may_both_hold_signs(difference):
 
 @pytest.mark.parametrize("verbose", [0, 1, 2])
 def test_progress_goes_to_standard_error(verbose, capsys):
-    model = MARS(9, verbose=verbose).fit(*friedman())
+    model = MARS(9, verbose=verbose, knots="all").fit(*friedman())
     out, err = capsys.readouterr()
     assert out == ""
     assert "Fitting" in err if verbose else err == ""

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import pymars
+from pymars._mars.settings import Settings
 from pymars.compat import Earth, export
 
 rng = np.random.default_rng(0)
@@ -26,7 +27,10 @@ def kept(model):
     return [term for term in model.basis_ if not term.is_pruned()]
 
 
-def test_scores_match_py_earth():
+def test_scores_match_py_earth(monkeypatch):
+    # With one exact step at a time among all the allowed knots, both find the same terms.
+    monkeypatch.setattr(Settings, "is_exact", True)
+    monkeypatch.setattr("pymars._mars.search.knots._SMALL_GRID", 3000)
     model = Earth(penalty=6).fit(X, y)
     assert [model.mse_, model.rsq_, model.grsq_] == pytest.approx(
         [0.018537462231544694, 0.9635199189578162, 0.959278356263004]
@@ -133,7 +137,7 @@ def test_importances():
 
 
 def test_summary_and_trace():
-    model = Earth(max_degree=2).fit(X, y)
+    model = Earth(max_degree=2, thresh=0).fit(X, y)  # so that there is something to prune
     lines = model.summary().splitlines()
     assert lines[2].split() == ["Basis", "Function", "Pruned", "Coefficient"]
     assert lines[4].split() == ["(Intercept)", "No", f"{model.coef_[0, 0]:g}"]

@@ -35,7 +35,7 @@ def test_the_choice_is_the_best_size_on_an_honest_frontier(tuned):
 
 
 def test_each_size_on_the_frontier_is_as_good_as_it_says(tuned, tmp_path):
-    tuned.save(tmp_path / "model.json")
+    tuned.save(tmp_path / "model.json", keep_unused=True)  # the larger sizes read idle inputs
     loaded, (X, y) = pymars.load(tmp_path / "model.json"), friedman(4000, 8, seed=1)
     coverages = []
     for size, loss, error in loaded.frontier_.itertuples(index=False):

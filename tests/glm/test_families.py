@@ -1,5 +1,7 @@
 """Losses and classification, against statsmodels and against known truths."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -9,6 +11,9 @@ from scipy import optimize, special
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from pymars import MARS, MARSClassifier
+from pymars._data.parts import Given
+from pymars._glm.baseline import set_up
+from pymars._glm.losses.base import Derivatives, Loss
 from pymars.losses import CustomLoss
 
 
@@ -202,3 +207,27 @@ def test_class_weights_weigh_the_likelihood(class_weight):
         positive * 1.0, model.transform(X), sm.families.Binomial(), var_weights=weights
     ).fit()
     assert_allclose(model.coefficients_, expected.params, rtol=1e-4, atol=1e-5)
+
+
+@dataclass(frozen=True)
+class NearItsMean(Loss):
+    """(y - eta)^2 + (eta - mean of eta)^2, in which every row depends on all the others."""
+
+    name = "custom"
+    centre: float = 0.0
+
+    def given(self, fit):
+        return replace(self, centre=float(fit.mean(lambda _, eta: eta)[0]))
+
+    def derivatives(self, y, eta):
+        apart = eta - self.centre
+        return Derivatives((y - eta) ** 2 + apart**2, y - eta - apart, np.full(y.shape, 2.0))
+
+
+def test_a_loss_can_take_sums_over_all_the_rows_first():
+    X, y = friedman(300)
+    plain = MARS(9).fit(X, y)
+    with plain._job(Given(X, y)).dataset() as data:
+        objective = set_up(data.rows, data.compile, NearItsMean(), 1)
+        fit = objective.refitted(plain._model.terms, objective.null, tolerance=1e-14)
+    assert_allclose(fit.coefficients[1:, 0], plain.coefficients_[1:] / 2, rtol=1e-5)

@@ -111,7 +111,9 @@ def test_segments_of_levels_dates_and_several_outputs():
     labels = X["shop"].fillna("<missing>").replace("new", "<other>")
     assert_allclose(model.segments("shop")["intercept"][labels], model.explain(X)["shop"])
     corners = model.segments("day")["upper"].dropna()
-    assert (corners - pd.Timestamp("2023-10-28")).abs().min() < pd.Timedelta(days=30)
+    knots = {t for term in model.basis_functions_ for j, t, _ in term.get_knot_info() if j == 4}
+    assert knots
+    assert corners.tolist() == pd.to_datetime(sorted(knots), unit="D").tolist()
 
     model, X, _, _ = case("responses")
     last, row = model.segments(PRICE).iloc[-2:], X[X[PRICE].isna()][:1]

@@ -262,7 +262,7 @@ def _as_in_model(model: Model, term: BasisFunction) -> BasisFunction:
 
     def matched(factor: Factor) -> Factor:
         j = factor.variable
-        if factor._corner:
+        if factor._corner and factor._label(names) not in printed:
             shown = Names(model.columns, ()).value
             same = (x for x in knots_of(model, j) if shown(j, x) == shown(j, factor._corner[0]))
             factor = factor._at(next(same, factor._corner[0]))

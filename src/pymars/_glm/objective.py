@@ -140,6 +140,8 @@ class Objective:
         n_samples = self.rows.n_samples
         expand = self.expander(terms)
         start = start.T
+        if self.loss.link.couples_outputs:  # Newton's steps leave the sum of the scores as it is
+            start = start - start.mean(axis=0)
         is_costly = self.is_costly(len(terms))
         here = expand(start, hessian if is_costly else None)
         regulariser = regulariser or self.constraints.on(terms)

@@ -220,8 +220,6 @@ class _Pruner:
             start, hessian = guess.coefficients, guess.expansion.hessian
             if set(guess.terms) < set(larger.terms):
                 start = start + shift.start_for(guess.terms)
-            if self._objective.loss.link.couples_outputs:
-                start = start - start.mean(axis=1, keepdims=True)
             constraint = self._constraints(guess.terms)
             fit = self._objective.fit(
                 guess.terms, start, constraint, self._tolerance, hessian=hessian

@@ -103,6 +103,7 @@ def _add_steps(
         reason, remedy = stop = _take_steps(stepper, fits, progress)
         if stop == _no_room(settings) and overgrows and _is_still_gaining(stepper, fits):
             stepper.max_terms = data.term_limit(round(_OVERGROWTH * limit))
+            progress.expect(stepper.max_terms)
             _take_steps(stepper, fits, progress)
     if len(stepper.fit.terms) > limit:
         fits = _cut_back(stepper, fits, limit)
@@ -130,9 +131,8 @@ def _take_steps(stepper: Stepper, fits: list[Fit], progress: Progress) -> _Stop:
 def _is_still_gaining(stepper: Stepper, fits: list[Fit]) -> bool:
     """Whether the last terms took enough off the loss for better ones to matter."""
     last = fits[-1]
-    earlier = [fits[0], *(fit for fit in fits if _OVERGROWTH * len(fit.terms) <= len(last.terms))][
-        -1
-    ]
+    shorter = (fit for fit in fits[::-1] if _OVERGROWTH * len(fit.terms) <= len(last.terms))
+    earlier = next(shorter, fits[0])
     least = max(_SLIGHT * stepper.objective.left_by(last), _NOISE * last.dispersion)
     return earlier.loss - last.loss > (len(last.terms) - len(earlier.terms)) * least
 

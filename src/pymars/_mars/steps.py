@@ -236,11 +236,17 @@ class LossStepper(Stepper):
         """Refit under the loss, from the search's own coefficients."""
         if found is None:
             return None
-        (steps, basis), objective = found, self.objective
+        # Under these weights an old term may be dependent on the others, and so be offered again.
+        known, basis, objective = set(self.fit.terms), found.basis, self.objective
+        steps = [
+            step._replace(terms=tuple(term for term in step.terms if term not in known))
+            for step in found.steps
+        ]
+        steps = [step for step in steps if step.terms] or steps[:1]
         terms = (*self.fit.terms, *(term for step in steps for term in step.terms))
         if terms == self.fit.terms:
             return Advance(steps, self.fit, basis)
-        if basis.terms != terms:  # under these weights, an old term was dependent on the others
+        if basis.terms != terms:
             return Advance(steps, objective.fit(terms, self.fit.start_for(terms), FREE), basis)
         tolerance, hessian = ROUGH, None
         is_costly = objective.is_costly(self.max_terms)

@@ -36,6 +36,7 @@ from pymars._numeric.kernels.scores import TIE
 from pymars._numeric.kernels.simd import LANES
 
 _LEAST_STEPS, _STEPS_A_TERM = 6, 0.45  # that a round may take
+_ROOM_A_STEP = 5  # terms of the limit, so that even a short pass has rounds left for products
 _SPLITS_A_STEP = 1.5  # in the pool
 _FEWEST_PAIRS = 4
 # A step must gain this share of the best in its round. Below that, a child of the new terms, which
@@ -69,7 +70,10 @@ class Search:
             self._families.append(LevelSets(rules))
         if rules.custom_types:
             self._families.append(CustomHinges(rules))
-        if lists := lists_for(grid, rules):
+        lists = lists_for(grid, rules)
+        # Neighbours in a list are so alike that a pool of them is stale after one step.
+        self._is_stepwise = is_exact or bool(lists)
+        if lists:
             self._families.append(Listed(lists, grid.columns, rules))
         # The inputs on which the screen's own best knot is one that the rules allow.
         is_free = not (rules.hook or rules.knotless)
@@ -82,7 +86,9 @@ class Search:
             family.follow(basis, has_new_weights)
         n_steps = max(_LEAST_STEPS, round(_STEPS_A_TERM * len(basis.terms)))
         n_pairs = round(_SPLITS_A_STEP * n_steps) + 1
-        if self._is_exact or self._rules.powers:  # which are offered one after another
+        if self._rules.max_degree > 1:
+            n_steps = min(n_steps, max(1, (len(basis.terms) + goal.room) // _ROOM_A_STEP))
+        if self._is_stepwise:
             n_steps = 1
         goal = goal._replace(max_steps=min(n_steps, goal.max_steps, goal.room), least_share=_STALE)
         self._scores_all &= self._is_exact or bool(self._screen.is_open.sum() < _FEWEST_PAIRS)
@@ -232,7 +238,7 @@ def _best_of(
     if len(proposals) <= count:
         return proposals, []
     gains = np.array([proposal.split.gain for proposal in proposals])
-    tied = min(gains.max(), rss) * (1 - TIE)
+    tied = max(min(gains.max(), rss) * (1 - TIE), np.finfo(float).tiny)
     ranked = np.argsort(-(np.minimum(gains, tied) / tied).astype(np.float32), kind="stable")
     best, rest = (sorted(part.tolist()) for part in (ranked[:count], ranked[count:]))
     return [proposals[k] for k in best], [proposals[k] for k in rest]
