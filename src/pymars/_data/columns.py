@@ -17,6 +17,7 @@ from pymars._data.cells import Content, Kind, Timed
 from pymars._data.cycles import Cycle
 from pymars._data.levels import Level, milliseconds, other_precision
 from pymars._numeric.arrays import Flags, Floats, Score
+from pymars._numeric.kernels.terms import MAX_SPECIALS, SPECIAL
 
 FAR = 1.0  # training ranges beyond it; new rows of a long-tailed input often stray a little
 _DIGITS = 6
@@ -47,6 +48,19 @@ class Column:
     cycles: tuple[Cycle, ...] = ()  # in which its effect repeats; it is then never clipped
     unseen: tuple[tuple[int, ...], ...] = ()  # for each cycle, the places that training lacked
     withheld: Content | None = None  # what it held, if its values were left out; see `withholding`
+    specials: tuple[float, ...] = ()  # values that are codes, and no part of its curve or range
+
+    @property
+    def needs_fill(self) -> bool:
+        """Whether its curves must say what they are where there is no amount."""
+        return self.has_gaps or bool(self.specials)
+
+    def marked(self, values: Floats) -> Floats:
+        """With each special value as the NaN by which the kernels know it."""
+        values = values.copy()
+        for number, special in enumerate(self.specials):
+            values.view(np.int64)[values == special] = SPECIAL + number
+        return values
 
     @property
     def only_repeats(self) -> bool:
@@ -77,7 +91,8 @@ class Column:
         """The values that count as one of these levels. Times are whole milliseconds."""
         if self.timed:
             return tuple(milliseconds(levels, self.timed))
-        return (*levels, *(value for value, level in self.spellings if level in levels))
+        wanted = set(levels)
+        return (*levels, *(value for value, level in self.spellings if level in wanted))
 
     @property
     def low(self) -> float:
@@ -110,13 +125,13 @@ class Column:
         """For each encoded value, whether training saw nothing like it."""
         if self.is_categorical:
             return np.asarray(np.array([*self.shares, 0.0])[values.astype(int)] == 0)
-        is_gap = np.isnan(values) & (not self.has_gaps)
-        return self.is_beyond(values, margin=0.0) | self.is_off_cycle(values) | is_gap
+        is_new_gap = is_gap(values) & (not self.has_gaps)
+        return self.is_beyond(values, margin=0.0) | self.is_off_cycle(values) | is_new_gap
 
     def is_beyond(self, values: Floats, margin: float) -> Flags:
         """Whether each number lies outside the training range by more than this share of it."""
         low, high = self.widened(margin)
-        return (values < low) | (values > high)
+        return ((values < low) | (values > high)) & ~np.isin(values, self.specials)
 
     def widened(self, margin: float) -> tuple[float, float]:
         room = math.inf if self.only_repeats else margin * (self.high - self.low)
@@ -133,6 +148,12 @@ class Column:
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)
+
+
+def is_gap(values: Floats) -> Flags:
+    """Whether each is missing, and not a special value that `Column.marked` has made NaN."""
+    number = np.ascontiguousarray(values).view(np.int64) - SPECIAL
+    return np.asarray(np.isnan(values) & ((number < 0) | (number >= MAX_SPECIALS)))
 
 
 def content_of_levels(levels: tuple[Level, ...]) -> Content:

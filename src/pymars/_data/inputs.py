@@ -143,7 +143,7 @@ def warn_of_surprises(
 
 def _far_values(values: Floats, column: Column) -> list[str]:
     """In words, how the values are unlike any in training, unless the user had them clipped."""
-    found = []
+    found, values = [], column.marked(values) if column.specials else values
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
     far = ends[column.is_beyond(ends, FAR)]
     if len(far) and column.limits != (column.low, column.high):

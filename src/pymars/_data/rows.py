@@ -156,6 +156,10 @@ class Rows(ABC):
     def derive(self, function: Callable[..., Shard], *args: Any) -> "Rows":
         """The same rows with each shard replaced by `function`'s result."""
 
+    def remade(self, function: Callable[..., Shard], *args: Any) -> "Rows":
+        """`derive`, for a change to the inputs. It comes before they are summarised or binned."""
+        return self.derive(function, *args)
+
     @abstractmethod
     def binned(self, function: Callable[..., Any], *args: Any) -> "Rows":
         """The same rows, keeping `function`'s result as each shard's `bins`."""

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -75,6 +75,10 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
     criterion: str
     keep_terms: Any
     periodic_features: Any
+    step_features: Any
+    special_values: Any
+
+    _steps_by_default: ClassVar = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -251,7 +255,11 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         class_weight = getattr(self, "class_weight", None)
         encoding = Encoding.of(survey, self._response(), self._weight_type(survey), class_weight)
         encoding = encoding if like is None else encoding.like(like)
-        return replace(encoding, columns=with_cycles(self.periodic_features, encoding.columns))
+        columns = with_cycles(self.periodic_features, encoding.columns)
+        if like is not None:  # which has settled the special values
+            return replace(encoding, columns=columns)
+        columns, unsettled = options.with_special_values(self.special_values, columns)
+        return replace(encoding, columns=columns, unsettled=unsettled)
 
     def _weight_type(self, survey: Survey) -> str:
         return self.weight_type
@@ -262,14 +270,19 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
         signs = options.monotone_signs(self.monotonic_cst, columns)
+        linear = options.numeric_positions(self.linear_features, columns, "linear_features")
+        steps = self.step_features
+        if isinstance(steps, str) and steps == "auto":
+            is_shaped = self.smooth or self.hinge_types is not None
+            steps = "all" if self._steps_by_default and not is_shaped else None
         rules = Rules(
             degree,
             Spans(minspan, endspan, self.alpha, len(columns)),
             apart_from_cycles(groups, signs, columns),
             tuple(self.hinge_types or [HingeFunction]),
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
+            stepped=options.stepped_inputs(steps, columns, linear),
         )
-        linear = options.numeric_positions(self.linear_features, columns, "linear_features")
         return Settings(
             loss,
             rules,

@@ -89,6 +89,8 @@ class BoostedMARS(Regressor):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -121,6 +123,8 @@ class BoostedMARS(Regressor):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.loss = loss
         self.quantile = quantile
         self.power = power

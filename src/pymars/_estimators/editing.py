@@ -112,7 +112,7 @@ def _filled(terms: Terms, model: Model, data: Dataset) -> Terms:
 
     def filled(factor: Factor) -> Factor:
         old, new = model.columns[factor.variable], data.columns[factor.variable]
-        if isinstance(factor, Curve) and new.has_gaps and not old.has_gaps:
+        if isinstance(factor, Curve) and new.has_gaps and not old.needs_fill:
             return factor._changed(gap_fill=old.median)
         return factor
 

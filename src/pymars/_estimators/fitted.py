@@ -23,8 +23,9 @@ from pymars._inspection.parts import slopes_of, variance_shares
 from pymars._inspection.summary import summarise
 from pymars._inspection.tables import sobol
 from pymars._inspection.views import view_of
+from pymars._model.factors import Curve, Factor
 from pymars._model.model import Model
-from pymars._model.terms import BasisFunction, Names
+from pymars._model.terms import BasisFunction, Names, rewritten
 from pymars._model.withholding import without_unused
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import thread_count
@@ -133,7 +134,18 @@ class FittedModel(BaseEstimator):
     @property
     def basis_functions_(self) -> list[BasisFunction]:
         """The terms, intercept first, in the user's units."""
-        return list(self._model.terms)
+        model = self._model
+
+        def informed(factor: Factor) -> Factor:
+            specials = model.columns[factor.variable].specials
+            return (
+                factor._changed(_specials=specials)
+                if specials and isinstance(factor, Curve)
+                else factor
+            )
+
+        has_specials = any(column.specials for column in model.columns)
+        return list(rewritten(model.terms, informed) if has_specials else model.terms)
 
     @property
     def cubic_basis_(self) -> list[BasisFunction] | None:

@@ -154,10 +154,20 @@ class MARS(_Pruned, Regressor):
     periodic_features : dict, optional
         `{column: period}`, for effects that repeat. A period is a number, or for a date "day",
         "week" or "year" in its own time zone, or a list of them. A date keeps its trend too.
+    step_features : "auto", "all", None or list of columns, default="auto"
+        Numbers and dates on which a step, such as `[age >= 21]`, is searched for beside the hinges.
+        "auto" is all of them in a tuned model that is not smooth, and none otherwise.
+    special_values : "auto", None or dict, default="auto"
+        `{column: values}`, for codes such as -999. Each gets its own effect, and takes no part in
+        the column's curve, range or constraints. "auto" finds repeated values far from the rest.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
     refine : bool, default=False
         After pruning, move, merge, exchange and drop knots and terms until no move helps.
+    shrinkage : "auto" or bool, default="auto"
+        Shrink coefficients by penalties that the data choose, so that weak effects can stay, and
+        let a category enter as a table of shrunken values. "auto" does so under a likelihood, and
+        under squared error only for categories of over 12 levels.
     """
 
     def __init__(
@@ -185,11 +195,14 @@ class MARS(_Pruned, Regressor):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
         pruning: str = "backward",
         refine: bool = False,
+        shrinkage: bool | str = "auto",
     ) -> None:
         self.max_terms = max_terms
         self.max_degree = max_degree
@@ -213,11 +226,14 @@ class MARS(_Pruned, Regressor):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.loss = loss
         self.quantile = quantile
         self.power = power
         self.pruning = pruning
         self.refine = refine
+        self.shrinkage = shrinkage
 
 
 @public("pymars")
@@ -258,9 +274,12 @@ class MARSClassifier(_Pruned, Classifier):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         class_weight: Any = None,
         pruning: str = "backward",
         refine: bool = False,
+        shrinkage: bool | str = "auto",
     ) -> None:
         self.max_terms = max_terms
         self.max_degree = max_degree
@@ -284,9 +303,12 @@ class MARSClassifier(_Pruned, Classifier):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.class_weight = class_weight
         self.pruning = pruning
         self.refine = refine
+        self.shrinkage = shrinkage
 
 
 def plain_copy(estimator: BaseMARS) -> BaseMARS:

@@ -17,6 +17,7 @@ from pymars._glm.losses.robust import Quantiles
 from pymars._mars.search.knots import KnotRule
 from pymars._model.parsing import TermReader
 from pymars._model.terms import Terms
+from pymars._numeric.kernels.terms import MAX_SPECIALS
 from pymars.basis import HingeFunction
 from pymars.losses import CustomLoss
 
@@ -50,6 +51,8 @@ def _any_of(*checks: Check) -> Check:
 
 _FLAG: Check = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _FUNCTION: Check = (callable, "a function")
+_NONE: Check = (lambda v: v is None, "None")
+_LIST: Check = (lambda v: isinstance(v, Iterable) and not isinstance(v, str), "a list of columns")
 _AT_LEAST_0 = _number(lambda v: v >= 0, "of at least 0")
 _SHARE = _number(lambda v: 0 < v < 1, "between 0 and 1")
 
@@ -71,6 +74,9 @@ _CHECKS: dict[str, Check] = {
     "standardize": _FLAG,
     "smooth": _FLAG,
     "refine": _FLAG,
+    "shrinkage": _any_of(_one_of("auto"), _FLAG),
+    "step_features": _any_of(_one_of("auto", "all"), _NONE, _LIST),
+    "special_values": _any_of(_one_of("auto"), _NONE, (lambda v: isinstance(v, Mapping), "a dict")),
     "selection": _one_of("best", "one_se"),
     "verbose": _any_of(_FLAG, _whole(0)),
     "threshold": _number(lambda v: 0 <= v < 1, "from 0 to below 1"),
@@ -144,6 +150,45 @@ def numeric_positions(references: Any, columns: Sequence[Column], option: str) -
                 "categorical; convert it to numbers, or leave it out."
             )
     return positions
+
+
+def stepped_inputs(steps: Any, columns: Sequence[Column], linear: frozenset[int]) -> frozenset[int]:
+    """Given `step_features` as "all", None or a list."""
+    if isinstance(steps, str):
+        plain = (j for j, c in enumerate(columns) if c.kind in ("number", "date") and not c.cycles)
+        return frozenset(plain) - linear
+    positions = numeric_positions(steps, columns, "step_features")
+    if both := sorted(positions & linear):
+        raise ValueError(
+            f"Column {columns[both[0]].name!r} is in both step_features and linear_features."
+        )
+    return positions
+
+
+def with_special_values(
+    given: Any, columns: tuple[Column, ...]
+) -> tuple[tuple[Column, ...], frozenset[int]]:
+    """The columns with the values that the user named, and the positions of any left to find."""
+    are_amounts = [c.kind == "number" and not (c.timed or c.cycles) for c in columns]
+    if not isinstance(given, Mapping):
+        return columns, frozenset(
+            j for j, is_amount in enumerate(are_amounts) if given and is_amount
+        )
+    result, names = list(columns), [column.name for column in columns]
+    for reference, values in given.items():
+        j = position_of(reference, names, "special_values")
+        listed = list(values) if isinstance(values, Iterable) else [values]
+        if columns[j].kind != "number" or columns[j].timed:
+            raise ValueError(
+                f"special_values applies to numbers, and column {names[j]!r} is not one."
+            )
+        if not (all(map(_number(lambda _: True, "")[0], listed)) and len(listed) <= MAX_SPECIALS):
+            raise ValueError(
+                f"special_values for {names[j]!r} must be at most {MAX_SPECIALS} finite numbers; "
+                f"got {values!r}."
+            )
+        result[j] = replace(columns[j], specials=tuple(sorted(set(map(float, listed)))))
+    return tuple(result), frozenset()
 
 
 def knot_rule(knots: Any, columns: Sequence[Column], linear: frozenset[int]) -> KnotRule:

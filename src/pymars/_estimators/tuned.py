@@ -27,6 +27,7 @@ from pymars._estimators.tuning.dependence import Dependence, find_dependence
 from pymars._estimators.tuning.folds import Fold, forward_folds, shuffled_folds
 from pymars._estimators.tuning.tuner import tune
 from pymars._glm.losses.custom import CustomLoss
+from pymars._mars.dataset import with_specials
 from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.responses import Response
@@ -104,6 +105,8 @@ class _Tuned(BaseMARS):
         assert self._model.tuning is not None
         return self._model.tuning
 
+    _steps_by_default = True
+
     def _plain_copy(self) -> BaseMARS:
         return plain_copy(self)
 
@@ -118,7 +121,8 @@ class _Tuned(BaseMARS):
     def _tune(self, job: Job) -> tuple[Model, bool]:
         """The model for rows in memory, and whether its folds took them to be independent."""
         rows, encoding, settings = job.in_memory("Tuning"), job.encoding, job.settings
-        sample, dependence = rows.sample, Dependence()
+        sample, encoding = with_specials(rows.sample, encoding)
+        rows, dependence = rows._replace(sample=sample), Dependence()
         is_free = isinstance(self.cv, Integral) and rows.groups is None
         if is_free:
             dependence = find_dependence(sample, encoding, settings)
@@ -155,7 +159,7 @@ class _Tuned(BaseMARS):
             if len(drawn.sample.y) == data.rows.n_rows:
                 return self._tune(job)[0]
             # The sample may lack gaps, or whatever else the rest have.
-            encoding = replace(job.encoding, columns=data.columns)
+            encoding = replace(job.encoding, columns=data.columns, unsettled=frozenset())
             settings = replace(job.settings, is_partial=True)
             tuned, are_independent = self._tune(replace(job, encoding=encoding, settings=settings))
             # A criterion cannot stand in for folds that follow time or groups.
@@ -257,6 +261,8 @@ class MARSCV(_Tuned, Regressor):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -286,6 +292,8 @@ class MARSCV(_Tuned, Regressor):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.loss = loss
         self.quantile = quantile
         self.power = power
@@ -360,6 +368,8 @@ class MARSClassifierCV(_Tuned, Classifier):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         class_weight: Any = None,
         cv: Any = 5,
         random_state: Any = 0,
@@ -387,6 +397,8 @@ class MARSClassifierCV(_Tuned, Classifier):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.class_weight = class_weight
         self.cv = cv
         self.random_state = random_state

@@ -20,6 +20,7 @@ from pymars._data.columns import Column
 from pymars._glm.constraints import Constraint, Inequalities
 from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, Factor, LevelSet
+from pymars._model.jumps import Jump
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 
@@ -100,15 +101,18 @@ class _Slopes:
 
 
 def _factor_slopes(factors: Sequence[Factor], column: Column) -> Floats:
-    """(n_intervals, n_factors): between each two knots, or from each ordered level to the next."""
+    """(n_intervals, n_factors): between each two knots, at each step, or between ordered levels."""
     sets = [factor for factor in factors if isinstance(factor, LevelSet)]
     if sets:
         inside = [[level in level_set.levels for level_set in sets] for level in column.levels[:-1]]
         return np.diff(np.array(inside, dtype=np.float64).reshape(-1, len(sets)), axis=0)
     corners = [factor._corner or (-math.inf, 1) for factor in factors]
     knots, directions = np.array(corners).T
-    lower_ends = np.unique([-math.inf, *knots])[:, None]
-    return np.asarray(directions * ((lower_ends >= knots) == (directions > 0)))
+    is_step = np.array([isinstance(factor, Jump) for factor in factors])
+    lower_ends = np.unique([-math.inf, *knots[~is_step]])[:, None]
+    slopes = directions * ((lower_ends >= knots) == (directions > 0)) * ~is_step
+    jumps = directions * (np.unique(knots[is_step])[:, None] == knots) * is_step
+    return np.vstack([slopes, jumps])
 
 
 def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:
@@ -120,7 +124,12 @@ def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:
             axes[j] = list(range(len(column.levels) + 1))
         else:
             knots = {knot for term in terms for k, knot, _ in term.get_knot_info() if k == j}
-            axes[j] = [column.low, column.high, *sorted(knots), *[math.nan] * column.has_gaps]
+            steps = (f for term in terms for f in term.hinges if isinstance(f, Jump))
+            knots |= {math.nextafter(step.knot, -math.inf) for step in steps if step.variable == j}
+            gaps = column.marked(
+                np.array([*column.specials, *([math.nan] if column.has_gaps else [])])
+            )
+            axes[j] = [column.low, column.high, *sorted(knots), *gaps]
     corners = np.array(list(product(*axes.values())), dtype=np.float64)
     x = np.zeros((len(columns), len(corners)))
     x[list(axes)] = corners.T

@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from pymars._data.columns import Column
+from pymars._data.columns import Column, is_gap
 from pymars._data.cycles import Cycle, unseen_places
 from pymars._data.distribution import Distribution
-from pymars._data.rows import Rows, Shard, Sums
+from pymars._data.rows import Rows, Sample, Shard, Sums
+from pymars._data.specials import find_specials
 from pymars._glm.baseline import set_up
 from pymars._glm.constraints import ConstraintSet
 from pymars._glm.objective import Objective
@@ -25,6 +26,7 @@ from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, IsPresent
 from pymars._model.responses import Response
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
+from pymars._numeric.arrays import Floats
 from pymars._numeric.memory import require_memory
 
 _QUANTILES = np.linspace(0, 1, 21)
@@ -76,13 +78,23 @@ class Dataset:
 
 def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
     def summary(position: int, seen: Distribution) -> tuple[Column, Knots]:
-        column = _described(encoding.columns[position], seen, settings)
+        column = known[position]
+        if position in unsettled and (specials := find_specials(seen)):
+            return replace(column, specials=specials), NO_KNOTS
+        column = _described(column, seen, settings, n_special[position])
         if column.is_categorical or column.only_repeats or position in settings.linear:
             return column, NO_KNOTS
-        spans = settings.rules.spans
-        return column, choose_knots(settings.knots, position, column.name, seen, spans)
+        spans, has_steps = settings.rules.spans, position in settings.rules.stepped
+        return column, choose_knots(settings.knots, position, column.name, seen, spans, has_steps)
 
+    known, unsettled = encoding.columns, encoding.unsettled
+    rows, n_special = _with_specials_marked(rows, known)
     columns, knots = zip(*rows.summarise(summary), strict=True)
+    if any(columns[j].specials for j in unsettled):  # they were no part of those summaries
+        known = tuple(
+            replace(old, specials=new.specials) for old, new in zip(known, columns, strict=True)
+        )
+        return prepare(rows, replace(encoding, columns=known, unsettled=frozenset()), settings)
     columns = tuple(_with_unseen_places(column, j, rows) for j, column in enumerate(columns))
     grid = Grid.of(columns, range(len(columns)), knots)
     data = Dataset(
@@ -118,7 +130,36 @@ def require_independent(wanted: Terms, found: Terms, data: Dataset, parameter: s
         )
 
 
-def _described(column: Column, seen: Distribution, settings: Settings) -> Column:
+def with_specials(sample: Sample, encoding: Encoding) -> tuple[Sample, Encoding]:
+    """With the special values settled and marked, so that all parts of the rows agree on them."""
+    columns, table = list(encoding.columns), sample.table
+    for j in encoding.unsettled:
+        if specials := find_specials(Distribution.of(table[:, j], sample.counts)):
+            columns[j] = replace(columns[j], specials=specials)
+    if any(column.specials for column in columns):
+        table = np.column_stack([*map(Column.marked, columns, table.T)])
+    return replace(sample, table=table), replace(
+        encoding, columns=tuple(columns), unsettled=frozenset()
+    )
+
+
+def _with_specials_marked(rows: Rows, columns: Sequence[Column]) -> tuple[Rows, Floats]:
+    """And how many rows have one, in each column."""
+    if not any(column.specials for column in columns):
+        return rows, np.zeros(len(columns))
+    rows = rows.remade(_marked, columns)
+    return rows, rows.sum(_count_specials)[0]
+
+
+def _marked(shard: Shard, columns: Sequence[Column]) -> Shard:
+    return replace(shard, x=np.array([*map(Column.marked, columns, shard.x)]))
+
+
+def _count_specials(shard: Shard) -> Sums:
+    return ((np.isnan(shard.x) & ~is_gap(shard.x)) @ shard.counts,)
+
+
+def _described(column: Column, seen: Distribution, settings: Settings, n_special: float) -> Column:
     if column.is_categorical:
         counts = np.bincount(seen.values.astype(int), seen.counts, len(column.levels) + 1)
         return replace(column, shares=tuple((counts[:-1] / counts.sum()).tolist()))
@@ -136,7 +177,7 @@ def _described(column: Column, seen: Distribution, settings: Settings) -> Column
         quantiles=tuple(quantiles),
         cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
         is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
-        has_gaps=column.has_gaps or seen.n_missing > 0,
+        has_gaps=column.has_gaps or seen.n_missing > n_special + 1e-6 * seen.n_missing,
         clipped=rule in ("clip", "auto"),
         reach=(quantiles[0], quantiles[-1]) if rule == "auto" else None,
     )

@@ -50,7 +50,7 @@ class KnotMover:
     def __init__(self, data: Dataset, objective: Objective, settings: Settings) -> None:
         self._data, self._objective, self._settings = data, objective, settings
         self._candidates = {
-            j: knots.finest
+            j: knots.between(*knots.searched[[0, -1]]).finest
             for j, knots in enumerate(data.grid.knots)
             if self.may_move(settings) and knots.spaced and len(knots.searched) > 1
         }

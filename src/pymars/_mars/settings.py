@@ -63,6 +63,8 @@ class Settings:
             raise ValueError(f"keep_terms needs max_terms of at least {len(self.kept) + 1}.")
         if self.smooth and custom:
             raise ValueError("smooth=True cannot be combined with custom hinge_types.")
+        if self.smooth and self.rules.stepped:
+            raise ValueError("smooth=True cannot be combined with step_features.")
         for constraint in self.constraints:
             for conflict, other in (
                 (custom, "custom hinge_types"),

@@ -44,6 +44,7 @@ class Encoding:
     weight_type: Literal["none", "frequency", "relative"]
     class_weights: Floats | None
     scale: float  # makes the weights sum to the sample size N
+    unsettled: frozenset[int] = frozenset()  # numbers in which special values are yet to be sought
 
     @classmethod
     def of(

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymars._data.columns import FAR, Column
+from pymars._data.columns import FAR, Column, is_gap
 from pymars._model.curves import Power
 from pymars._model.factors import Curve, Factor, is_custom
+from pymars._model.jumps import LevelTable
 from pymars._model.terms import BasisFunction, Terms, unguarded
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels import terms as kernels
@@ -89,7 +90,8 @@ class Compiler:
                 source = len(self.columns) + custom.setdefault(derived, len(custom))
             operation, parameters = instruction or _AS_IT_IS
             code.extend([operation, source, len(parameters), *parameters])
-        if not custom:  # their positions hold for one program only
+        # A custom factor's position holds for one program only, and a table's values may change.
+        if not custom and LevelTable not in map(type, factors):
             self._known[term] = code
         return code
 
@@ -135,6 +137,10 @@ class Equation:
         return [j for j in self.used if self.columns[j].clipped]
 
     @cached_property
+    def _with_specials(self) -> list[int]:
+        return [j for j in self.used if self.columns[j].specials]
+
+    @cached_property
     def _free_and_held(self) -> Floats:
         """The coefficients outside the bound, and beside them those inside it."""
         assert self.bound is not None
@@ -158,17 +164,22 @@ class Equation:
         return self.used if ((least < lows) | (greatest > highs)).any() else others
 
     def prepare(self, table: Floats, warn: bool = True) -> Floats:
-        """What the terms see: inputs clipped, and a median for each gap that training never had."""
+        """What the terms see: inputs clipped, special values marked, and a median for each gap
+        that training never had.
+        """
         unexpected = []
         if not np.isfinite(table).all():
             gaps = np.asarray(np.isnan(table).any(axis=0))
-            unexpected = [j for j in self.used if gaps[j] and not self.columns[j].has_gaps]
-        if unexpected or self._clipped:
+            suspects = (j for j in self.used if gaps[j] and not self.columns[j].has_gaps)
+            unexpected = [j for j in suspects if is_gap(table[:, j]).any()]
+        if unexpected or self._clipped or self._with_specials:
             table = table.copy(order="K")
         for j in unexpected:
-            table[np.isnan(table[:, j]), j] = self.columns[j].median
+            table[is_gap(table[:, j]), j] = self.columns[j].median
+        for j in self._with_specials:
+            table[:, j] = self.columns[j].marked(table[:, j])
         for j in self._clipped:
-            table[:, j] = np.clip(table[:, j], *self.columns[j].limits)
+            np.clip(x := table[:, j], *self.columns[j].limits, out=x, where=~np.isnan(x))
         if unexpected and warn:
             names = ", ".join(repr(self.columns[j].name) for j in unexpected)
             warnings.warn(

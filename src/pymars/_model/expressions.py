@@ -1,6 +1,6 @@
 """The expressions in which factors and links describe themselves, and which every export prints.
 
-Only `Read`, `Gap` and `Member` look at a row, and each of them gives a number whatever the cell
+Only `Read`, `Gap`, `Member` and `Lookup` look at a row, and each gives a number whatever the cell
 holds. The arithmetic above them never meets a gap, so it means the same in every language.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from pymars._data.columns import Column
-from pymars._data.levels import Level
+from pymars._data.levels import Level, plain_level
 
 # A step reads only those of earlier layers. "x" and "offset" read the row.
 Layer = Literal["x", "offset", "position", "ramp", "bend", "bounded", "score", "effect"]
@@ -61,6 +61,27 @@ class Member:
     gap: bool
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """The result for a cell's level, `gap` if it is missing, and else 0. It matches as `Member`."""
+
+    column: int
+    levels: tuple[Level, ...]  # as a reader knows them, one for each of `values`
+    values: tuple[Level, ...]  # every spelling of those
+    results: tuple[float, ...]
+    gap: float
+
+    @classmethod
+    def of(cls, j: int, column: Column, pairs: Sequence[tuple[Level, float]]) -> "Lookup":
+        """From each level and its result."""
+        results = {level: result for level, result in pairs if level is not None}
+        levels, values = tuple(results), column.values_matching(tuple(results))
+        if not column.timed:
+            levels += tuple(level for _, level in column.spellings if level in results)
+        gap = next((result for level, result in pairs if level is None), 0.0)
+        return cls(j, levels, values, tuple(results[level] for level in levels), gap)
+
+
 @dataclass(frozen=True, eq=False)
 class Definition:
     """A value with a name, computed once. The name is safe as an identifier in every format."""
@@ -98,7 +119,7 @@ class Quotient:
 @dataclass(frozen=True)
 class Call:
     """`mod` is never negative. `if_above` is its third argument if the first exceeds the second,
-    and otherwise its fourth. Only gradients use that and `cos`.
+    and otherwise its fourth.
     """
 
     function: Literal[
@@ -123,7 +144,18 @@ class Winner:
 
 
 Expression = (
-    Number | Read | Gap | Member | Definition | Local | Sum | Product | Quotient | Call | Winner
+    Number
+    | Read
+    | Gap
+    | Member
+    | Lookup
+    | Definition
+    | Local
+    | Sum
+    | Product
+    | Quotient
+    | Call
+    | Winner
 )
 
 ZERO, ONE = Number(0.0), Number(1.0)
@@ -205,10 +237,20 @@ class Scope:
         state = "present" if negated else "missing"
         return self.step("x", Gap(j, negated), self.columns[j].name, state)
 
+    def special(self, j: int, values: tuple[float, ...]) -> Definition:
+        """1 where the input has one of these special values."""
+        levels = tuple(map(plain_level, values))
+        return self.step(
+            "x", Member(j, levels, levels, False), self.columns[j].name, "is", *map(str, levels)
+        )
+
     def input(self, j: int, fill: float | None) -> Definition:
-        """The input, clipped, and with `fill` or else the median for a gap."""
+        """The input, clipped, and with `fill` or else the median for a gap or a special value."""
         column = self.columns[j]
-        value: Expression = Read(j, ColumnValue(column.median if fill is None else fill, j))
+        stand_in = ColumnValue(column.median if fill is None else fill, j)
+        value: Expression = Read(j, stand_in)
+        if levels := tuple(map(plain_level, column.specials)):
+            value = Call("if_above", (Member(j, levels, levels, False), ZERO, stand_in, value))
         for function, limit in zip(("max", "min"), column.limits, strict=True):
             if math.isfinite(limit):
                 value = Call(function, (value, ColumnValue(limit, j)))  # type: ignore[arg-type]

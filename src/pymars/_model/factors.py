@@ -38,6 +38,7 @@ class Factor:
     variable: int
     _kind: ClassVar[str | None] = None  # its name in a file; None for the user's own
     _curved_by: ClassVar[str | None] = None  # the option that brings it, if its pieces are curved
+    _reads_levels: ClassVar = False  # whether its input is a category
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         cls._kind = kind
@@ -51,7 +52,8 @@ class Factor:
     @property
     def key(self) -> Hashable:
         """Identifies the factor, whichever fit it comes from."""
-        return (type(self).__name__, *(v for v in vars(self).values() if v is not None))
+        fields = (value for name, value in vars(self).items() if name != "_specials")
+        return (type(self).__name__, *(value for value in fields if value is not None))
 
     @property
     def _freedom(self) -> float:
@@ -92,7 +94,7 @@ class Factor:
 
     def _problem_with(self, column: Column) -> str | None:
         """Why the factor, as read from a file, cannot work on this column."""
-        if column.is_categorical != isinstance(self, LevelSet):
+        if column.is_categorical != self._reads_levels:
             return f"a factor does not suit the {column.kind} column {column.name!r}"
         return None
 
@@ -100,11 +102,12 @@ class Factor:
 class Curve(Factor):
     """A factor that needs its input's value.
 
-    Where training had gaps, `gap_fill` stands in for them: the median, so that a gap has a
-    typical effect unless a term for gaps says otherwise. Without one, the term is 0 in a gap.
+    Where training had gaps or special values, `gap_fill` stands in for them: the median, so that
+    they have a typical effect unless a flag says otherwise. Without one, the term is 0 in a gap.
     """
 
     gap_fill: float | None = None
+    _specials: ClassVar[tuple[float, ...]] = ()  # its column's, where `evaluate` needs them
 
     def _changed(self, **fields: Any) -> Self:
         twin = object.__new__(type(self))
@@ -118,7 +121,8 @@ class Curve(Factor):
     def evaluate(self, X: Any) -> Floats:
         """The factor's value on each row of an array or a data frame."""
         matrix = numeric_matrix(X)
-        if self.gap_fill is not None and (gaps := np.isnan(matrix[:, self.variable])).any():
+        x = matrix[:, self.variable]
+        if self.gap_fill is not None and (gaps := np.isnan(x) | np.isin(x, self._specials)).any():
             matrix = matrix.copy(order="K")
             matrix[gaps, self.variable] = self.gap_fill
         values = np.asarray(self(matrix), dtype=np.float64)
@@ -353,6 +357,8 @@ class LevelSet(Factor, kind="levels"):
     levels: tuple[Level, ...]
     freedom: float = field(default=0.0, compare=False)  # what GCV charges for finding the set
 
+    _reads_levels = True
+
     @property
     def key(self) -> Hashable:
         return ("LevelSet", self.variable, self.levels)
@@ -401,7 +407,7 @@ class IsMissing(Factor, kind="missing"):
         return np.isnan(numeric_matrix(X)[:, self.variable]).astype(np.float64)
 
     def _instruction(self, column: Column) -> Instruction:
-        return FLAG, (0, 1, 0, 0)
+        return FLAG, (0, 1, *[0] * len(column.specials), 0, 0)
 
     def _label(self, notation: Notation) -> str:
         return f"[{notation.name(self.variable)} is missing]"
@@ -420,7 +426,7 @@ class IsPresent(Factor, kind="present"):
         return 1.0 - IsMissing(self.variable).evaluate(X)
 
     def _instruction(self, column: Column) -> Instruction:
-        return FLAG, (1, 0, 0, 0)
+        return FLAG, (1, 0, *[1] * len(column.specials), 0, 0)
 
     def _label(self, notation: Notation) -> str:
         return f"[{notation.name(self.variable)} is present]"

@@ -21,6 +21,7 @@ from pymars._model.factors import (
     LevelSet,
     Linear,
 )
+from pymars._model.jumps import IsSpecial, Jump, LevelTable
 from pymars._model.terms import BasisFunction
 
 # An unclosed quote matches too, or the rest would be read again from each escaped quote in it.
@@ -28,7 +29,7 @@ _QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*(?P<closed>")?')
 _SIGN = re.compile("[-+]")
 _MARK = "\0"  # around a number, it stands for quoted text while the rest is taken apart
 _MAX_LENGTH = 100_000
-_FORMS = "max(0, x - 5), max(0, 5 - x), x, [x in {a, b}] or [x is missing], joined by *"
+_FORMS = "max(0, x - 5), max(0, 5 - x), x, [x >= 5], [x in {a, b}] or [x is missing], joined by *"
 
 
 class TermReader:
@@ -63,7 +64,9 @@ class TermReader:
             raise self._error("it uses one input twice, which a term cannot")
         for factor in factors:
             column = self._columns[factor.variable]
-            if isinstance(factor, Curve) and (problem := factor._problem_with(column)):
+            if isinstance(factor, LevelTable) and len(factors) > 1:
+                raise self._error("a table is a term of its own, and multiplies nothing")
+            if isinstance(factor, Curve | IsSpecial) and (problem := factor._problem_with(column)):
                 raise self._error(problem)
             if column.only_repeats and isinstance(factor, Curve) != isinstance(factor, Periodic):
                 example = f"peak({quoted(column.name)} {column.cycles[0].words}; 0 +/- 1)"
@@ -104,6 +107,16 @@ class TermReader:
             return Peak(j, cycle, self._number(found[2]), cycle.length / 2 if is_half else width)
         if found := re.fullmatch(r"\[([^{]+ day of week) in ?\{(.*)\}\]", text):
             return Weekdays(*self._cycle(found[1]), self._days(found[2].split(",")))
+        if found := re.fullmatch(r"table\((.+)\)", text):
+            return self._table(self._position(found[1]))
+        if found := re.fullmatch(r"\[([^<>=]+)(>=|<|==)([^<>=]+)\]", text):
+            j = self._number_column(found[1])
+            value = self.value(j, found[3])
+            return (
+                IsSpecial(j, value)
+                if found[2] == "=="
+                else Jump(j, value, -1 if found[2] == "<" else 1)
+            )
         if found := re.fullmatch(r"\[(.+) is (missing|present)\]", text):
             return self._flag(self._position(found[1]), found[2] == "missing")
         if found := re.fullmatch(r"\[([^{]+) in ?\{(.*)\}\]", text):
@@ -173,6 +186,12 @@ class TermReader:
             return LevelSet(j, (None,))
         self._require_numbers(j)
         return IsMissing(j) if is_missing else IsPresent(j)
+
+    def _table(self, j: int) -> Factor:
+        """With no values yet. The fit finds them."""
+        if not self._columns[j].is_categorical:
+            raise self._error(f"{self._columns[j].name!r} is not a category")
+        return LevelTable(j)
 
     def _level_set(self, j: int, texts: list[str]) -> Factor:
         column = self._columns[j]

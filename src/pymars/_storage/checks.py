@@ -18,6 +18,7 @@ from pymars._model.responses import Classes, Response
 from pymars._model.terms import INTERCEPT, Terms
 from pymars._model.withholding import withheld_in
 from pymars._numeric.arrays import Floats
+from pymars._numeric.kernels.terms import MAX_SPECIALS
 from pymars._storage import values
 
 _N_QUANTILES = 21
@@ -95,6 +96,9 @@ def _column(column: Column) -> None:
     fits = all(cycle.is_valid for cycle in column.cycles) and _distinct(column.cycles)
     fits &= not (column.cycles and (column.is_categorical or column.clipped))
     require(fits, f"column {column.name!r} has a cycle that cannot work")
+    fits = _distinct(column.specials) and len(column.specials) <= MAX_SPECIALS
+    fits &= column.kind == "number" or not column.specials
+    require(fits, f"column {column.name!r} has special values that cannot work")
     if column.is_categorical:
         fits = levels[-1:] == (None,) and _distinct(levels) and len(shares) == len(levels)
         require(

@@ -24,13 +24,16 @@ def migrated(model: Data, version: int) -> Data:
 
 def migrated_options(options: Data, model: Model | None, version: int) -> Data:
     """The options that mean in this release what these meant in that one."""
-    changes = {}
+    changes: dict[str, Any] = {}
     if version < 3:
         was_counted = model is not None and model.training.weight_type == "frequency"
         if was_counted and options.get("weight_type") == "auto":
             changes["weight_type"] = "frequency"
         if options.get("regularization", "auto") is None:
             changes["regularization"] = "auto"
+        if model is not None:  # so that a refit or a bootstrap repeats the fit that was made
+            changes |= {"special_values": None, "step_features": None}
+            changes |= {"shrinkage": False} if "pruning" in options else {}
     return options | changes
 
 
@@ -95,7 +98,7 @@ def _from_2(model: Data) -> Data:
     for record in (*equations, *(path["subsets"] if path else ()), *model["stages"]):
         record["bound"] = None
     for column in (column for equation in equations for column in equation["columns"]):
-        column.update(unseen=[], withheld=None)
+        column.update(unseen=[], withheld=None, specials=[])
     if path:
         unused = {"term_charge": 0.0, "dispersion_lag": None}
         path["surcharge"] = {"knot_freedom": path.pop("knot_freedom"), **unused}

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from pymars._data.levels import Level
-from pymars._model import curves, withholding  # noqa: F401 (their factors join KINDS)
+from pymars._model import curves, jumps, withholding  # noqa: F401 (their factors join KINDS)
 from pymars._model.factors import KINDS, Factor, is_custom
 from pymars._model.links import LINKS, Link
 from pymars._model.responses import RESPONSES, Response

@@ -57,11 +57,14 @@ class EarthMARS(MARS):
         criterion: str = "auto",
         keep_terms: Any = None,
         periodic_features: Any = None,
+        step_features: Any = "auto",
+        special_values: Any = "auto",
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
         pruning: str = "backward",
         refine: bool = False,
+        shrinkage: bool | str = "auto",
         output_weights: Sequence[float] | None = None,
         bent_features: Mapping[int, float] | None = None,
     ) -> None:
@@ -87,11 +90,14 @@ class EarthMARS(MARS):
         self.criterion = criterion
         self.keep_terms = keep_terms
         self.periodic_features = periodic_features
+        self.step_features = step_features
+        self.special_values = special_values
         self.loss = loss
         self.quantile = quantile
         self.power = power
         self.pruning = pruning
         self.refine = refine
+        self.shrinkage = shrinkage
         self.output_weights = output_weights
         self.bent_features = bent_features
 
@@ -158,6 +164,7 @@ def translate(
         "verbose": option("verbose", "verbose", 0),
         "threshold": option("thresh", "threshold", _THRESH),
         "extrapolation": "unbounded",
+        "special_values": None,
         "linear_features": sorted(linear) or None,
         "pruning": "backward" if given["enable_pruning"] else "none",
     }

@@ -74,6 +74,10 @@ class DaskRows(Rows):
     def derive(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
         return replace(self, steps=(*self.steps, (function, args)))
 
+    def remade(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
+        tasks = Sealed(_remake, function, args).over(self.kept.columns[0])
+        return replace(self, kept=replace(self.kept, columns=()).extended(tasks))
+
     def binned(self, function: Callable[..., Any], *args: Any) -> "DaskRows":
         tasks = Sealed(_bin, function, args).over(self.kept.columns[0])
         unbinned = replace(self.kept, columns=self.kept.columns[:1])
@@ -151,6 +155,12 @@ def _merge_greatest(parts: Sequence[list[Floats]]) -> list[Floats]:
 def _add_copies(parts: Sequence[Sums]) -> Sums:
     """A task must not change its inputs, since it may be run again."""
     return add_up(tuple(np.array(array, order="C") for array in part) for part in parts)
+
+
+def _remake(
+    function: Callable[..., Shard], args: tuple[Any, ...], shards: list[Shard]
+) -> list[Shard]:
+    return [function(shard, *args) for shard in shards]
 
 
 def _bin(function: Callable[..., Any], args: tuple[Any, ...], shards: list[Shard]) -> list[Any]:

@@ -1,7 +1,7 @@
 """The families of candidates. Each proposes splits, which the search then measures on the rows.
 
-Hinges and level sets are scored from the histograms of some pairs of parent and input. The families
-of powers and peaks are in `listed.py`.
+Hinges, steps and level sets are scored from the histograms of some pairs of parent and input.
+Powers and peaks are in `listed.py`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,17 +14,20 @@ import numpy as np
 from pymars._data.columns import Column
 from pymars._data.rows import Shard, Sums
 from pymars._mars.search.basis import Basis
-from pymars._mars.search.knots import Knots
+from pymars._mars.search.knots import Grid, Knots
 from pymars._mars.search.pairs import Pairs
-from pymars._mars.search.rules import Rules
+from pymars._mars.search.rules import Rules, flags_of
 from pymars._model.equation import Program, evaluate_custom
 from pymars._model.factors import Factor, HingeFunction, IsMissing, LevelSet, Linear
+from pymars._model.jumps import Jump
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.kernels.histograms import COUNT, WEIGHT
 from pymars._numeric.kernels.levels import best_level_set
 from pymars._numeric.kernels.scores import DEPENDENT, TIE
 
 _FLAT = 1e-4  # share of the RSS that a better knot must stand to gain, for a pass to look for it
+_SHARP_STEP = 10.0  # degrees of freedom; a step that gains fewer is placed to no better than a cell
 _KNOTS_AT_ONCE = 64
 
 
@@ -38,7 +41,7 @@ class Split:
     column : int
         The input's position.
     knot : float or None
-        None for any factor but a pair of hinges.
+        None for any factor but a pair of hinges or a step.
     gain : float
         The fall in the loss that the search expects.
     """
@@ -52,18 +55,21 @@ class Split:
     def forms(self, column: Column) -> list[list[Factor]]:
         """The sets of factors that can enter, from the simplest to the full."""
         j, factor = self.column, self.factor
-        if isinstance(factor, LevelSet | IsMissing):
+        flags = [] if j in self.parent.variables else flags_of(j, column)
+        if isinstance(factor, LevelSet):
             return [[factor]]
+        if isinstance(factor, IsMissing):  # which stands for all the flags
+            return [*([flag] for flag in flags), flags]
         forms: list[list[Factor]] = [[factor or Linear(j, column.low)]]
-        if self.knot is not None and isinstance(factor, HingeFunction):
+        if self.knot is not None and isinstance(factor, Jump):
+            forms = [[factor._at(self.knot)]]
+        elif self.knot is not None and isinstance(factor, HingeFunction):
             forms = [[type(factor)(j, self.knot, direction) for direction in (1, -1)]]
         elif self.knot is not None:
             # If the rank has room for only one hinge it is the first: the one on the shorter side.
             first = -1 if self.knot < column.low / 2 + column.high / 2 else 1
             forms.append([HingeFunction(j, self.knot, direction) for direction in (first, -first)])
-        if column.has_gaps and j not in self.parent.variables:
-            return [[IsMissing(j), *form] for form in ([], *forms)]
-        return forms
+        return [[*flags, *form] for form in ([], *forms)] if flags else forms
 
 
 class Proposal(NamedTuple):
@@ -147,14 +153,15 @@ class LevelSets(CandidateFamily):
 
     def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterator[Proposal]:
         rank, n_targets = basis.explained.shape
-        for k, (support, projections) in pairs.levels.items():
+        for k, (support, projections, residuals) in pairs.by_cell.items():
             parent, j = pairs.parents[k], pairs.inputs[k]
-            column = pairs.grid.columns[j]
+            if not (column := pairs.grid.columns[j]).is_categorical:
+                continue
             chosen = np.zeros(len(column.levels) + 1, dtype=bool)
             gain, freedom = best_level_set(
                 support,
                 projections,
-                pairs.residuals[:, pairs.cells_of(k)].copy(),
+                residuals,
                 len(column.levels) - 1 if column.kind == "ordered" else 0,  # a gap has no place
                 # A main effect of a small level is a group mean, which needs no guard.
                 float(self.rules.spans.at_ends(interaction=False) if parent.degree else 1),
@@ -165,6 +172,62 @@ class LevelSets(CandidateFamily):
             levels = LevelSet(j, tuple(compress(column.levels, chosen.tolist())), freedom)
             if gain > 0 and self.rules.accepts(parent, levels):
                 yield Proposal(Split(parent, j, None, gain, levels))
+
+
+class Jumps(CandidateFamily):
+    """A step. Its products with anything are running sums of those of the cells."""
+
+    def __init__(self, rules: Rules, grid: Grid) -> None:
+        super().__init__(rules)
+        self._knots = grid.knots  # the finest of which say what value follows a knot
+
+    def in_pairs(self, basis: Basis, pairs: Pairs, freedom_penalty: float) -> Iterator[Proposal]:
+        for k, cells in pairs.by_cell.items():
+            parent, j, knots = pairs.parents[k], pairs.inputs[k], pairs.grid.knots[k]
+            if not len(knots.searched):
+                continue
+            gains, shares = _step_gains(*cells, pairs.endspans[k])
+            while (gain := float(gains.max())) > 0:
+                cell = int((gains >= gain * (1 - TIE)).argmax())
+                knot, gains[cell] = float(knots.searched[cell]), 0.0
+                # The step is 1 on its smaller side, as a level set is.
+                step = Jump(j, self._knots[j].just_above(knot), 1 if shares[cell] <= 0.5 else -1)
+                if self.rules.accepts(parent, step):
+                    is_sharp = gain > _SHARP_STEP * freedom_penalty
+                    nearby = knots.around(knot) if is_sharp else None
+                    yield Proposal(Split(parent, j, step.knot, gain, step), None, nearby)
+                    break
+
+
+def _step_gains(
+    support: Floats, projections: Floats, residuals: Floats, endspan: float
+) -> tuple[Floats, Floats]:
+    """For s = [x > knot], the gain <s, r>^2 / (<s, s> - |Q's|^2), and its share of the rows.
+
+    A flag for the gaps, which are the last cell, is taken out first.
+    """
+    rank, stacked = (
+        len(projections),
+        np.vstack([support[:, [WEIGHT, COUNT]].T, projections, residuals]),
+    )
+    above = stacked[:, -2::-1].cumsum(axis=1)[:, ::-1]
+    (weights, counts), inside, with_residuals = (
+        above[:2, 1:],
+        above[2 : 2 + rank, 1:],
+        above[2 + rank :, 1:],
+    )
+    norms, flag_gain = weights - (inside**2).sum(axis=0), 0.0
+    flag_norm = support[-1, WEIGHT] - projections[:, -1] @ projections[:, -1]
+    if flag_norm > DEPENDENT * support[-1, WEIGHT]:
+        overlaps = -projections[:, -1] @ inside
+        norms = norms - overlaps**2 / flag_norm
+        with_residuals = with_residuals - residuals[:, -1:] * overlaps / flag_norm
+        flag_gain = residuals[:, -1] @ residuals[:, -1] / flag_norm
+    is_allowed = (np.minimum(counts, above[1, 0] - counts) >= endspan) & (
+        norms > 1e3 * DEPENDENT * weights
+    )
+    gains = (with_residuals**2).sum(axis=0) / np.where(is_allowed, norms, np.inf)
+    return gains + flag_gain * is_allowed, counts / max(above[1, 0], 1e-300)
 
 
 class CustomHinges(CandidateFamily):

@@ -99,6 +99,21 @@ class Knots(NamedTuple):
             return Knots(searched)
         return Knots(searched, self.finer[(self.finer >= low) & (self.finer <= high)])
 
+    def just_above(self, knot: float) -> float:
+        """The roundest number that is above the knot, but not above the next value."""
+        if self.finer is None or (place := self.finer.searchsorted(knot, "right")) == len(
+            self.finer
+        ):
+            return knot
+        following = float(self.finer[place])
+        top = math.ceil(math.log10(max(abs(knot), abs(following))))
+        for digits in range(-top, 16 - top):
+            unit = 10.0**-digits
+            for multiple in (math.floor(following / unit) + 1, math.floor(following / unit)):
+                if knot < (rounded := round(multiple * unit, digits)) <= following:
+                    return rounded
+        return following
+
     def around(self, knot: float) -> "Knots | None":
         """The finer knots from one neighbour of a searched knot to the other, if any are new."""
         if self.finer is None:
@@ -138,9 +153,19 @@ def get_candidate_knots(x: ArrayLike, minspan: int, endspan: int) -> Floats:
 
 
 def choose_knots(
-    rule: KnotRule, position: int, name: str, seen: Distribution, spans: Spans
+    rule: KnotRule, position: int, name: str, seen: Distribution, spans: Spans, has_steps: bool
 ) -> Knots:
     """Apply the estimator's `knots` option to one input."""
+    knots = _for_hinges(rule, position, name, seen, spans)
+    if not (has_steps and knots.spaced and len(knots.searched)) or isinstance(rule, int):
+        return knots
+    # A hinge that is a few rows out hardly errs, but a step does, so it may fall between any two.
+    return knots._replace(finer=_allowed(seen, 1, 0))
+
+
+def _for_hinges(
+    rule: KnotRule, position: int, name: str, seen: Distribution, spans: Spans
+) -> Knots:
     if isinstance(rule, Mapping):
         if position in rule:
             return _supplied(rule[position], name, seen)

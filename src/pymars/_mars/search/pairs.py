@@ -54,6 +54,14 @@ class _Sweep(NamedTuple):
     has_bins: bool = True  # whether the cells are those by which the rows were binned
 
 
+class Cellwise(NamedTuple):
+    """One pair's products with c, the parent times the indicator of a cell."""
+
+    support: Floats
+    projections: Floats  # <c, q>, by unit column and cell
+    residuals: Floats  # <c, r>, by response and cell
+
+
 class Pairs:
     """Some pairs, with the inner products of each one's candidates; see the kernels in `scores`."""
 
@@ -71,7 +79,7 @@ class Pairs:
         self.inputs: list[int] = grid.cells.inputs.tolist()
         self.starts: list[int] = grid.cells.starts.tolist()
         rank = len(basis.terms)
-        products, (support,) = self._sweep(rows or basis.rows, basis, range(rank), has_bins)
+        histograms, (support,) = self._sweep(rows or basis.rows, basis, range(rank), has_bins)
         self._state = np.empty((RESIDUAL + basis.explained.shape[1], grid.n_cells))
         scores.start_state(support, grid.cells, self._state)
         sizes = np.add.reduceat(support[:, COUNT], self.starts[:-1]).tolist()
@@ -80,25 +88,20 @@ class Pairs:
         spans = np.where(grid.is_spaced[:, None], found, _UNSPACED)
         self.spaced = np.empty(grid.n_cells, dtype=bool)  # whether the spans allow each candidate
         scores.apply_spans(support, grid.cells, spans, self.spaced)
-        # For each pair with a category: its levels' supports, and their products with unit columns.
-        self.levels = {
-            k: (support[self.cells_of(k)].copy(), np.empty((0, len(grid.columns[j].levels) + 1)))
-            for k, j in enumerate(self.inputs)
-            if grid.columns[j].is_categorical and spans[k, 0] >= 0
-        }
-        self._take_out(basis.directions @ products[:rank], products[rank:])
+        self.endspans = spans[:, 1]
+        self.by_cell: dict[int, Cellwise] = {}  # for the pairs with a category, or with steps
+        for k, j in enumerate(self.inputs):
+            if (grid.columns[j].is_categorical or j in rules.stepped) and spans[k, 0] >= 0:
+                cells = support[self.cells_of(k)].copy()
+                self.by_cell[k] = Cellwise(cells, np.empty((0, len(cells))), np.empty(0))
+        self._take_out(histograms, basis.directions)
         self._rank = rank
-
-    @property
-    def residuals(self) -> Floats:
-        """<c, r> by response and cell."""
-        return self._state[RESIDUAL:]
 
     def update(self, basis: Basis, rows: Rows) -> None:
         """Catch up with new terms or targets, under the same weights, at a lane for each."""
         units, self._rank = basis.directions[self._rank :], len(basis.terms)
-        products, _ = self._sweep(rows, basis, (), has_bins=True, units=units)
-        self._take_out(products[: len(units)], products[len(units) :])
+        histograms, _ = self._sweep(rows, basis, (), has_bins=True, units=units)
+        self._take_out(histograms, np.eye(len(units)))
 
     def best(self, allowed: Flags, rss: float) -> Floats:
         """For each pair with a number, what `score_pairs` finds."""
@@ -116,8 +119,8 @@ class Pairs:
         terms: Sequence[int],
         has_bins: bool,
         units: Floats | None = None,
-    ) -> tuple[Floats, Floats]:
-        """Each candidate's products with some terms or unit columns, and then the residuals."""
+    ) -> Sums:
+        """Histograms with a lane for some terms or unit columns, and then the residuals."""
         rank, n_targets = basis.explained.shape
         combinations = basis.residuals if units is None else basis.combinations(units, rank)
         lanes = [*terms, *range(rank + n_targets, rank + n_targets + len(combinations))]
@@ -128,18 +131,19 @@ class Pairs:
             groups.append((basis.positions[parent], first, stop, 0, len(partners), n_supports - 1))
             first = stop
         request = basis.program, combinations, partners, np.array(groups), len(partners), n_supports
-        histograms, supports = rows.sum_runs(
-            _histograms, _Sweep(self.grid.cells, *request, has_bins)
-        )
-        products = np.empty((len(partners) * LANES, self.grid.n_cells))
-        scores.integrate(histograms, self.grid.cells, products)
-        return products[: len(lanes)], supports
+        return rows.sum_runs(_histograms, _Sweep(self.grid.cells, *request, has_bins))
 
-    def _take_out(self, projections: Floats, residuals: Floats) -> None:
-        scores.downdate(projections, self.grid.cells.starts, self._state)
-        self._state[RESIDUAL:] = residuals
-        for k, (support, known) in self.levels.items():
-            self.levels[k] = support, np.vstack([known, projections[:, self.cells_of(k)]])
+    def _take_out(self, histograms: Floats, units: Floats) -> None:
+        """Given lanes that end with the residuals, and unit columns as combinations of the rest."""
+        products = np.empty((len(histograms) * LANES, self.grid.n_cells))
+        scores.integrate(histograms, self.grid.cells, products)
+        residuals = slice(len(units), len(units) + len(self._state) - RESIDUAL)
+        scores.downdate(units @ products[: len(units)], self.grid.cells.starts, self._state)
+        self._state[RESIDUAL:] = products[residuals]
+        for k, (support, known, _) in self.by_cell.items():
+            sums = histograms[:, self.cells_of(k), :LANES].swapaxes(1, 2).reshape(len(products), -1)
+            projections = np.vstack([known, units @ sums[: len(units)]])
+            self.by_cell[k] = Cellwise(support, projections, sums[residuals].copy())
 
 
 class Screen:

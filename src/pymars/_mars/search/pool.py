@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations, compress
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.kernels.scores import TIE, score_forms
 
-_WIDEST_FORM = 3  # a flag for gaps, and two hinges
 _LINE_WITHIN = 8.0  # degrees of freedom of its pair of hinges: twice what a knot must earn
 
 
@@ -72,7 +72,8 @@ class Pool:
                 terms = (multiplied(parent, factor, columns) for factor in allowed)
                 forms.append([positions.setdefault(term, len(positions)) for term in terms])
             self._forms.append(forms)
-        self._full = _padded([forms[-1] for forms in self._forms])
+        self._width = max(1, *(len(forms[-1]) for forms in self._forms))
+        self._full = self._padded([forms[-1] for forms in self._forms])
         singles = (split.factor for split in self._splits)
         freedoms = [0.0 if factor is None else factor._freedom for factor in singles]
         self._charges = goal.freedom_penalty * np.array(freedoms)
@@ -84,7 +85,7 @@ class Pool:
         """The split's forms, less those that are known to be of no use."""
         (split, line_gain, _), goal = proposal, self._goal
         forms = split.forms(column)
-        if line_gain is None or rules.hook or goal.room < _WIDEST_FORM:
+        if line_gain is None or rules.hook or goal.room < len(forms[-1]):
             return forms
         *flag, _, pair = forms
         if line_gain < 0:  # the second hinge is then the first less the line
@@ -95,7 +96,7 @@ class Pool:
     def _start(self, projection: Projection) -> None:
         self._projection = projection
         self._left = np.hstack([projection.gram, projection.with_residuals])
-        self._units = np.empty((_WIDEST_FORM, self._left.shape[1]))
+        self._units = np.empty((self._width, self._left.shape[1]))
 
     def steps(self) -> Round | None:
         """Take the best split, and then the next, for as long as the goal allows."""
@@ -131,12 +132,12 @@ class Pool:
         return Round(steps, self._projection.extension(taken).accepted() if taken else basis)
 
     def gains_left(self) -> dict[tuple[BasisFunction, int], float]:
-        """What each split would gain now, by parent and input."""
+        """What the best split would gain now, by parent and input."""
         if not self._projection.terms:
             return {}
         gains = self._gains(self._full)[0] - self._charges
         pairs = ((split.parent, split.column) for split in self._splits)
-        return dict(zip(pairs, gains.clip(0.0).tolist(), strict=True))
+        return dict(sorted(zip(pairs, gains.clip(0.0).tolist(), strict=True), key=itemgetter(1)))
 
     def _gains(self, forms: Integers) -> tuple[Floats, Floats]:
         gains, shares = np.empty(len(forms)), np.empty(forms.shape)
@@ -145,7 +146,7 @@ class Pool:
 
     def _eliminate(self, form: list[int]) -> float:
         """Take these columns out of the others, and return their gain."""
-        ((gain,), _), units = self._gains(_padded([form])), self._units
+        ((gain,), _), units = self._gains(self._padded([form])), self._units
         self._left -= units[:, : len(self._left)].T @ units
         return float(gain)
 
@@ -155,9 +156,9 @@ class Pool:
         Nothing fits if only one slot is left for a pair, unless the model is still a constant.
         """
         room = self._goal.room - n_taken
-        chosen = self._best_within(forms, _WIDEST_FORM, n_taken, gained)
+        chosen = self._best_within(forms, self._width, n_taken, gained)
         if len(chosen) > room and (room > 1 or len(self._projection.basis.terms) + n_taken == 1):
-            full = self._best_within(forms[-1:], _WIDEST_FORM, n_taken, gained)
+            full = self._best_within(forms[-1:], self._width, n_taken, gained)
             parts = [*map(list, combinations(full, len(full) - 1))]
             singles = [[column] for column in dict.fromkeys(k for form in forms for k in form)]
             chosen = self._best_within([*forms, *parts, *singles], room, n_taken, gained)
@@ -166,7 +167,7 @@ class Pool:
     def _best_within(
         self, forms: list[list[int]], room: int, n_taken: int, gained: float
     ) -> list[int]:
-        gains, shares = self._gains(_padded(forms))
+        gains, shares = self._gains(self._padded(forms))
         useful = []
         for form, gain, new in zip(forms, gains.tolist(), shares.tolist(), strict=True):
             if 0 < len(columns := list(compress(form, new))) <= room:
@@ -176,6 +177,5 @@ class Pool:
         criterion = self._goal.criterion
         return min(useful, key=lambda form: criterion(n_taken + len(form[0]), gained + form[1]))[0]
 
-
-def _padded(forms: Sequence[list[int]]) -> Integers:
-    return np.array([form + [-1] * (_WIDEST_FORM - len(form)) for form in forms], np.int64)
+    def _padded(self, forms: Sequence[list[int]]) -> Integers:
+        return np.array([form + [-1] * (self._width - len(form)) for form in forms], np.int64)

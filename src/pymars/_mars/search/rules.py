@@ -10,6 +10,7 @@ import numpy as np
 from pymars._data.columns import Column
 from pymars._mars.search.knots import Spans
 from pymars._model.factors import Curve, Factor, HingeFunction, IsMissing, Linear
+from pymars._model.jumps import IsSpecial, LevelTable
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Flags, Floats
 
@@ -23,6 +24,8 @@ class Rules:
     hook: Callable[[BasisFunction, Factor], bool] | None = None  # the user's own veto
     inputs: frozenset[int] | None = None  # those that may be used, if not all
     frozen: frozenset[int] = frozenset()  # inputs that enter no new term, even through its parent
+    stepped: frozenset[int] = frozenset()  # inputs on which steps compete with the hinges
+    tabled: frozenset[int] = frozenset()  # categories whose main effect is a table, and not sets
     powers: bool = False  # whether they compete with the hinges
     knotless: bool = False  # whether numbers may enter only as lines
 
@@ -39,7 +42,9 @@ class Rules:
         return holders
 
     def can_be_parent(self, term: BasisFunction) -> bool:
-        return term.degree < self.max_degree and self.frozen.isdisjoint(term.variables)
+        if term.degree >= self.max_degree or LevelTable in map(type, term.hinges):
+            return False
+        return self.frozen.isdisjoint(term.variables)
 
     def spans_under(
         self, parent: BasisFunction, n_rows: float, n_samples: float
@@ -65,7 +70,7 @@ class Rules:
             for group in self._groups_with.get(used[0], ()):
                 if group.issuperset(used):
                     is_open[list(group)] = True
-        is_open[[*used, *self.frozen]] = False
+        is_open[[*(used or self.tabled), *self.frozen]] = False
         if self.inputs is not None:
             is_open[list(set(range(n_inputs)) - self.inputs)] = False
         return is_open
@@ -99,12 +104,20 @@ class Rules:
         for cell in np.flatnonzero(allowed[:-2]):
             allowed[cell] = self.accepts_knot(parent, HingeFunction, j, knots[cell])
         allowed[-2] = allowed[-2] and self.accepts(parent, Linear(j, column.low))
-        allowed[-1] = allowed[-1] and column.has_gaps and self.accepts(parent, IsMissing(j))
+        allowed[-1] = allowed[-1] and any(
+            self.accepts(parent, flag) for flag in flags_of(j, column)
+        )
+
+
+def flags_of(j: int, column: Column) -> list[Factor]:
+    """A flag for each way in which a number can lack an amount."""
+    flags: list[Factor] = [IsMissing(j)] if column.has_gaps else []
+    return flags + [IsSpecial(j, value) for value in column.specials]
 
 
 def multiplied(parent: BasisFunction, factor: Factor, columns: Sequence[Column]) -> BasisFunction:
     """`parent * factor`, with the median for any gaps in the factor's input."""
     column = columns[factor.variable]
-    if column.has_gaps and isinstance(factor, Curve):
+    if column.needs_fill and isinstance(factor, Curve):
         factor = factor._changed(gap_fill=column.median)
     return parent.add_hinge(factor)

@@ -22,6 +22,7 @@ from pymars._mars.search.families import (
     CandidateFamily,
     CustomHinges,
     Hinges,
+    Jumps,
     LevelSets,
     Proposal,
     Split,
@@ -68,6 +69,8 @@ class Search:
         self._families: list[CandidateFamily] = [self._hinges]
         if any(column.is_categorical for column in grid.columns):
             self._families.append(LevelSets(rules))
+        if rules.stepped and not rules.knotless:
+            self._families.append(Jumps(rules, grid))
         if rules.custom_types:
             self._families.append(CustomHinges(rules))
         lists = lists_for(grid, rules)
@@ -77,7 +80,10 @@ class Search:
             self._families.append(Listed(lists, grid.columns, rules))
         # The inputs on which the screen's own best knot is one that the rules allow.
         is_free = not (rules.hook or rules.knotless)
-        self._is_plain = [is_free and not (c.is_categorical or c.cycles) for c in grid.columns]
+        self._is_plain = [
+            is_free and not (column.is_categorical or column.cycles or j in rules.stepped)
+            for j, column in enumerate(grid.columns)
+        ]
 
     def round(self, basis: Basis, goal: Goal, has_new_weights: bool = False) -> Round | None:
         """The next steps, or None if no candidate gains anything."""
@@ -159,7 +165,9 @@ class Search:
             else:
                 doubtful[parent, j] = pair
         scored = self._scored(basis, np.array([*doubtful.values()], np.int64), goal)
-        gains = {(split.parent, split.column): split.gain for split, *_ in scored}
+        gains = {
+            (s.parent, s.column): s.gain for s, *_ in sorted(scored, key=lambda one: one.split.gain)
+        }
         self._screen.learn(dict.fromkeys(doubtful, 0.0) | gains)
         return scored + rough
 
@@ -220,15 +228,19 @@ class Search:
             pairs = Pairs(
                 basis, [split.parent for split in splits], grid, self._rules, has_bins=False
             )
-            closer = self._hinges.in_pairs(basis, pairs, goal.freedom_penalty)
-            by_pair = {(one.split.parent, one.split.column): one for one in closer}
+            by_pair = {_kind_of(one.split): one for one in self._proposals(basis, [pairs], goal)}
             for k, split in zip(sharp, splits, strict=True):
-                found = by_pair.get((split.parent, split.column))
+                found = by_pair.get(_kind_of(split))
                 if found and found.split.gain >= split.gain * (1 - TIE):
                     proposals[k] = found
                 else:  # the spans, counted on the finer knots, bar the one that it had
                     proposals[k] = proposals[k]._replace(nearby=None)
         return proposals
+
+
+def _kind_of(split: Split) -> tuple[object, ...]:
+    """What a split shares with the same one at another knot."""
+    return split.parent, split.column, type(split.factor)
 
 
 def _best_of(

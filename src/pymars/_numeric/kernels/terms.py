@@ -11,8 +11,11 @@ A factor is its operation, its input, its count of parameters, and then at least
     CUBIC   the same, and then `CubicHinge.shape`
     POWER   origin, scale, exponent, and the value in a gap
     PEAK    centre, width, and the cycle's length. Its input is a position in the cycle.
-    LEVELS  0 or 1 for each level
-    FLAG    0 or 1 for present, and for missing
+    LEVELS  a value for each level
+    STEP    knot, the values from it on and below it, and the value in a gap
+    FLAG    0 or 1 for present, for missing, and for each special value
+
+A special value is a NaN whose bits are `SPECIAL` plus its number, which a curve takes as a gap.
 
 Every kernel that calls `stack_values` compiles it again, so it has as few loops as speed allows.
 """
@@ -22,7 +25,9 @@ import numpy as np
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.jit import kernel
 
-RAMP, CUBIC, POWER, PEAK, LEVELS, FLAG = range(6)
+RAMP, CUBIC, POWER, PEAK, STEP, LEVELS, FLAG = range(7)
+SPECIAL = 0x7FF8_5EC1_A100_0000
+MAX_SPECIALS = 16
 BLOCK = 1024
 
 
@@ -81,12 +86,16 @@ def stack_values(
                     away = abs(column[i] - operands[0])
                     u = min(away, operands[2] - away) / operands[1]
                     out[i] *= 0.5 + 0.5 * np.cos(np.pi * u) if u < 1.0 else 0.0
+            elif operation == STEP:
+                for i in range(n):
+                    below = floor if column[i] < knot else in_gap
+                    out[i] *= direction if column[i] >= knot else below
             else:
                 for i in range(n):
                     value = column[i]
-                    out[i] *= operands[
-                        np.uint32(value) if operation == LEVELS else np.uint32(value != value)
-                    ]
+                    special = np.float64(value).view(np.int64) - SPECIAL
+                    flag = 2 + special if 0 <= special < MAX_SPECIALS else value != value
+                    out[i] *= operands[np.uint32(value) if operation == LEVELS else np.uint32(flag)]
     for k in range(len(targets)):
         out, column = values[n_terms + k], targets[k, low:high]
         for i in range(n):
