@@ -23,8 +23,8 @@ from pymars._data.levels import Level, levels_of, named
 from pymars._data.parts import Given, OnePart, Parts
 from pymars._numeric.arrays import Flags, Floats
 
-MAX_LEVELS = 1000  # the commonest are searched; the rest are pooled with the rare ones
-_MAX_TALLY = 20 * MAX_LEVELS  # levels that a partition reports, so that an identifier stays put
+MAX_LEVELS = 20_000  # the commonest are kept; the rest are pooled with the rare ones
+_MAX_TALLY = MAX_LEVELS  # levels that a partition reports, so that an identifier stays put
 
 Tally = dict[Any, Floats]  # for each value, the number of rows and their total weight
 ReadResponse = Callable[[Any, int, Flags | slice], NDArray[Any]]  # y, its length, the rows to keep

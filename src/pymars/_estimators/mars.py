@@ -17,7 +17,9 @@ from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Classifier, Regressor
 from pymars._glm.losses.custom import CustomLoss
 from pymars._mars.friedman import fit_friedman
+from pymars._mars.settings import Settings
 from pymars._model import selection
+from pymars._model.encoding import Encoding
 from pymars._model.model import Model
 from pymars._model.records import Subset
 from pymars._model.terms import Names
@@ -27,6 +29,7 @@ from pymars._numeric.criterion import Penalty
 class _Pruned(BaseMARS):
     pruning: str
     refine: bool
+    shrinkage: bool | str
 
     @property
     def pruning_history_(self) -> pd.DataFrame:
@@ -78,10 +81,14 @@ class _Pruned(BaseMARS):
     def _plain_copy(self) -> Self:
         return copy.copy(self)
 
+    def _settings(self, encoding: Encoding) -> Settings:
+        settings = super()._settings(encoding)
+        shrinkage = options.what_is_shrunk(self.shrinkage, settings.loss)
+        return replace(settings, refine=self.refine, shrinkage=shrinkage)
+
     def _fit_job(self, job: Job) -> Model:
-        settings = replace(job.settings, refine=self.refine)
         with job.dataset() as data:
-            return fit_friedman(data, settings, keep_all=self.pruning == "none")
+            return fit_friedman(data, job.settings, keep_all=self.pruning == "none")
 
 
 @public("pymars")

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pymars._data.columns import Column, position_of, positions_of
 from pymars._data.cycles import CALENDAR, Cycle, is_known_zone
 from pymars._glm.losses import LOSSES
-from pymars._glm.losses.base import Loss
+from pymars._glm.losses.base import Likelihood, Loss
 from pymars._glm.losses.custom import UserLoss
 from pymars._glm.losses.robust import Quantiles
 from pymars._mars.search.knots import KnotRule
@@ -150,6 +150,18 @@ def numeric_positions(references: Any, columns: Sequence[Column], option: str) -
                 "categorical; convert it to numbers, or leave it out."
             )
     return positions
+
+
+def what_is_shrunk(shrinkage: bool | str, loss: Loss) -> Literal["none", "levels", "all"]:
+    is_likelihood = isinstance(loss, Likelihood)
+    if isinstance(shrinkage, str):
+        return "all" if is_likelihood else "levels" if loss.is_quadratic else "none"
+    if shrinkage and not (is_likelihood or loss.is_quadratic):
+        raise ValueError(
+            f"shrinkage=True needs a likelihood to choose its penalties by, and loss={loss.name!r} "
+            "is not one."
+        )
+    return "all" if shrinkage else "none"
 
 
 def stepped_inputs(steps: Any, columns: Sequence[Column], linear: frozenset[int]) -> frozenset[int]:

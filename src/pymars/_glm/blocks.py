@@ -1,12 +1,16 @@
 """Blocks of coefficients with a quadratic penalty: ridge regression, or a normal prior."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from pymars._glm.newton import Expand, Expansion
-from pymars._model.terms import Terms
+from pymars._model.factors import CubicHinge, Factor, HingeFunction, Linear
+from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 
 
@@ -18,13 +22,49 @@ class Block(ABC):
         """(n_outputs, n_terms), with 0 for a term outside the block."""
 
 
+@dataclass(frozen=True, eq=False)
+class Shrinkage(Block):
+    """A precision for each of some terms. Any other takes that of a searched term of its kind, so
+    that a knot can move or be rounded.
+    """
+
+    of_terms: Mapping[BasisFunction, float]
+    weak: frozenset[BasisFunction] = frozenset()  # those that no search chose
+    by_output: Floats = field(default_factory=lambda: np.ones((1, 1)))  # a factor for each
+
+    @cached_property
+    def _of_kinds(self) -> dict[Hashable, float]:
+        searched = (pair for pair in self.of_terms.items() if pair[0] not in self.weak)
+        return {kind_of(term): precision for term, precision in searched if precision}
+
+    def precisions(self, terms: Terms) -> Floats:
+        known, kinds = self.of_terms, self._of_kinds
+        found = [known[t] if t in known else kinds.get(kind_of(t), 0.0) for t in terms]
+        return self.by_output * np.array(found)
+
+
+def kind_of(term: BasisFunction) -> Hashable:
+    """Terms of one kind read the same inputs, and their coefficients have the same units."""
+    return frozenset((factor.variable, _has_units(factor)) for factor in term.hinges)
+
+
+def natural_scale(term: BasisFunction, spreads: Floats) -> float:
+    """The size of the term across one standard deviation of each input; 1/2 if it has no units."""
+    return math.prod(spreads[f.variable] if _has_units(f) else 0.5 for f in term.hinges)
+
+
+def _has_units(factor: Factor) -> bool:
+    return type(factor) in (HingeFunction, CubicHinge, Linear)
+
+
 def penalised(expand: Expand, blocks: Sequence[Block], terms: Terms) -> Expand:
     """The expansion of the loss plus the blocks' penalties on these terms."""
     if not blocks:
         return expand
-    precisions = np.sum([block.precisions(terms) for block in blocks], axis=0)
+    shared = sum((block.precisions(terms) for block in blocks), np.zeros((1, len(terms))))
 
     def expand_penalised(coefficients: Floats, hessian: Floats | None) -> Expansion:
+        precisions = np.broadcast_to(shared, coefficients.shape)
         here, slopes = expand(coefficients, hessian), precisions * coefficients
         if here.hessian is not hessian:  # one that was handed in has the penalty already
             n_blocks, size, _ = here.hessian.shape

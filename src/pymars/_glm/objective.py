@@ -32,7 +32,15 @@ from pymars._model.records import Quality
 from pymars._model.selection import charged_in_turn, priced
 from pymars._model.terms import Terms, size_of
 from pymars._numeric.arrays import Floats
-from pymars._numeric.criterion import NO_SURCHARGE, Criterion, Penalty, Surcharge, rounding_level
+from pymars._numeric.criterion import (
+    NO_RELIEF,
+    NO_SURCHARGE,
+    Criterion,
+    Penalty,
+    Relief,
+    Surcharge,
+    rounding_level,
+)
 
 # What Newton's last step may promise, in dispersions: to compare terms, and to report them.
 ROUGH, EXACT = 1e-2, 1e-7
@@ -56,6 +64,7 @@ class Fit(NamedTuple):
     dispersion: float
     expansion: Expansion | None = None
     converged: bool = True
+    relief: Relief = NO_RELIEF
 
     def start_for(self, terms: Terms) -> Floats:
         """These coefficients laid out for other terms, with 0 for the new ones."""
@@ -109,7 +118,9 @@ class Objective:
         return self.rows.n_samples * n_terms * len(self.output_weights) > times * _COSTLY
 
     def quality(self, fit: Fit, penalty: Penalty, surcharge: Surcharge = NO_SURCHARGE) -> Quality:
-        unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged)
+        unpriced = Quality(
+            fit.loss, fit.dispersion, math.nan, math.nan, fit.converged, (), fit.relief
+        )
         return priced(unpriced, self.criterion, size_of(fit.terms, surcharge), penalty)
 
     def selections(

@@ -23,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._data.rows import Shard, Sums
+from pymars._glm.blocks import Shrinkage
 from pymars._glm.objective import Fit, Objective, Surrogate
 from pymars._glm.sums import Point, gram_matrix, later_products
 from pymars._mars.dataset import Dataset
@@ -101,6 +102,7 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
             moments,
             surcharge,
             objective.n_fixed,
+            *_shrinkage_of(objective, pool),
         )
         if sizes
         else None
@@ -129,6 +131,15 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         path=path,
         bound=path.of_size(len(fit.terms)).bound if path else bounds[0],
     )
+
+
+def _shrinkage_of(objective: Objective, pool: Terms) -> tuple[Floats | None, tuple[int, ...]]:
+    """Each term's precision and the positions of the weak ones, for a refit."""
+    for block in objective.blocks:
+        if isinstance(block, Shrinkage):
+            weak = tuple(m for m, term in enumerate(pool) if term in block.weak)
+            return block.precisions(pool).mean(axis=0), weak
+    return None, ()
 
 
 def without_moments(model: Model) -> Model:

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from pymars._glm.blocks import Shrinkage
 from pymars._glm.constraints import Regularisers
 from pymars._glm.newton import FREE, inverses
 from pymars._glm.objective import (
@@ -18,8 +19,10 @@ from pymars._glm.objective import (
     without_prior,
 )
 from pymars._mars.forward import Grown
+from pymars._model.jumps import tabled_input
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
+from pymars._numeric.criterion import SEARCH_PENALTY, Relief, Size
 from pymars._numeric.kernels.scores import TIE
 
 _COSTLY_TO_PRUNE = 5  # times `Objective.is_costly`, above which only the likely sizes are exact
@@ -29,6 +32,7 @@ _MAX_FITS = 3  # and then on the rows
 _TRUSTED = 3.0  # that bound, in dispersions; the real error was a tenth of it or less
 _RECENT = 6  # sizes
 _NEGLIGIBLE = 0.1  # dispersions
+_DEAREST = 40.0  # dispersions, where there are too few rows to afford a term at all
 _STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 
 
@@ -54,10 +58,67 @@ def prune(grown: Grown, exact: bool = True) -> list[Fit]:
     if not is_smooth:
         return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
     if is_costly:
-        fits = _refitted_where_it_matters(objective, fits, constraints)
+        fits = _refitted_where_it_matters(objective, fits, constraints, fits)
     if objective.prior is not None:
         fits = _freed_of_prior(objective, fits, constraints)
     return [rounded_off(objective, fit) for fit in fits]
+
+
+def prune_shrunken(objective: Objective, shrinkage: Shrinkage, pool: Terms, near: Fit) -> list[Fit]:
+    """`prune` under penalties. Each fit has its loss without them, and the relief that they earn.
+
+    Terms are charged unequally, so the best of each size is the best with its charges.
+    """
+    constraints = objective.constraints.on_subsets(pool)
+    start = near.start_for(pool)
+    start[[tabled_input(term) is not None and term not in near.terms for term in pool]] = 1.0
+    is_costly = objective.is_costly(len(pool), _COSTLY_TO_PRUNE)
+    is_exact = not (is_costly or objective.loss.n_rescalings)
+    full = objective.fit(pool, start, constraints(pool), EXACT if is_exact else ROUGH)
+    on_rows, is_least_squares = objective, objective.loss.is_quadratic
+    if is_least_squares:
+        objective, is_costly = objective.near(full, pool), False
+    charges = _charges(objective, shrinkage, full)
+    pruner = _Pruner(objective, full, constraints, EXACT if is_exact else ROUGH, is_costly, charges)
+    fits = pruner.fits({})
+    if is_costly and not objective.loss.n_rescalings:
+        relieved = [_unpenalised(on_rows, shrinkage, fit) for fit in fits]
+        fits = _refitted_where_it_matters(objective, fits, constraints, relieved)
+    results = [_unpenalised(on_rows, shrinkage, fit) for fit in fits]
+    if objective.loss.n_rescalings:
+        exact = (polish(objective, fit, constraints(fit.terms)) for fit in results)
+        return [new._replace(relief=fit.relief) for new, fit in zip(exact, results, strict=True)]
+    return [rounded_off(objective, fit) for fit in results]
+
+
+def _freedoms(shrinkage: Shrinkage, fit: Fit) -> Floats:
+    """Each term's effective degrees of freedom. A table's factor has any beyond its first."""
+    assert fit.expansion is not None
+    variances = inverses(fit.expansion.hessian).diagonal(0, 1, 2).reshape(-1, len(fit.terms))
+    freedoms = 1 - (shrinkage.precisions(fit.terms) * variances).mean(axis=0)
+    return np.where([tabled_input(term) is None for term in fit.terms], freedoms.clip(0, 1), 1.0)
+
+
+def _unpenalised(objective: Objective, shrinkage: Shrinkage, fit: Fit) -> Fit:
+    loss = fit.loss - float(np.sum(shrinkage.precisions(fit.terms) * fit.coefficients.T**2))
+    dispersion = loss / objective.rows.n_samples if objective.loss.is_quadratic else fit.dispersion
+    saved = float(np.sum(1 - _freedoms(shrinkage, fit)))
+    relief = Relief(saved, len(shrinkage.weak.intersection(fit.terms)))
+    return fit._replace(loss=loss, dispersion=dispersion, relief=relief)
+
+
+def _charges(objective: Objective, shrinkage: Shrinkage, full: Fit) -> dict[BasisFunction, float]:
+    """About what each term must take off the penalised loss, for the criterion to keep it.
+
+    A weak term's penalty is about half of the two dispersions that a degree of freedom costs.
+    """
+    criterion = objective.criterion
+    constant, one_term = (criterion(0.0, 1.0, Size(n), SEARCH_PENALTY) for n in (1, 2))
+    searched = min(criterion.n_samples * (one_term - constant), _DEAREST * criterion.width)
+    own = [sum(factor._freedom for factor in term.hinges) for term in full.terms]
+    weak = (_freedoms(shrinkage, full) + own) * criterion.width
+    charges = np.where([term in shrinkage.weak for term in full.terms], weak, searched)
+    return dict(zip(full.terms, (charges * full.dispersion).tolist(), strict=True))
 
 
 def smaller_fits(objective: Objective, fit: Fit, smallest: int) -> list[Fit]:
@@ -80,13 +141,13 @@ def _least_squares(objective: Surrogate) -> list[Fit]:
 
 
 def _refitted_where_it_matters(
-    objective: Objective, fits: list[Fit], constraints: Regularisers
+    objective: Objective, fits: list[Fit], constraints: Regularisers, judged: list[Fit]
 ) -> list[Fit]:
     """Make exact each size that a usual penalty could choose.
 
     The rest are within about a hundredth of a standard error already.
     """
-    scores = [objective.quality(fit, _LEAST_USUAL_PENALTY).gcv for fit in fits]
+    scores = [objective.quality(fit, _LEAST_USUAL_PENALTY).gcv for fit in judged]
     refitted = list(fits)
     for k, fit in enumerate(fits):
         if scores[k] <= min(scores[: k + 1]) and fit.expansion is not None:
@@ -122,8 +183,9 @@ class _Pruner:
         constraints: Regularisers,
         tolerance: float,
         is_costly: bool = False,
+        charges: dict[BasisFunction, float] | None = None,
     ) -> None:
-        self._is_costly = is_costly
+        self._is_costly, self._charges = is_costly, charges
         self._objective, self._full = objective, full
         self._constraints, self._tolerance = constraints, tolerance
         self._reads_rows = not isinstance(objective, Surrogate)
@@ -156,6 +218,12 @@ class _Pruner:
             fits.append(fit)
         return fits[::-1]
 
+    def _charge(self, terms: Terms) -> float:
+        return sum(map(self._charges.__getitem__, terms)) if self._charges else 0.0
+
+    def _cost(self, fit: Fit) -> float:
+        return fit.loss + self._charge(fit.terms)
+
     def _is_trusted(self, guess: Fit, centre: Fit) -> bool:
         """Whether the guess is so near the point of expansion that the rows would add nothing.
 
@@ -184,20 +252,23 @@ class _Pruner:
         pool, terms = self._nearby.quadratic.pool, centre.terms
         if len(terms) <= (n_fixed := self._objective.n_fixed):
             return [self._fit_nearby(terms[:-1], centre)]
-        costs = _drop_costs(centre) + centre.loss
+        costs = _drop_costs(centre) + self._cost(centre)
+        if self._charges:
+            costs -= [self._charges[term] for term in terms]
         latest_first = np.arange(n_fixed, len(terms))[::-1]  # so that of tied terms, the later goes
         cheapest = latest_first[np.argsort(costs[latest_first], kind="stable")[:_MAX_GUESSES]]
         bounds = {terms[:m] + terms[m + 1 :]: float(costs[m]) for m in cheapest}
         if self._exchanged is not None:
             members = self._exchanged.members[len(terms) - 2]
             loss = self._exchanged.losses[len(terms) - 2]
-            bounds.setdefault(tuple([pool[m] for m in members]), loss + TIE * abs(loss))
+            subset = tuple([pool[m] for m in members])
+            bounds.setdefault(subset, loss + TIE * abs(loss) + self._charge(subset))
         guesses: list[Fit] = []
         n_wanted = _MAX_FITS if self._reads_rows and self._nearby.has_exact_hessian else 1
         for subset in sorted(bounds, key=bounds.__getitem__):
-            if len(guesses) >= n_wanted and bounds[subset] >= guesses[n_wanted - 1].loss:
+            if len(guesses) >= n_wanted and bounds[subset] >= self._cost(guesses[n_wanted - 1]):
                 break
-            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=attrgetter("loss"))
+            guesses = sorted([*guesses, self._fit_nearby(subset, centre)], key=self._cost)
         return guesses[:n_wanted]
 
     def _fit_nearby(self, terms: Terms, known: Fit) -> Fit:
@@ -214,7 +285,8 @@ class _Pruner:
         bias = larger.loss - centre.loss
         shift = larger._replace(coefficients=larger.coefficients - centre.coefficients)
         for guess in guesses:
-            if tried and guess.loss + bias >= tried[0][1].loss - _NEGLIGIBLE * larger.dispersion:
+            promise = self._cost(guess) + bias + _NEGLIGIBLE * larger.dispersion
+            if tried and promise >= self._cost(tried[0][1]):
                 break
             assert guess.expansion is not None
             start, hessian = guess.coefficients, guess.expansion.hessian
@@ -224,7 +296,7 @@ class _Pruner:
             fit = self._objective.fit(
                 guess.terms, start, constraint, self._tolerance, hessian=hessian
             )
-            tried = sorted([*tried, (guess, fit)], key=lambda pair: pair[1].loss)
+            tried = sorted([*tried, (guess, fit)], key=lambda pair: self._cost(pair[1]))
         return tried[0]
 
 

@@ -23,7 +23,8 @@ from pymars._mars.search.search import search_bytes
 from pymars._mars.settings import Settings
 from pymars._model.encoding import Encoding
 from pymars._model.equation import Compiler
-from pymars._model.factors import Curve, IsPresent
+from pymars._model.factors import Curve, Factor, IsPresent
+from pymars._model.jumps import LevelTable
 from pymars._model.responses import Response
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms
 from pymars._numeric.arrays import Floats
@@ -54,7 +55,11 @@ class Dataset:
     def independent(self, terms: Terms) -> Terms:
         """Without those that are constant on the rows, or a sum of earlier ones."""
         n_outputs = self.response.n_outputs
-        return Basis.of(self.rows, self.compile, (INTERCEPT, *terms), n_outputs).terms[1:]
+        # A table that the user asked for has no values yet.
+        unfitted = [term for term in terms if term.hinges[:1] and _is_unfitted(term.hinges[0])]
+        fitted = (INTERCEPT, *(term for term in terms if term not in unfitted))
+        found = Basis.of(self.rows, self.compile, fitted, n_outputs).terms[1:]
+        return tuple(term for term in dict.fromkeys(terms) if term in (*found, *unfitted))
 
     def with_gap_fills(self, term: BasisFunction) -> BasisFunction:
         if any(isinstance(factor, IsPresent) for factor in term.hinges):
@@ -74,6 +79,10 @@ class Dataset:
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""
         return min(max_terms, self.rows.n_rows + 1)
+
+
+def _is_unfitted(factor: Factor) -> bool:
+    return isinstance(factor, LevelTable) and not factor.values
 
 
 def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:

@@ -26,6 +26,7 @@ from pymars._mars.settings import Settings, SplitHook
 from pymars._mars.steps import MAX_RESCALINGS, Advance, LossStepper, Stepper
 from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT, Names
+from pymars._numeric.criterion import SEARCH_PENALTY
 
 _OVERGROWTH = 1.25
 _SLIGHT, _NOISE = 1e-3, 3.0  # for a term: a share of the loss, and dispersions
@@ -59,6 +60,7 @@ class Grown(NamedTuple):
     fit: Fit
     steps: tuple[Step, ...]
     stop_reason: str
+    n_strong: int  # the first terms, which pay for themselves whatever the user's penalty
 
     @property
     def sizes(self) -> list[int]:
@@ -75,7 +77,13 @@ class Grown(NamedTuple):
         terms = self.fit.terms[: self.sizes[n_steps - 1]]
         objective = self.objective.standing_on(self.quadratic.first(len(terms)))
         fit = objective.fit(terms, self.fit.start_for(terms), FREE)
-        return Grown(objective, fit._replace(expansion=None), self.steps[:n_steps], _OUTLIERS)
+        return Grown(
+            objective,
+            fit._replace(expansion=None),
+            self.steps[:n_steps],
+            _OUTLIERS,
+            min(self.n_strong, len(terms)),
+        )
 
 
 def grow(
@@ -113,7 +121,8 @@ def _add_steps(
     if remedy:
         was_helping = np.argmin([step.gcv for step in steps]) >= len(steps) - _RECENT_STEPS
         reason += f"; {remedy} to go on" if was_helping else ", but more terms had stopped helping"
-    return Grown(objective, stepper.fit, steps, reason)
+    strong = min(fits, key=lambda fit: objective.quality(fit, SEARCH_PENALTY).gcv)
+    return Grown(objective, stepper.fit, steps, reason, len(strong.terms))
 
 
 def _take_steps(stepper: Stepper, fits: list[Fit], progress: Progress) -> _Stop:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pymars._glm.constraints import Constraint
 from pymars._glm.losses.base import Loss
@@ -34,6 +35,7 @@ class Settings:
     extrapolation: str = "linear"
     smooth: bool = False
     refine: bool = False
+    shrinkage: Literal["none", "levels", "all"] = "none"  # "levels" is of categories with many
     coarse: bool = False  # knots stay on the grid, with no second look between them
     split_hook: SplitHook | None = None
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale

@@ -14,7 +14,9 @@ _REACHES = 0.5, 0.15, 0.04, 0.01
 def smooth_fit(objective: Objective, fit: Fit, columns: Sequence[Column]) -> Fit:
     terms = smoothed(fit.terms, columns)
     on_rows = objective.on_rows
-    return fit if terms == fit.terms else polish(on_rows, on_rows.fit(terms, fit.coefficients))
+    if terms == fit.terms:
+        return fit
+    return polish(on_rows, on_rows.fit(terms, fit.coefficients))._replace(relief=fit.relief)
 
 
 def widest_fit(objective: Objective, fit: Fit, columns: Sequence[Column], tolerance: float) -> Fit:

@@ -28,13 +28,10 @@ from pymars._mars.search.search import Search
 from pymars._mars.settings import Settings
 from pymars._model.terms import size_of
 from pymars._numeric.arrays import Floats
-from pymars._numeric.criterion import Size
+from pymars._numeric.criterion import SEARCH_PENALTY, Size
 from pymars._numeric.kernels.subsets import eliminate
 from pymars._numeric.solver import invert_triangle
 
-# A knot must earn this penalty to be preferred to a straight line. It is not the user's penalty,
-# so that pruning again at another one gives exactly what a new fit would.
-_KNOT_PENALTY = 3.0
 _STALE = 0.8  # of the loss at which the screen took the rows' weights, when it must take them again
 _STEP_TOLERANCE = 0.02  # of a round's gain, that Newton's last step may promise on many rows
 _TRUSTED = 0.1  # of the loss: a round that gains more has left the quadratic behind
@@ -125,13 +122,14 @@ class Stepper:
         fit, objective = self.fit, self.objective
         freedom, room = size_of(fit.terms).freedom, self.room
 
+        # Not at the user's penalty, so that pruning again at another gives what a new fit would.
         def criterion(n_added: int, gain: float) -> float:
             left, dispersion = fit.loss - gain, fit.dispersion
             if objective.loss.is_quadratic:
                 left = left if left > 1e-13 * fit.loss else 0.0
                 dispersion = left / objective.rows.n_samples
             size = Size(len(fit.terms) + n_added, 0, freedom)
-            return objective.criterion(left, dispersion, size, _KNOT_PENALTY)
+            return objective.criterion(left, dispersion, size, SEARCH_PENALTY)
 
         # The rule of a term for every two rows must see each step that could reach it.
         spare = (
@@ -220,7 +218,7 @@ class LossStepper(Stepper):
             ):
                 break
             before, after = (
-                criterion(rival.loss, fit.dispersion, size_of(rival.terms), _KNOT_PENALTY)
+                criterion(rival.loss, fit.dispersion, size_of(rival.terms), SEARCH_PENALTY)
                 for rival in (fit, trial.fit)
             )
             if after >= before or trial.fit is self.fit:

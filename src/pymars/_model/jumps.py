@@ -11,6 +11,7 @@ from pymars._data.columns import Column, Notation, content_of_levels
 from pymars._data.levels import Level, match, other_precision
 from pymars._model import expressions as ex
 from pymars._model.factors import Curve, Factor, Instruction
+from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.terms import FLAG, LEVELS, STEP
 
@@ -137,3 +138,9 @@ class LevelTable(Factor, kind="table"):
         if column.is_categorical and not fits:
             return f"a table does not match the levels of column {column.name!r}"
         return super()._problem_with(column)
+
+
+def tabled_input(term: BasisFunction) -> int | None:
+    """The category whose table the term is, if it is one."""
+    is_table = term.degree == 1 and isinstance(term.hinges[0], LevelTable)
+    return term.variables[0] if is_table else None

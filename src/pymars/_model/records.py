@@ -12,7 +12,7 @@ from pymars._model.equation import Bound
 from pymars._model.responses import Response  # noqa: F401 (where pickles of format 1 look for it)
 from pymars._model.terms import Terms
 from pymars._numeric.arrays import Floats, Score, Scores
-from pymars._numeric.criterion import NO_SURCHARGE, Criterion, Surcharge
+from pymars._numeric.criterion import NO_RELIEF, NO_SURCHARGE, Criterion, Relief, Surcharge
 
 Table = dict[str, list[Any]]  # a small data frame, column by column
 
@@ -26,6 +26,7 @@ class Quality(NamedTuple):
     penalty: float  # the d that went into `gcv`
     converged: bool = True
     shape: tuple[float, ...] = ()  # for each output, any parameter of the loss that was fitted
+    relief: Relief = NO_RELIEF
 
 
 class Step(NamedTuple):
@@ -111,6 +112,8 @@ class PruningPath:
     moments: Moments | None  # of the pool, unless the subsets share too few of its terms
     surcharge: Surcharge = NO_SURCHARGE  # on each subset's `selection`
     n_fixed: int = 1  # the first terms, which pruning must keep
+    precisions: Floats | None = None  # of the pool, if it was shrunk: each adds that times c^2
+    weak: tuple[int, ...] = ()  # positions of the terms that no search chose
 
     @property
     def sizes(self) -> list[int]:

@@ -16,8 +16,10 @@ from pymars._numeric.criterion import Criterion, Penalty, Size, charge_per_knot
 def priced(quality: Quality, criterion: Criterion, size: Size, penalty: Penalty) -> Quality:
     """The quality with its criterion worked out at this penalty."""
     charge = charge_per_knot(penalty, size)
+    if any(quality.relief):
+        size = size.relieved(quality.relief, criterion.width)
     gcv = criterion(quality.loss, quality.dispersion, size, charge)
-    return Quality(quality.loss, quality.dispersion, gcv, charge, quality.converged, quality.shape)
+    return Quality(*quality[:2], gcv, charge, *quality[4:])
 
 
 def charged_in_turn(sizes: Sequence[Quality], n_samples: float, lag: float) -> list[Quality]:

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 Penalty = float | Callable[[int, int], float]
 Rule = Literal["gcv", "aic", "bic", "gcv+bic"]
 
+SEARCH_PENALTY = 3.0  # the degrees of freedom that the search for a knot uses up (Friedman, 1991)
+
 
 class Size(NamedTuple):
     """What a model is charged for."""
@@ -17,6 +19,24 @@ class Size(NamedTuple):
     n_interactions: int = 0
     freedom: float = 0.0  # degrees of freedom spent on choosing level sets
     search_charge: float = 0.0  # variances, for choosing its inputs from very many
+    n_weak: int = 0  # terms that no search chose
+
+    def relieved(self, relief: "Relief", width: int) -> "Size":
+        searched = 1 - relief.n_weak / max(1, self.n_terms - 1)
+        freedom = self.freedom - width * relief.freedom
+        return self._replace(
+            freedom=freedom, search_charge=searched * self.search_charge, n_weak=relief.n_weak
+        )
+
+
+class Relief(NamedTuple):
+    """What shrinkage takes off a model's charges."""
+
+    freedom: float = 0.0  # the terms, less their effective degrees of freedom
+    n_weak: int = 0
+
+
+NO_RELIEF = Relief()
 
 
 class Surcharge(NamedTuple):
@@ -47,8 +67,12 @@ def charge_per_knot(penalty: Penalty, size: Size) -> float:
 
 
 def complexity(rank: float, size: Size, penalty: Penalty) -> float:
-    """C = rank + d (n_terms - 1), plus the freedom of any level sets."""
-    return rank + charge_per_knot(penalty, size) * (size.n_terms - 1) + size.freedom
+    """C = rank + d (n_terms - 1), plus the freedom of any level sets and tables.
+
+    A weak term is excused as much of d as pays for a search.
+    """
+    d = charge_per_knot(penalty, size)
+    return rank + d * (size.n_terms - 1) + size.freedom - min(d, SEARCH_PENALTY) * size.n_weak
 
 
 def gcv(rss: float, n_samples: float, complexity: float) -> float:
@@ -83,7 +107,8 @@ class Criterion:
         if used >= 1:
             return math.inf
         # BIC charges a coefficient log N, where the others charge about 2.
-        surcharge = max(0.0, math.log(self.n_samples) - 2) * rank / n if "bic" in self.rule else 0.0
+        counted = rank - size.n_weak * self.width * (self.rule != "bic")
+        surcharge = max(0.0, math.log(self.n_samples) - 2) * counted / n * ("bic" in self.rule)
         if "gcv" in self.rule:
             inflation = 1 / (1 - used) ** 2 + surcharge
         else:

@@ -4,19 +4,17 @@ The penalty is on each term's change of slope, in standard deviations of its inp
 leaves broad terms almost alone, and bears on the narrow, steep ones that blow up on new rows.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pymars._glm.blocks import Block
+from pymars._glm.blocks import Block, natural_scale
 from pymars._glm.newton import FREE
 from pymars._glm.objective import Surrogate
 from pymars._glm.quadratic import Subsets
 from pymars._mars.forward import Grown
-from pymars._model.factors import CubicHinge, HingeFunction, Linear
-from pymars._model.terms import BasisFunction, Terms
+from pymars._model.terms import Terms
 from pymars._numeric.arrays import Floats
 
 SHRINKAGES = (1e-6, 0.03, 0.3, 2.0, 10.0)
@@ -89,12 +87,4 @@ class RidgePaths:
 
 def _steepness(terms: Terms, spreads: Floats) -> Floats:
     """The weight of each term's squared coefficient in the penalty."""
-    return np.array([_natural_scale(term, spreads) ** 2 * bool(term.degree) for term in terms])
-
-
-def _natural_scale(term: BasisFunction, spreads: Floats) -> float:
-    """The size of the term across one standard deviation of each input; 1/2 if it has no units."""
-    return math.prod(
-        spreads[factor.variable] if type(factor) in (HingeFunction, CubicHinge, Linear) else 0.5
-        for factor in term.hinges
-    )
+    return np.array([natural_scale(term, spreads) ** 2 * bool(term.degree) for term in terms])

@@ -54,6 +54,7 @@ class Loss(ABC):
     is_quadratic: ClassVar = False  # so that the search's own gains are exact
     is_bounded: ClassVar = True  # by 0, which a perfect fit reaches and outliers cannot swamp
     has_flat_weights = True  # the search weighs rows alike, and needs no `search_weights`
+    has_dispersion: ClassVar = True  # which is estimated, and not known to be 1
     has_shape: ClassVar = False  # a parameter that `calibrated` estimates, and the model reports
     weighs_trials: ClassVar = False  # a row's weight is then no count of rows like it
     n_rescalings: ClassVar = 0  # the most times that final coefficients and scale are alternated

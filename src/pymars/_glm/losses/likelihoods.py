@@ -32,6 +32,7 @@ _CONVERGED = 1e-4  # Newton's step in the log of the dispersion, which leaves it
 class Binomial(Likelihood):
     name = "log_loss"
     link: ClassVar[Link] = LOGIT
+    has_dispersion: ClassVar[bool] = False
 
     def effective_size(self, null: Predictions) -> float:
         sizes = null.count(lambda y, _: y)
@@ -219,7 +220,7 @@ class Share(Binomial):
     trials: float = 1.0  # on an average row, if the weights are counts
     name = "binomial"
     domain = "y from 0 to 1"
-    weighs_trials = True
+    weighs_trials = has_dispersion = True
 
     def invalid(self, y: Floats, eta: Floats) -> Flags:
         return (y < 0) | (y > 1)

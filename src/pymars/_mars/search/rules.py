@@ -25,7 +25,6 @@ class Rules:
     inputs: frozenset[int] | None = None  # those that may be used, if not all
     frozen: frozenset[int] = frozenset()  # inputs that enter no new term, even through its parent
     stepped: frozenset[int] = frozenset()  # inputs on which steps compete with the hinges
-    tabled: frozenset[int] = frozenset()  # categories whose main effect is a table, and not sets
     powers: bool = False  # whether they compete with the hinges
     knotless: bool = False  # whether numbers may enter only as lines
 
@@ -70,7 +69,7 @@ class Rules:
             for group in self._groups_with.get(used[0], ()):
                 if group.issuperset(used):
                     is_open[list(group)] = True
-        is_open[[*(used or self.tabled), *self.frozen]] = False
+        is_open[[*used, *self.frozen]] = False
         if self.inputs is not None:
             is_open[list(set(range(n_inputs)) - self.inputs)] = False
         return is_open
