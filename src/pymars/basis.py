@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 
 from pymars._model.factors import HingeFunction
+from pymars._model.jumps import IsSpecial, Jump, LevelTable
 from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Floats
 
-__all__ = ["BasisFunction", "HingeFunction", "build_design_matrix"]
+__all__ = [
+    "BasisFunction",
+    "HingeFunction",
+    "IsSpecial",
+    "Jump",
+    "LevelTable",
+    "build_design_matrix",
+]
 
 
 def build_design_matrix(X: Any, basis_functions: Iterable[BasisFunction]) -> Floats:

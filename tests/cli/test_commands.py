@@ -103,6 +103,34 @@ def test_options_reach_the_estimator(data, run):
     assert_allclose(predicted, direct.predict(data[["x"]], data["e"]), rtol=1e-12)
 
 
+def test_steps_special_values_and_shrinkage_reach_the_estimator(data, run, capsys):
+    data["y"] += 9 * (data["x"] >= 7) + 20 * (data.index % 9 == 0)
+    data["x"] = data["x"].mask(data.index % 9 == 0, -999)
+    data.to_csv("jumps.csv", index=False)
+    command = "fit jumps.csv --target y --categorical shop -o m.json"
+    for flags, options in (
+        ("", ("auto", "auto", "auto")),
+        ("--steps all --special none --shrinkage", ("all", None, True)),
+        ("--steps none --no-shrinkage", (None, "auto", False)),
+        ("--steps X,day --special X=-999 --special x=5", (["x", "day"], {"x": [-999, 5]}, "auto")),
+    ):
+        out, saved = run(f"{command} {flags}"), pymars.load("m.json")
+        assert (saved.step_features, saved.special_values, saved.shrinkage) == options
+        assert ("; special values -999" in out) == (options[1] is not None)
+    assert re.search(r"\[x (>=|<) 7\]", out)
+    assert "[x == -999]" in out
+    run("report m.json jumps.csv -o report.html")
+    assert "x: -999, 5" in Path("report.html").read_text(encoding="utf-8")
+    for flags, words in (
+        ("--auto --no-shrinkage", "chooses the shrinkage"),
+        ("--special none --special x=1", "takes no other"),
+        ("--steps y", "--steps names 'y', which is not an input"),
+        ("--special day=1", "applies to numbers"),
+    ):
+        assert main(shlex.split(f"{command} {flags}")) == 1
+        assert words in capsys.readouterr().err
+
+
 def test_a_quantile_is_scored_as_one(data, run):
     out = run("fit data.csv --target y --categorical shop --loss quantile --quantile 0.9")
     assert 0.75 < score(out, "share below") < 1

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from jumps import jumpy_table, with_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -15,7 +16,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pymars
 from pymars._mars.settings import Settings
+from pymars import MARS
 from pymars.compat import Earth, export
+from pymars.export._formula import formula_of
+from pymars.export._sympy import Symbolic
 
 rng = np.random.default_rng(0)
 X = rng.uniform(size=(300, 4))
@@ -276,6 +280,19 @@ def test_sympy_export_with_gaps():
     helpers = {"Missing": np.isnan, "NaNProtect": np.nan_to_num}
     function = sympy.lambdify(sympy.symbols("x:4"), export.export_sympy(model), [helpers, "math"])
     assert_allclose([function(*row) for row in gappy[:20]], model.predict(gappy[:20]))
+
+
+def test_sympy_writes_steps_special_values_and_tables():
+    rows, signal = jumpy_table()
+    rows = rows[["age", "income"]].assign(shop=np.arange(len(rows)) % 3)
+    options = {"special_values": {"income": [-999, 0]}, "categorical_features": ["shop"]}
+    model = MARS(12, step_features="all", **options).fit(rows, signal)
+    model = with_table(model, rows, "shop")
+    assert {"[age < 21]", "[age >= 21]"} & set(model.terms()["term"])
+    total = Symbolic(formula_of(model, None), list(rows)).weighted_sum(model.coefficients_)
+    helpers = {"Missing": np.isnan, "NaNProtect": np.nan_to_num}
+    function = sympy.lambdify(sympy.symbols(list(rows)), total, [helpers, "math"])
+    assert_allclose([function(*row) for row in rows.to_numpy()], model.predict(rows))
 
 
 @pytest.mark.parametrize("smooth", [False, True])

@@ -27,6 +27,7 @@ from export_runners import (
     run_workbooks,
     table_script,
 )
+from jumps import jumpy_model, jumpy_table, postcodes, with_table
 from problems import mixed_table
 
 from pymars import MARS, export
@@ -186,9 +187,69 @@ def test_sql_gives_the_main_reasons(dialect, query):
     assert found["reason_20"].isna().all()
 
 
+def test_sql_gives_the_reasons_of_steps_special_values_and_tables(dialect, query):
+    for model, X in ((jumpy_model(), jumpy_table()[0][:60]), postcodes(30)):
+        found = query(table_script(X), export.to_sql(model, "data", dialect, reasons=1))
+        parts = model.explain(X).drop(columns="baseline")
+        assert found["reason_1"].tolist() == parts.abs().idxmax(axis=1).tolist()
+        np.testing.assert_allclose(found["effect_1"].abs(), parts.abs().max(axis=1))
+
+
+@pytest.fixture(scope="module")
+def large_table():
+    model, X = postcodes(10_000)
+    rows = X[::1111].reset_index(drop=True)  # with the first level and the last
+    rows.loc[10:13, "postcode"] = ["A", "P05000 ", "Z", None]
+    return Case(model, rows)
+
+
+def test_sql_holds_a_table_of_10_000_levels(large_table, dialect, query):
+    sql = export.to_sql(large_table.model, "data", dialect)
+    assert len(sql) < 100 * 10_000
+    assert_matches(query(table_script(large_table.rows), sql), large_table)
+
+
+def test_other_formats_hold_a_table_of_10_000_levels_or_refuse_it(large_table, tmp_path):
+    names = ["prediction"]
+    assert_matches(run_python(large_table, names), large_table)
+    assert_matches(run_c(large_table, names, tmp_path), large_table)
+    assert_matches(run_onnx(large_table), large_table)
+    assert_matches(run_workbooks({"it": large_table}, tmp_path)["it"][names], large_table)
+    with pytest.raises(ValueError, match=r"Excel allows 8,192.*to_workbook"):
+        export.to_excel(large_table.model)
+    with pytest.raises(ValueError, match=r"10,000 levels.*LaTeX holds 1,000"):
+        export.to_latex(large_table.model)
+
+
+def test_a_table_that_tells_empty_text_from_a_gap_is_refused_where_they_are_one():
+    X = pd.DataFrame({"c": ["", "a", None] * 3})
+    case = Case(with_table(MARS(1).fit(X, np.arange(9.0)), X, "c"), X)
+    assert_matches(run_python(case, ["prediction"]), case)
+    for refusing in (export.to_excel, export.to_onnx):
+        with pytest.raises(ValueError, match="empty text in 'c'"):
+            refusing(case.model)
+
+
+def test_latex_writes_steps_special_values_and_tables():
+    text = export.to_latex(jumpy_model(extrapolation="clip", loss="gamma"))
+    for part in (
+        r"[\text{age} < 21]",
+        r"[\text{income} \ge 20]",
+        r"[\text{income} \in \{-999\}]",
+        r"\text{income} \in \{-999, 0\} \text{, hinges",
+        r"\text{income} \text{ is held to }",
+    ):
+        assert part in text
+    model, _ = postcodes(30)
+    text, (table,) = export.to_latex(model, digits=17), model.basis_functions_[-1].hinges
+    assert r"0.98 \cdot t_{1}(\text{postcode})" in text
+    assert rf"t_{{1}}(\text{{P00007}}) ={{}}& {table.values[7]!r}" in text
+
+
 def test_latex_compiles(tmp_path):
     cases = [build() for name, build in CASES.items() if not name.startswith("more_terms")]
     body = "\n".join(export.to_latex(case.model, **case.options) for case in cases)
+    body += export.to_latex(postcodes(1000)[0])  # the most that it writes
     body = re.sub("[日本🙂]", "", body)  # pdfLaTeX has no font for these
     start = r"\documentclass{article}\usepackage{amsmath}\allowdisplaybreaks\begin{document}"
     (tmp_path / "model.tex").write_text(start + body + r"\end{document}", encoding="utf-8")

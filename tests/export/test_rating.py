@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from jumps import postcodes
 from numpy.testing import assert_allclose
 from problems import hinge
 
@@ -112,7 +113,11 @@ def test_bands_follow_the_rows_past_a_far_code(codes, share):
     age, coded = rng.integers(18, 80, 3000), rng.random(3000) < share
     X = pd.DataFrame({"age": np.where(coded, rng.choice(codes, 3000), age)})
     y = rng.poisson(20 * np.exp(np.where(coded, 0.3, np.abs(age - 45) / 40)))
-    model = MARS(loss="poisson").fit(X, y)
+    found = MARS(loss="poisson").fit(X, y)
+    table = export.to_rating_table(found)
+    assert table["level"].tolist()[-len(codes) :] == codes
+    assert errors_of(table, found, X).max() < 1e-9
+    model = MARS(loss="poisson", special_values=None).fit(X, y)
     table = export.to_rating_table(model)
     errors = errors_of(table, model, X)
     assert errors.max() <= table.attrs["max_error"] + 1e-12
@@ -120,6 +125,33 @@ def test_bands_follow_the_rows_past_a_far_code(codes, share):
     assert errors[coded].max() < 1e-9
     assert all(X["age"].between(b.left, b.right, "left").any() for b in table["level"][1:])
     assert errors_of(export.to_rating_table(model, {"age": [30, 60]}), model, X[~coded]).max() < 0.5
+
+
+@pytest.mark.parametrize("bands", [None, 3, {"x": [-5, 5]}])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_step_is_an_edge_and_a_special_value_has_a_row(whole, bands):
+    rng = np.random.default_rng(0)
+    x = rng.choice([-999, 0, np.nan, 1], 600, p=[0.1, 0.1, 0.1, 0.7])
+    x = np.where(x == 1, rng.uniform(-10, 10, 600), x)
+    X = pd.DataFrame({"x": x.round() if whole else x})
+    y = np.exp((X.x >= 7) + 2.0 * (X.x == -999) - (X.x == 0) + X.x.isna() / 2)
+    model = MARS(loss="gamma", step_features="all", special_values={"x": [-999, 0]}).fit(X, y)
+    table = export.to_rating_table(model, bands)
+    assert table["level"].tolist()[-3:] == [-999, 0, "<missing>"]
+    assert table.attrs["max_error"] < 1e-6
+    rates = table["relativity"][0] * table["relativity"]
+    assert_allclose(rates[-3:], np.exp([2, -1, 0.5]), rtol=1e-6)
+    amounts = ~X.x.isin([-999, 0])
+    found = looked_up(table.drop(table.index[-3:-1]), X[amounts], "relativity").prod(axis=1)
+    assert_allclose(found, y[amounts], rtol=1e-6)
+
+
+def test_a_table_of_levels_is_exact():
+    model, X = postcodes(300, loss="gamma")
+    table = export.to_rating_table(model).query("input == 'postcode'").set_index("level")
+    parts = model.explain(X)["postcode"]
+    assert_allclose(table["relativity"][X.postcode], np.exp(parts))
+    assert len(table) == 302
 
 
 def test_bands_of_dates_reach_the_last_day_of_the_calendar():

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from jumps import jumpy_model, jumpy_table, postcodes
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from reading_cases import PRICE, case, table
 from sklearn.pipeline import make_pipeline
 
-from pymars import MARS, MARSClassifier, SparseMARS, plots
+from pymars import MARS, MARSClassifier, SparseMARS, evaluate, plots
 from pymars._model.records import Tuning
 
 
@@ -56,6 +57,46 @@ def test_effect_is_the_column_of_explain(ax):
     assert_allclose(expected[~present], gap.get_ydata()[0])
     assert_allclose(curve.get_xdata()[curve.get_markevery()], model.segments(PRICE)["upper"][:-2])
     assert ax.get_xticklabels()[-1].get_text() == "missing"
+
+
+def test_a_step_breaks_the_line_and_special_values_stand_beside_it(ax):
+    model, X = jumpy_model(), jumpy_table()[0]
+    curve, points = plots.effect(model, "income", X, ax=ax).lines[:2]
+    x, heights = curve.get_data()
+    (at,) = np.flatnonzero(np.isnan(x))
+    assert x[at - 1] < x[at + 1] == 20
+    assert heights[at + 1] - heights[at - 1] == pytest.approx(1, abs=0.05)
+    assert at + 1 in curve.get_markevery()
+    is_drawn = ~np.isnan(x)
+    assert_allclose(heights[is_drawn], model.effect("income", x[is_drawn])["effect"], atol=1e-12)
+    assert_allclose(points.get_ydata(), model.effect("income", [-999, 0, np.nan])["effect"])
+    assert [label.get_text() for label in ax.get_xticklabels()[-3:]] == ["-999", "0", "missing"]
+    assert_allclose(ax.get_xticks()[-3:], points.get_xdata())
+    assert -20 < ax.get_xlim()[0] < ax.get_xlim()[1] < 70
+
+
+def test_a_map_has_cells_for_special_values_and_an_edge_at_each_step(ax):
+    model, X = jumpy_model(), jumpy_table()[0]
+    mesh = plots.interaction(model, "income", "depth", X, ax=ax).collections[0]
+    assert 20 in np.asarray(mesh.get_coordinates())[0, :, 0]
+    expected = model.effect("income", [-999, 0, np.nan])["effect"]
+    assert_allclose(mesh.get_array()[-1, -3:], expected + model.effect("depth", -1e30)["effect"][0])
+
+
+def test_the_expected_line_does_not_run_on_to_special_values(ax):
+    plots.actual_expected(evaluate(jumpy_model(), *jumpy_table()), "income", ax=ax)
+    joined, actual = ax.lines[:2]
+    assert (len(joined.get_xdata()), len(actual.get_xdata())) == (10, 13)
+
+
+def test_a_table_shows_its_largest_effects(ax):
+    model, X = postcodes(300)
+    dots = plots.effect(model, "postcode", X, ax=ax).lines[0]
+    effects = model.explain(X)["postcode"].groupby(X.postcode).first()
+    largest = effects[effects.abs().nlargest(24).index].sort_values()
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(largest.index)
+    assert_allclose(dots.get_ydata(), largest)
+    assert "24 largest of 300" in ax.get_xlabel()
 
 
 def test_an_input_that_only_interacts_still_has_its_average_drawn(ax):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from awkward import CATEGORICAL, MAX_TERMS, awkward_table
 from fixtures.saved_models import PROBE
+from jumps import jumpy_model, rows_at_jumps, with_table
 from problems import PERIODS, cyclic_table
 
 from pymars import MARS, BasisFunction, BoostedMARS, HingeFunction, MARSClassifier, SparseMARS, load
@@ -274,6 +275,44 @@ def cycles():
 @case
 def cycles_at_a_fixed_offset():
     return cycles_case(timezone(timedelta(hours=-3.5)))
+
+
+@case
+def steps_and_special_values():
+    model = jumpy_model()
+    return Case(model, rows_at_jumps(model))
+
+
+@case
+def clipped_steps_and_special_values():
+    model = jumpy_model(extrapolation="clip", loss="gamma")
+    return Case(model, rows_at_jumps(model))
+
+
+@case
+def tables_of_levels():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("1969-12-25") + pd.to_timedelta(np.arange(20) * 25, unit="h")
+    choices = {
+        "text": [*AWKWARD, *"abcABCéÉ", "a ", None],
+        "code": [*range(-10, 10), None],
+        "dose": [0.1, 1 / 3, 2, None],
+        "on": [True, False, None],
+        "day": [*days, None],
+        "only gaps": ["p", "q", None],
+    }
+    X = pd.DataFrame(
+        {name: rng.permutation((values * 60)[:120]) for name, values in choices.items()}
+    )
+    X = X.astype({"code": "Int64", "dose": float, "on": "boolean", "day": "datetime64[ns]"})
+    model = MARS(1, categorical_features=list(X)).fit(X, rng.normal(size=len(X)))
+    model._adopt(model._model.with_merged({"text": {"B ": "b"}}))
+    for name in choices:
+        model = with_table(model, X, name, values=[0.0, 0.0, 0.7] if name == "only gaps" else None)
+    X.loc[117:, "text"] = ["B ", "wildcat", " before all"]
+    X.loc[118:, ["code", "dose"]] = [[-99, 0.3], [99, 7.0]]
+    X.loc[119, "day"] = pd.Timestamp("2001-02-03")
+    return Case(model, X)
 
 
 @case

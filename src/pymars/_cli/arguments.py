@@ -98,6 +98,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--criterion", choices=("auto", "gcv", "aic", "bic"), help="what chooses the size (auto)")
     add("--refine", action="store_const", const=True, help="move knots and terms while it helps")
     add(
+        "--shrinkage",
+        action=argparse.BooleanOptionalAction,
+        help="shrink weak effects, and give a category a value for each level (under a "
+        "likelihood, or for over 12 levels)",
+    )
+    add(
         "--selection",
         choices=("best", "one_se"),
         help="for --auto: the best size, or the least within a standard error of it (best)",
@@ -127,6 +133,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         ("--categorical", "read these as categories, exactly as written"),
         ("--increasing", "the prediction never falls as these rise"),
         ("--decreasing", "the prediction never rises as these rise"),
+        ("--steps", "look for jumps in these, or in all or none (none; all for --auto)"),
     ):
         add(option, metavar="COLS", action="append", default=[], help=meaning)
     add(
@@ -136,6 +143,14 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_periods,
         help="the effect repeats, as in angle=360 or time=day,week,year",
+    )
+    add(
+        "--special",
+        metavar="COL=VALUES",
+        action="append",
+        default=[],
+        type=_special_values,
+        help="codes that are not amounts, as in income=-999,-1; or none (found from the rows)",
     )
     add(
         "--zone",
@@ -269,6 +284,18 @@ def _periods(text: str) -> tuple[str, list[str | float]]:
     raise argparse.ArgumentTypeError(
         f"{text!r} is not COL=PERIOD, with a number, day, week or year"
     )
+
+
+def _special_values(text: str) -> tuple[str, list[float]] | None:
+    if text == "none":
+        return None
+    name, _, values = text.rpartition("=")
+    try:
+        if name:
+            return name, [*map(float, values.split(","))]
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not COL=VALUES, with numbers, or none")
 
 
 def _zone(name: str) -> str:

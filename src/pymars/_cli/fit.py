@@ -31,6 +31,7 @@ from pymars._model.model import Model
 _SECTIONS = 3  # the facts, the equation and the importances; a tuned model's sizes come next
 _PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]
 _PASSED_ON += ["loss", "quantile", "power", "criterion", "refine", "selection", "keep_terms"]
+_PASSED_ON += ["shrinkage"]
 _LEVELS_SHOWN = 5
 _MIN_ROWS = 10
 _FEWEST_ERRORS = 20  # from which a 90% interval can be made
@@ -80,6 +81,8 @@ def _check_combinations(arguments: Namespace) -> None:
         ("penalty" in given and arguments.auto, "--auto chooses the size, so takes no --penalty"),
         ("criterion" in given and arguments.auto, "--auto chooses the size without a --criterion"),
         ("refine" in given and arguments.auto, "--auto always refines, so takes no --refine"),
+        ("shrinkage" in given and arguments.auto, "--auto chooses the shrinkage itself"),
+        (None in arguments.special and any(arguments.special), "--special none takes no other"),
         ("selection" in given and not arguments.auto, "--selection needs --auto"),
     ):
         if conflict:
@@ -91,6 +94,8 @@ def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict
         "categorical_features": roles.categorical or None,
         "monotonic_cst": roles.monotone or None,
         "periodic_features": roles.periodic or None,
+        "step_features": roles.steps,
+        "special_values": roles.specials,
         "verbose": sys.stderr.isatty(),
     }
     if arguments.auto:
@@ -110,7 +115,9 @@ def columns_read(model: Model, roles: Roles) -> Section:
 def _contents(column: Column) -> str:
     in_days = "; in days" if column.timed == "duration" and not column.is_categorical else ""
     zone = "; with a time zone" if column.zone else ""
-    return _values(column) + in_days + zone + ("; has gaps" if column.has_gaps else "")
+    codes = ", ".join(f"{code:.15g}" for code in column.specials)
+    codes = codes and f"; special values {codes}"
+    return _values(column) + in_days + zone + codes + ("; has gaps" if column.has_gaps else "")
 
 
 def _values(column: Column) -> str:

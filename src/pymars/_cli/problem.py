@@ -37,7 +37,15 @@ class Roles:
     categorical: list[str]
     monotone: dict[str, int]
     periodic: dict[str, list[str | float]]
+    steps: list[str] | str | None  # as `step_features` takes them
+    specials: dict[str, list[float]] | str | None  # as `special_values` does
     holdout: str | None  # it may be an input too
+
+    @property
+    def quantities(self) -> set[str]:
+        """The inputs that some option needs as numbers or dates."""
+        options = self.monotone, self.periodic, self.steps, self.specials
+        return {name for names in options for name in _columns_in(names)}
 
     def arguments(self, rows: Any) -> tuple[Any, Any, Any, Any]:
         """X, y, the weights and the offset, as `fit` takes them."""
@@ -67,17 +75,26 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     periodic: dict[str, list[str | float]] = {}
     for name, periods in arguments.periodic:
         periodic.setdefault(table.find(name), []).extend(periods)
+    steps, specials = _steps(table, arguments.steps), _specials(table, arguments.special)
+    shaped = {
+        "periodic": [*periodic],
+        "steps": _columns_in(steps),
+        "special": _columns_in(specials),
+    }
     others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
     candidates = [name for name in table.names if name not in others]
-    asked_for = {*owners, *periodic, *_named_in(arguments.keep_terms or [], candidates)}
+    asked_for = {*owners, *_named_in(arguments.keep_terms or [], candidates)}.union(
+        *shaped.values()
+    )
     row_labels = _unwanted_row_labels(
         table, candidates, asked_for, arguments.keep_index, named["target"][0]
     )
     inputs = [name for name in candidates if name not in row_labels]
     if not inputs:
         raise ValueError(f"{table.source} has no columns left to predict from.")
-    if strays := [name for name in periodic if name not in inputs]:
-        raise ValueError(f"--periodic names {strays[0]!r}, which is not an input.")
+    for option, names in shaped.items():
+        if strays := [name for name in names if name not in inputs]:
+            raise ValueError(f"--{option} names {strays[0]!r}, which is not an input.")
     holdout = None if arguments.holdout_by is None else table.find(arguments.holdout_by)
     if holdout in named["target"]:
         raise ValueError(f"{holdout!r} cannot be in both --target and --holdout-by.")
@@ -90,8 +107,29 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         named["categorical"],
         dict.fromkeys(named["increasing"], 1) | dict.fromkeys(named["decreasing"], -1),
         periodic,
+        steps,
+        specials,
         holdout,
     )
+
+
+def _steps(table: Table, given: list[str]) -> list[str] | str | None:
+    if given in ([], ["all"], ["none"]):
+        return {"": "auto", "all": "all", "none": None}["".join(given)]
+    return table.find_all(given)
+
+
+def _specials(
+    table: Table, given: list[tuple[str, list[float]] | None]
+) -> dict[str, list[float]] | str | None:
+    specials: dict[str, list[float]] = {}
+    for name, values in filter(None, given):
+        specials.setdefault(table.find(name), []).extend(values)
+    return (specials or None) if given else "auto"
+
+
+def _columns_in(option: Collection[str] | None) -> list[str]:
+    return [] if option is None or isinstance(option, str) else list(option)
 
 
 def _named_in(terms: list[str], names: list[str]) -> list[str]:
@@ -167,7 +205,7 @@ def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:
 
 
 def _read_input(table: Table, name: str, roles: Roles) -> Any:
-    is_quantity = name in roles.monotone or name in roles.periodic
+    is_quantity = name in roles.quantities
     if name in table.categoricals and not is_quantity:
         return table.frame[name].astype(table.categoricals[name])
     if name in roles.categorical:

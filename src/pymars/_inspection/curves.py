@@ -10,10 +10,12 @@ import pandas as pd
 from pymars._data.cells import to_series
 from pymars._data.columns import Column, as_datetime, quoted
 from pymars._data.inputs import encode, warn_of_surprises
+from pymars._data.levels import MILLISECONDS_A_DAY
 from pymars._inspection.parts import along, gradient, main_effect, partners, table_with
 from pymars._inspection.views import View
 from pymars._model.equation import Equation
 from pymars._model.factors import is_custom
+from pymars._model.jumps import Jump
 from pymars._model.model import Model
 from pymars._model.terms import Names
 from pymars._numeric.arrays import Floats
@@ -22,17 +24,20 @@ _POINTS = 101
 
 
 def usual_values(model: Equation, variable: int) -> pd.Series:
-    """Every level, or an even grid over the training range with the knots; and any gap."""
+    """Every level, or an even grid over the training range with the knots; any codes or gap."""
     column = model.columns[variable]
     if column.withheld:
         return pd.Series([None], dtype=object)
     if column.is_categorical:
         return pd.Series(column.levels if column.has_gaps else column.levels[:-1], dtype=object)
     if column.kind == "boolean":
-        return pd.Series([False, True, *[None] * column.has_gaps])
+        return pd.Series([False, True, *[None] * int(column.has_gaps)])
     grid = np.union1d(np.linspace(column.low, column.high, _POINTS), knots_of(model, variable))
+    steps = np.array(steps_of(model, variable))
+    before = steps - 1 / MILLISECONDS_A_DAY if column.kind == "date" else just_below(steps)
+    grid = np.setdiff1d(np.append(grid, before), column.specials)
     if column.kind != "date":
-        return pd.Series(np.append(grid, [np.nan] * column.has_gaps))
+        return pd.Series(np.append(grid, points_of(column)))
     return pd.Series(as_dates([*grid, np.nan] if column.has_gaps else grid, column))
 
 
@@ -100,6 +105,31 @@ def knots_of(equation: Equation, variable: int) -> list[float]:
     return sorted({knot for j, knot, _ in info if j == variable})
 
 
+def steps_of(equation: Equation, variable: int) -> list[float]:
+    """Those of the knots at which the equation jumps."""
+    factors = (factor for term in equation.terms for factor in term.hinges)
+    return sorted({f.knot for f in factors if isinstance(f, Jump) and f.variable == variable})
+
+
+def points_of(column: Column) -> list[float]:
+    """What a number can be apart from an amount: its special values, and NaN if it has gaps."""
+    return [*column.specials, np.nan] if column.has_gaps else [*column.specials]
+
+
+def special_label(value: float) -> float:
+    """-999 and not -999.0, but 1e30 and not its 31 digits."""
+    return int(value) if value % 1 == 0 and abs(value) < 1e15 else value
+
+
+def just_below(values: Any) -> Floats:
+    return np.asarray(np.nextafter(values, -np.inf))
+
+
+def as_amounts(values: Floats, specials: tuple[float, ...]) -> Floats:
+    """Points of a curve, with any that happens to fall on a special value moved just off it."""
+    return np.where(np.isin(values, specials), np.nextafter(values, np.inf), values)
+
+
 def level_labels(column: Column) -> list[str]:
     """A label for each code of a categorical input: its levels, a gap, and any other level."""
     return [*map(str, column.levels[:-1]), "<missing>", "<other>"]
@@ -140,11 +170,14 @@ def _intervals(effect: Equation, variable: int) -> _Pieces:
     names = Names(effect.columns, effect.terms)
     labels = [_interval_label(names, column, variable, *piece) for piece in pairwise(edges)]
     bounds = {"lower": edges[:-1], "upper": edges[1:]}
-    if column.has_gaps:
-        labels.append("<missing>")
-        bounds = {side: [*values, np.nan] for side, values in bounds.items()}
-        slopes = np.vstack([slopes, np.zeros_like(slopes[0])])
-        intercepts = np.vstack([intercepts, along(effect, variable, np.array([np.nan]))])
+    if points := points_of(column):
+        labels += [
+            "<missing>" if np.isnan(x) else f"{quoted(column.name)} == {x:.15g}" for x in points
+        ]
+        bounds = {side: [*values, *points] for side, values in bounds.items()}
+        heights = along(effect, variable, np.array(points))
+        slopes = np.vstack([slopes, np.zeros_like(heights)])
+        intercepts = np.vstack([intercepts, heights])
     if column.kind == "date":
         bounds = {side: as_dates(values, column) for side, values in bounds.items()}
     return _Pieces(labels, bounds, slopes, intercepts)

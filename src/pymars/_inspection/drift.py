@@ -11,12 +11,15 @@ _POOL = 0.1  # into groups that hold about this share, as a decile does
 
 
 def bin_counts(column: Column, values: Floats, counts: Floats | None) -> Floats:
-    """The rows at each level; or below and at each training decile, above them all, and in gaps."""
+    """The rows at each level; or below and at each training decile, above them all, and in gaps.
+
+    Special values count with the gaps, since a column records only their joint share.
+    """
     if column.is_categorical:
         return np.bincount(values.astype(int), counts, len(column.shares) + 1).astype(np.float64)
     edges = _deciles(column)
     bins = edges.searchsorted(values, "left") + edges.searchsorted(values, "right")
-    bins[np.isnan(values)] = 2 * len(edges) + 1
+    bins[np.isnan(values) | np.isin(values, column.specials)] = 2 * len(edges) + 1
     return np.bincount(bins, counts, 2 * len(edges) + 2).astype(np.float64)
 
 

@@ -11,13 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pymars._addresses import public
-from pymars._data.cells import is_frame, kind_of, to_pandas, to_series
+from pymars._data.cells import as_numbers, is_frame, kind_of, to_pandas, to_series
 from pymars._data.columns import position_of
 from pymars._data.inputs import Inputs, column_at, encode, read_inputs
 from pymars._data.parts import Given, Parts
 from pymars._data.rows import Sample, add_up
 from pymars._glm.losses.base import Loss
 from pymars._inspection import scores
+from pymars._inspection.curves import special_label
 from pymars._inspection.drift import bin_counts, stability_index
 from pymars._inspection.layout import Section, Summary, figure
 from pymars._inspection.scores import Totals, with_predictions
@@ -69,7 +70,8 @@ class Evaluation:
             A column of X, whether or not the model reads it; or, in memory, a value for each row.
         bins : int, default=10
             Bands of about equal weight, for numbers or dates with over twice as many values. A
-            value that would fill a band, such as 0 among amounts, gets one to itself.
+            value that would fill a band, such as 0 among amounts, gets one to itself. An input's
+            special values follow the rest, with a row each.
         """
         _check_bins(bins)
         if self._parts.is_distributed and not isinstance(column, str | Integral):
@@ -83,6 +85,7 @@ class Evaluation:
             labels = [pd.Interval(*ends, closed="left") for ends in pairwise(marks)]
             labels[-1] = pd.Interval(labels[-1].left, labels[-1].right, closed="both")
         totals = np.sum(self._parts.results(Scored.totals_by, column, marks, are_edges), axis=0)
+        labels += map(special_label, specials_of(self._model, column, seen.index.name))
         if totals[..., -1].any():
             labels.append("<missing>")
         by_output = [Totals(*sums[:, : len(labels)]) for sums in totals]
@@ -165,6 +168,12 @@ class Evaluation:
         return pd.concat(frames, names=["output"]).swaplevel()
 
 
+def specials_of(model: Model, column: Any, name: Any) -> tuple[float, ...]:
+    """Those of the column that `by` was given, if it is an input. `name` is what it stands for."""
+    inputs = model.columns if isinstance(column, str | Integral) else ()
+    return next((one.specials for one in inputs if one.name == name), ())
+
+
 def _band_starts(weights: NDArray[Any], bins: int) -> Integers:
     """Positions among the sorted values, given the weight of each."""
     reached = weights.cumsum()
@@ -226,6 +235,9 @@ class Scored(NamedTuple):
         cells = self._cells(column)
         codes, levels = pd.factorize(cells, sort=True)
         weights = np.bincount(codes + 1, self.sample.weights, len(levels) + 1)[1:]
+        if specials := specials_of(self.model, column, cells.name):
+            is_amount = ~np.isin(as_numbers(pd.Series(levels)), specials)
+            levels, weights = levels[is_amount], weights[is_amount]
         if len(levels) > detail and kind_of(cells) in ("number", "date"):
             even = np.linspace(0, len(levels) - 1, detail).astype(int)
             # A common value keeps its neighbours, so that it can still have a band to itself.
@@ -236,7 +248,7 @@ class Scored(NamedTuple):
         return pd.Series(weights, pd.Index(levels, name=cells.name))
 
     def totals_by(self, column: Any, marks: pd.Index, are_edges: bool) -> Floats:
-        """(n_outputs, 4, n_groups): at each mark or in each band between them, then in the gaps."""
+        """(n_outputs, 4, n_groups): by mark or band, then by special value, then in the gaps."""
         cells = self._cells(column)
         table, y, weights, _, offset = vars(self.sample).values()
         if are_edges:
@@ -245,6 +257,9 @@ class Scored(NamedTuple):
             n_groups = len(marks)
         else:
             codes, n_groups = marks.get_indexer(cells), len(marks) + 1
+        for special in specials_of(self.model, column, cells.name):
+            codes = np.where(as_numbers(cells) == special, n_groups - 1, codes)
+            n_groups += 1
         amounts = scores.amounts(y, table[:, : y.shape[1]], offset, self.model.response.link)
         by_output = amounts.transpose(2, 0, 1) * weights
         return np.array(

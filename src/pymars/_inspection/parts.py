@@ -117,7 +117,13 @@ def parts_by(model: Model, by: str) -> dict[str, Equation]:
 
 def along(equation: Equation, variable: int, values: Floats) -> Floats:
     """The equation at some encoded values of one input, the rest being typical: (n, n_outputs)."""
-    return equation.linear(table_with(equation, {variable: values}))
+    return at(equation, {variable: values})
+
+
+def at(equation: Equation, given: dict[int, Floats]) -> Floats:
+    """As `along`, for several inputs. Special values count as such, and nothing is clipped."""
+    marked = {j: equation.columns[j].marked(values) for j, values in given.items()}
+    return equation.linear(table_with(equation, marked))
 
 
 def table_with(equation: Equation, given: dict[int, Floats]) -> Floats:

@@ -13,6 +13,7 @@ from pymars._inspection.parts import UNPURIFIED, variance_shares
 from pymars._model.curves import Peak
 from pymars._model.equation import Bound
 from pymars._model.factors import CubicHinge, Curve, Factor, LevelSet
+from pymars._model.jumps import LevelTable
 from pymars._model.links import IDENTITY, LOG, LOGIT, ORDERED
 from pymars._model.model import Model
 from pymars._model.records import Table
@@ -27,6 +28,7 @@ _SHRUNKEN = "; pessimistic, as it charges shrunken terms in full"
 _NOTATION = {
     CubicHinge: "smooth(z; a, b) is max(0, z), rounded by a cubic between a and b.",
     Peak: "peak(z; c +/- w) falls as a cosine from 1 at c to 0 at w away, round the cycle.",
+    LevelTable: "table(z) is a shrunken value for each level, or 0 for a new one; see segments(z).",
 }
 _WEIGHTS = {
     "frequency": "frequency (each counts repeated rows)",
@@ -91,6 +93,7 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
         yield "Kept", f"{'; '.join(kept)} (never pruned)"
     yield from training.edits
     yield from _constraints(model)
+    yield from _codes_and_tables(model)
     yield from _fit(model)
 
 
@@ -122,6 +125,21 @@ def _constraints(model: Model) -> Iterator[tuple[str, str]]:
         shown = "; ".join(map(listed, groups[:_MAX_GROUPS]))
         more = f"; and {len(groups) - _MAX_GROUPS} more" if len(groups) > _MAX_GROUPS else ""
         yield "Interactions", f"only within {shown}{more}"
+
+
+def _codes_and_tables(model: Model) -> Iterator[tuple[str, str]]:
+    for column in (model.columns[j] for j in model.used):
+        if column.specials:
+            codes = ", ".join(f"{code:.15g}" for code in column.specials)
+            yield "Special values", f"{quoted(column.name)}: {codes} (codes, and not amounts)"
+    for table in (f for term in model.terms for f in term.hinges if isinstance(f, LevelTable)):
+        column = model.columns[table.variable]
+        n_levels = sum(level is not None or bool(column.has_gaps) for level in table.levels)
+        yield (
+            "Table",
+            f"{quoted(column.name)}: {n_levels:,} levels, spread {table.spread:.3g}, "
+            f"{1 + table.freedom:,.1f} effective degrees of freedom",
+        )
 
 
 def _size(model: Model) -> str:
@@ -221,12 +239,13 @@ def _bound_note(model: Model, bound: Bound) -> str:
 def _gap_notes(model: Model, names: Names) -> list[str]:
     """What the curves do in a gap, said once and not in every term."""
     factors = (f for term in model.terms for f in term.hinges if isinstance(f, Curve))
-    fills = {f.variable: f.gap_fill for f in factors if model.columns[f.variable].has_gaps}
+    fills = {f.variable: f.gap_fill for f in factors if model.columns[f.variable].needs_fill}
     filled = [f"{names.name(j)} {names.value(j, x)}" for j, x in fills.items() if x is not None]
     zero = [names.name(j) for j, x in fills.items() if x is None]
     notes = []
     if filled:
-        notes.append(f"A missing value counts as the median: {', '.join(filled)}.")
+        kind = "missing or special" if any(model.columns[j].specials for j in fills) else "missing"
+        notes.append(f"A {kind} value counts as the median: {', '.join(filled)}.")
     if zero:
         notes.append(f"A term is 0 where it lacks the value of {', '.join(zero)}.")
     return notes
@@ -237,6 +256,8 @@ def _shown_terms(model: Model) -> list[int]:
     members = list(range(1, len(model.terms)))
     if len(model.terms) > _MAX_TERMS:
         sizes = np.abs(model.effects.term_means) * np.abs(model.coefficients).max(axis=1)
+        # A table's mean is near 0 however much it does.
+        sizes[[LevelTable in map(type, term.hinges) for term in model.terms]] = np.inf
         members = sorted(members, key=lambda m: -sizes[m])[: _MAX_ROWS - 1]
 
     def place(m: int) -> tuple[object, ...]:

@@ -13,6 +13,7 @@ from pymars._data.cycles import WEEKDAYS, Cycle
 from pymars._model.curves import Periodic, Weekdays
 from pymars._model.equation import Equation
 from pymars._model.factors import Curve, Factor, IsMissing, LevelSet
+from pymars._model.jumps import IsSpecial
 from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Floats
 
@@ -76,7 +77,7 @@ class Trend(View):
                 factor.at(positions // 1 if isinstance(factor, Weekdays) else positions).mean()
             )
         if not isinstance(factor, Curve):
-            return float(not isinstance(factor, IsMissing))
+            return float(not isinstance(factor, IsMissing | IsSpecial))
         x = np.quantile(self.source.quantiles, shares)
         return float(factor(np.broadcast_to(x[:, None], (_POINTS, self.variable + 1))).mean())
 
@@ -96,7 +97,7 @@ class Turn(Trend):
         return Column(name, quantiles=tuple(np.linspace(0, self.cycle.length, 21).tolist()))
 
     def values(self, encoded: Floats) -> Floats:
-        positions = self.cycle.position(encoded)
+        positions = self.cycle.position(self.source.marked(encoded))
         return np.nan_to_num(positions, nan=len(WEEKDAYS)) if self.column.levels else positions
 
     def _shown(self, factor: Factor) -> Factor | None:

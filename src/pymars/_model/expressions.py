@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from pymars._data.columns import Column
-from pymars._data.levels import Level, plain_level
+from pymars._data.levels import Level
 
 # A step reads only those of earlier layers. "x" and "offset" read the row.
 Layer = Literal["x", "offset", "position", "ramp", "bend", "bounded", "score", "effect"]
@@ -210,6 +210,11 @@ def unique(name: str, taken: Container[str]) -> str:
     return candidate
 
 
+def _is_among(j: int, specials: tuple[float, ...]) -> Member:
+    """They are compared as doubles, as the column is read, even if they are whole."""
+    return Member(j, tuple(f"{x:.15g}" for x in specials), tuple(map(float, specials)), False)
+
+
 class Scope:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
@@ -239,18 +244,16 @@ class Scope:
 
     def special(self, j: int, values: tuple[float, ...]) -> Definition:
         """1 where the input has one of these special values."""
-        levels = tuple(map(plain_level, values))
-        return self.step(
-            "x", Member(j, levels, levels, False), self.columns[j].name, "is", *map(str, levels)
-        )
+        words = (f"{value:.15g}" for value in values)
+        return self.step("x", _is_among(j, values), self.columns[j].name, "is", *words)
 
     def input(self, j: int, fill: float | None) -> Definition:
         """The input, clipped, and with `fill` or else the median for a gap or a special value."""
         column = self.columns[j]
         stand_in = ColumnValue(column.median if fill is None else fill, j)
-        value: Expression = Read(j, stand_in)
-        if levels := tuple(map(plain_level, column.specials)):
-            value = Call("if_above", (Member(j, levels, levels, False), ZERO, stand_in, value))
+        value: Expression = Read(j, stand_in if column.has_gaps else ColumnValue(column.median, j))
+        if column.specials:
+            value = Call("if_above", (_is_among(j, column.specials), ZERO, stand_in, value))
         for function, limit in zip(("max", "min"), column.limits, strict=True):
             if math.isfinite(limit):
                 value = Call(function, (value, ColumnValue(limit, j)))  # type: ignore[arg-type]

@@ -12,7 +12,14 @@ import pandas as pd
 
 from pymars._data.columns import Column, as_datetime
 from pymars._data.inputs import encode
-from pymars._inspection.curves import knots_of
+from pymars._inspection.curves import (
+    as_amounts,
+    just_below,
+    knots_of,
+    points_of,
+    special_label,
+    steps_of,
+)
 from pymars._inspection.parts import main_effect
 from pymars._model.curves import Periodic
 from pymars._model.factors import is_custom
@@ -39,6 +46,7 @@ class Banding:
     upper: Floats  # and the greatest
     corners: tuple[float, ...] = ()  # at which the effect may turn
     is_curved: bool = False  # between the corners
+    specials: tuple[float, ...] = ()  # which have their own rows, even if they lie in a band
 
     def probes(self, budget: int) -> tuple[Floats, Integers]:
         """Values at which a row may be furthest from the model, and the row of each.
@@ -55,9 +63,10 @@ class Banding:
         holders, held = np.nonzero(
             (self.lower[:, None] < corners) & (corners < self.upper[:, None])
         )
+        inside = as_amounts(np.append(spread, corners[held]), self.specials)
         return (
-            np.concatenate([spread.ravel(), self.values[single], corners[held]]),
-            np.concatenate([wide.repeat(count), single, holders]),
+            np.concatenate([inside, self.values[single]]),
+            np.concatenate([wide.repeat(count), holders, single]),
         )
 
 
@@ -74,6 +83,7 @@ class Axis:
         periods = {factor.cycle.period for factor in factors if isinstance(factor, Periodic)}
         self._effect = narrowed(main_effect(model, variable), (variable,))
         self._knots = knots_of(model, variable)
+        self._steps = np.array(steps_of(model, variable))
         self._is_curved = any(factor._curved_by or is_custom(factor) for factor in factors)
         self._column = column = model.columns[variable]
         self.period = _common_period(periods, column.high - column.low) if periods else None
@@ -114,18 +124,24 @@ class Axis:
             labels = code_labels(column)
             values = np.arange(len(labels), dtype=np.float64)
         elif _is_whole(column) and column.high - column.low < _MAX_BANDS:
-            values = np.arange(column.low, column.high + 1)
-            labels = [*map(bool if column.kind == "boolean" else int, values)]
-            if column.has_gaps:
-                values = np.append(values, np.nan)
-                labels.append(MISSING)
+            values = np.setdiff1d(np.arange(column.low, column.high + 1), column.specials)
+            points, names = self._points()
+            labels = [*map(bool if column.kind == "boolean" else int, values), *names]
+            values = np.append(values, points)
         else:
             return None
         return Banding(labels, values, values, values)
 
+    def _points(self) -> tuple[list[float], list[Any]]:
+        """The values and the labels of the rows for special values and for a gap."""
+        points = points_of(self._column)
+        return points, [MISSING if np.isnan(x) else special_label(x) for x in points]
+
     def _bands(self, edges: Floats) -> Banding:
-        column = self._column
-        lower, upper = np.clip([edges[:-1], edges[1:]], column.low, column.high)
+        column, steps = self._column, self._steps
+        edges = np.union1d(edges, steps[(steps > column.low) & (steps <= column.high)])
+        tops = np.where(np.isin(edges, steps), just_below(edges), edges)[1:]
+        lower, upper = np.clip([edges[:-1], tops], column.low, column.high)
         if column.is_whole:
             lower = np.ceil(lower)
             upper = np.clip(np.ceil(edges[1:]) - 1, lower, column.high)
@@ -137,17 +153,15 @@ class Axis:
         values = [
             _reading_point(clusters, *band) for band in zip(lower, upper, edges[1:], strict=True)
         ]
-        gap = []
-        if column.has_gaps:
-            gap.append(np.nan)
-            labels.append(MISSING)
+        points, names = self._points()
         return Banding(
-            labels,
-            np.append(values, gap),
-            np.append(lower, gap),
-            np.append(upper, gap),
+            labels + names,
+            np.append(as_amounts(np.array(values), column.specials), points),
+            np.append(lower, points),
+            np.append(upper, points),
             (*self._knots, *column.limits),
             self._is_curved,
+            column.specials,
         )
 
     def _clusters(self) -> list[Floats]:
@@ -197,8 +211,12 @@ class Axis:
             np.union1d(np.linspace(cluster[0], cluster[-1], size), cluster) for cluster in clusters
         ]
         ranks = [np.interp(x, quantiles, np.linspace(0, 1, len(quantiles))) for x in grids]
-        effects = [effect.linear(effect.prepare(x[:, None]))[:, 0] for x in grids]
-        travels = [np.append(0, np.abs(np.diff(curve)).cumsum()) for curve in effects]
+        travels = []
+        for x in grids:
+            curve = effect.linear(effect.prepare(as_amounts(x, self._column.specials)[:, None]))
+            # A step gets one edge, however high it is.
+            moves = np.abs(np.diff(curve[:, 0])) * ~np.isin(x[1:], self._steps)
+            travels.append(np.append(0, moves.cumsum()))
         weight = _EFFECT_WEIGHT / (sum(travel[-1] for travel in travels) or 1.0)
         return grids, [rank + weight * travel for rank, travel in zip(ranks, travels, strict=True)]
 

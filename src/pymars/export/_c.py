@@ -5,16 +5,47 @@ from typing import Any
 
 from pymars._data.columns import Column
 from pymars._data.levels import MILLISECONDS_A_DAY, Level
-from pymars._model.expressions import Expression, Gap, Member, Read, Winner
+from pymars._model.expressions import Expression, Gap, Lookup, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._gradient import Gradient
-from pymars.export._printer import DOUBLE_INTEGERS, Printer, indented, require_exact, require_no_nul
+from pymars.export._printer import (
+    DOUBLE_INTEGERS,
+    Printer,
+    indented,
+    require_exact,
+    require_no_nul,
+    results_of,
+)
 
 _LABEL_TYPES = {str: "const char *", bool: "int ", int: "long long ", float: "double "}
 _NOTES = {
     "date": ", in days since 1970-01-01 UTC",
     "duration": ", in days",
     "boolean": ", as 0 or 1",
+}
+# A function that bisects a table's sorted levels.
+_LOOKUP = """\
+static double {name}({kind}level)
+{{
+    static const struct {{ {kind}level; double result; }} table[] = {{
+{entries}
+    }};
+    long low = 0, high = {size};
+    while (high - low > 1) {{
+        const long middle = (low + high) / 2;
+        if ({before}) high = middle; else low = middle;
+    }}
+    return {same} ? table[low].result : 0.0;
+}}"""
+_BY_TEXT = {
+    "kind": "const char *",
+    "before": "strcmp(level, table[middle].level) < 0",
+    "same": "!strcmp(level, table[low].level)",
+}
+_BY_NUMBER = {
+    "kind": "double ",
+    "before": "level < table[middle].level",
+    "same": "level == table[low].level",
 }
 
 
@@ -57,8 +88,9 @@ class _C(Printer):
             "mod": "({0} - {1} * floor({0} / {1}))",
             "sin": "sin({})",
             "cos": "cos({})",
-            "if_above": "({} > {} ? {} : {})",
+            "if": "({} ? {} : {})",
         }
+        self._tables: dict[Lookup, str] = {}
         self._arrays = {"x": "const double x[]"}
         if any(map(holds_text, self.columns)):
             self._arrays["text"] = "const char *const text[]"
@@ -81,7 +113,8 @@ class _C(Printer):
             functions.append(self._function("predict_proba", formula.probabilities))
         if gradient:
             functions.append(self._gradient())
-        return "\n\n".join("\n".join(block) for block in (header, *functions)) + "\n"
+        tables = [[self._table(name, lookup)] for lookup, name in self._tables.items()]
+        return "\n\n".join("\n".join(block) for block in (header, *tables, *functions)) + "\n"
 
     def read(self, read: Read) -> str:
         cell = f"x[{read.column}]"
@@ -94,13 +127,20 @@ class _C(Printer):
         j, column = member.column, self.columns[member.column]
         if not holds_text(column):
             require_exact(member.values, DOUBLE_INTEGERS, column.name, "a double")
-            cell = f"round(x[{j}] * {MILLISECONDS_A_DAY})" if column.timed else f"x[{j}]"
-            tests = [f"{cell} == {_literal(level)}" for level in member.values]
+            tests = [f"{self._level(j)} == {_literal(level)}" for level in member.values]
             return " || ".join([f"isnan(x[{j}])"] * member.gap + tests)
         tests = [f"!strcmp(text[{j}], {_literal(level)})" for level in member.values]
         if member.gap:
             return " || ".join([f"!text[{j}]", *tests])
         return f"text[{j}] && ({' || '.join(tests)})"
+
+    def lookup(self, lookup: Lookup) -> str:
+        j, found = lookup.column, "0.0"
+        if lookup.values:  # C has no empty arrays
+            name = self._tables.setdefault(lookup, f"table_{len(self._tables) + 1}")
+            found = f"{name}({self._level(j)})"
+        is_gap = f"!text[{j}]" if holds_text(self.columns[j]) else f"isnan(x[{j}])"
+        return f"({is_gap} ? {float(lookup.gap)!r} : {found})"
 
     def winner(self, winner: Winner) -> str:
         cases = (
@@ -108,6 +148,19 @@ class _C(Printer):
             for score, rest, label in winner.contests()
         )
         return "".join(cases) + _literal(winner.labels[-1])
+
+    def _level(self, j: int) -> str:
+        if holds_text(self.columns[j]):
+            return f"text[{j}]"
+        return f"round(x[{j}] * {MILLISECONDS_A_DAY})" if self.columns[j].timed else f"x[{j}]"
+
+    def _table(self, name: str, lookup: Lookup) -> str:
+        column = self.columns[lookup.column]
+        require_exact(lookup.values, DOUBLE_INTEGERS, column.name, "a double")
+        pairs = sorted(results_of(lookup).items())  # code points sort as their UTF-8 does
+        entries = (f"        {{{_literal(level)}, {float(result)!r}}}," for level, result in pairs)
+        words = _BY_TEXT if holds_text(column) else _BY_NUMBER
+        return _LOOKUP.format(name=name, entries="\n".join(entries), size=len(pairs), **words)
 
     def _scores(self) -> list[str]:
         # Compilers warn of an array that no term happens to read.

@@ -9,13 +9,20 @@ from pymars._model.expressions import (
     Definition,
     Expression,
     Gap,
+    Lookup,
     Member,
     Number,
     Read,
     Winner,
 )
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._printer import Printer, blank_is_gap, require_exact, require_no_nul
+from pymars.export._printer import (
+    Printer,
+    blank_is_gap,
+    require_exact,
+    require_no_nul,
+    results_without_blank,
+)
 
 _DIGITS = 15  # Excel drops the rest of a number that is typed
 _MAX_LENGTH = 8192
@@ -61,6 +68,7 @@ class Excel(Printer):
     plus: ClassVar = {1: "+", -1: "-"}
     times: ClassVar = "*"
     quotient: ClassVar = "{}/{}"
+    above: ClassVar = "{}>{}+0"  # without arithmetic, text and booleans exceed every number
     target = _TARGET
     infix: ClassVar = {"square"}
     row = 2
@@ -79,6 +87,7 @@ class Excel(Printer):
             "floor": "INT({})",
             "mod": "MOD({},{})",
             "sin": "SIN({})",
+            "if": "IF({},{},{})",
         }
 
     def cell_formula(self, value: Expression) -> str:
@@ -87,7 +96,7 @@ class Excel(Printer):
         if length > _MAX_LENGTH:
             raise ValueError(
                 f"The formula has {length:,} characters, and Excel allows {_MAX_LENGTH:,}. Export "
-                "a model with fewer terms (see prune and max_terms), or use to_workbook."
+                "a model with fewer terms (see prune and max_terms) or levels, or use to_workbook."
             )
         return text
 
@@ -100,6 +109,12 @@ class Excel(Printer):
             if abs(rest) > 1e-13 * (column.high - column.low):
                 return f"({text}{rest:+.{_DIGITS}G})"
         return text
+
+    def threshold(self, knot: ColumnValue) -> ColumnValue:
+        """A value on the knot must still reach it once either has lost its last digits."""
+        value = super().threshold(knot).value
+        is_kept = float(f"{value:.{_DIGITS}G}") == knot.value
+        return ColumnValue(value - (not is_kept) * abs(value) * 10.0 ** (1 - _DIGITS), knot.column)
 
     def step(self, step: Definition) -> str:
         return self.operand(step.value)  # LET, which could name it, is only in recent versions
@@ -123,6 +138,12 @@ class Excel(Printer):
         tests += self._matches(member.column, blank_is_gap(member, column, _TARGET))
         return tests[0] if len(tests) == 1 else f"({'+'.join(tests)})"
 
+    def lookup(self, lookup: Lookup) -> str:
+        j, column = lookup.column, self.columns[lookup.column]
+        require_exact(lookup.values, 10**_DIGITS, column.name, _TARGET)
+        found = self._result(j, results_without_blank(lookup, column, _TARGET))
+        return f'IF({self._cell(j)}="",{self(Number(lookup.gap))},{found or 0})'
+
     def winner(self, winner: Winner) -> str:
         cases = [
             f"IF({self(score)}>={self(rest)},{self._literal(label)},"
@@ -141,6 +162,13 @@ class Excel(Printer):
                 test += f'*({cell}<>"")'
             tests.append(test)
         return tests
+
+    def _result(self, j: int, results: dict[Level, float]) -> str:
+        """The result for the level in column `j`, which is not blank."""
+        return "+".join(
+            f"{self(Number(result))}*{self._equals(j, self._literal(level))}"
+            for level, result in results.items()
+        )
 
     def _equals(self, j: int, level: str) -> str:
         column, cell = self.columns[j], self._cell(j)

@@ -59,6 +59,10 @@ class Gradient:
                 falling = _product(expression, self._slope(bottom, j))
                 rise = _sum([(1, self._slope(top, j)), (-1, falling)])
                 return ZERO if rise is ZERO else Quotient(rise, bottom)
+            case Call("if_above", (left, right, *branches)):  # a jump has no slope of its own
+                slopes = [self._slope(branch, j) for branch in branches]
+                is_flat = all(slope is ZERO for slope in slopes)
+                return ZERO if is_flat else Call("if_above", (left, right, *slopes))
             case Call(_, arguments):
                 slopes = [self._slope(argument, j) for argument in arguments]
                 return (

@@ -6,10 +6,13 @@ from typing import Any, ClassVar
 
 from pymars._data.levels import Level
 from pymars._model.expressions import (
+    ONE,
     Call,
     ColumnValue,
     Definition,
+    Expression,
     Gap,
+    Lookup,
     Member,
     Number,
     Read,
@@ -22,6 +25,7 @@ from pymars.export._printer import Printer
 
 _BRACKETS_NOTE = r"[\,\cdot\,] \text{ is 1 where it holds, and otherwise makes its term 0.}"
 _DATES_NOTE = r"\text{Differences of dates are in days.}"
+_MAX_LEVELS = 1000  # of the tables; TeX holds a whole environment in memory
 _ESCAPES = (
     {character: "\\" + character for character in "#$%&_{}"}
     | {character: character + "{}" for character in "-'`,!?"}  # these would form ligatures
@@ -77,10 +81,11 @@ class _Latex(Printer):
         self._symbols = {
             step: f"{letter}_{{{k}}}"
             for letter, layer in (("s", formula.bends), ("u", formula.ramps))
-            for k, step in enumerate((step for step in layer if not step.meaning), 1)
+            for k, step in enumerate((s for s in layer if not (s.meaning or _is_jump(s.value))), 1)
         }
         self._sums = {step: f"b_{{{k}}}" for k, step in enumerate(formula.bounded, 1)}
         self._notes: set[str] = set()
+        self._tables: dict[Lookup, str] = {}
 
     def equation(self) -> str:
         formula, rows = self.formula, []
@@ -91,6 +96,7 @@ class _Latex(Printer):
             rows += [f"{left} ={{}}& {first}", *(f"&{part}" for part in rest)]
         rows += filter(None, [formula.model.response.link.latex_note])
         rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
+        rows += self._table_rows()
         rows += [f"& {note}" for note in sorted(self._notes)]
         return "\\begin{align*}\n" + " \\\\\n".join(rows) + "\n\\end{align*}\n"
 
@@ -108,18 +114,12 @@ class _Latex(Printer):
     def step(self, step: Definition) -> str:
         if step.meaning:
             return _text(step.meaning)
-        read = step.value
-        while step in self.formula.inputs and isinstance(read, Call):  # clipping
-            read = read.arguments[0]
-        if isinstance(read, Read) and read is not step.value:
-            low, high = (
-                self(ColumnValue(end, read.column))
-                if math.isfinite(end)
-                else (r"-\infty" if end < 0 else r"\infty")
-                for end in self.columns[read.column].limits
-            )
-            self._notes.add(rf"{self(read)} \text{{ is held to }} [{low}, {high}].")
-            return self(read)
+        if step in self.formula.inputs:
+            return self._input(step.value)
+        if isinstance(step.value, Call) and _is_jump(step.value):
+            knot, x, below, _ = step.value.arguments
+            relation = "<" if below is ONE else r"\ge"
+            return self._indicator(f"{self(x)} {relation} {self(knot)}")
         return self._symbols.get(step) or self._sums.get(step) or self(step.value)
 
     def read(self, read: Read) -> str:
@@ -132,11 +132,56 @@ class _Latex(Printer):
     def member(self, member: Member) -> str:
         if not member.levels:
             return self.gap(Gap(member.column))
-        levels = ", ".join([*map(_text, member.levels), *[r"\textit{missing}"] * member.gap])
-        return self._indicator(rf"{_text(self.columns[member.column].name)} \in \{{{levels}\}}")
+        return self._indicator(self._holds(member))
+
+    def lookup(self, lookup: Lookup) -> str:
+        name = self._tables.setdefault(lookup, f"t_{{{len(self._tables) + 1}}}")
+        return f"{name}({_text(self.columns[lookup.column].name)})"
 
     def winner(self, winner: Winner) -> str:
         raise AssertionError("An equation names its link, and picks no label.")
+
+    def _input(self, value: Expression) -> str:
+        """An input by its name alone, with notes on its limits and its special values."""
+        match value:
+            case Call("if_above", (Member() as member, _, fill, read)):
+                name, holds = self(read), self._holds(member)
+                self._notes.add(
+                    rf"\text{{Where }} {holds} \text{{, hinges, curves and steps take }} {name} "
+                    rf"\text{{ as }} {self(fill)}."
+                )
+                return name
+            case Call(_, (inner, ColumnValue(column=j))):
+                low, high = (
+                    self(ColumnValue(end, j))
+                    if math.isfinite(end)
+                    else (r"-\infty" if end < 0 else r"\infty")
+                    for end in self.columns[j].limits
+                )
+                name = self._input(inner)
+                self._notes.add(rf"{name} \text{{ is held to }} [{low}, {high}].")
+                return name
+        return self(value)
+
+    def _holds(self, member: Member) -> str:
+        column = self.columns[member.column]
+        spell = _text if column.is_categorical else str
+        levels = ", ".join([*map(spell, member.levels), *[r"\textit{missing}"] * member.gap])
+        return rf"{_text(column.name)} \in \{{{levels}\}}"
+
+    def _table_rows(self) -> list[str]:
+        rows = []
+        for lookup, name in self._tables.items():
+            results = dict(zip(map(_text, lookup.levels), lookup.results, strict=True))
+            results |= {r"\textit{missing}": lookup.gap} if lookup.gap else {}
+            results[r"\textit{other}"] = 0.0
+            rows += [f"{name}({key}) ={{}}& {self(Number(x))}" for key, x in results.items()]
+        if (n_levels := sum(len(lookup.levels) for lookup in self._tables)) > _MAX_LEVELS:
+            raise ValueError(
+                f"The model's tables have {n_levels:,} levels, and an equation in LaTeX holds "
+                f"{_MAX_LEVELS:,}. Use summary for the equation, and segments for the levels."
+            )
+        return rows
 
     def _indicator(self, condition: str) -> str:
         self._notes.add(_BRACKETS_NOTE)
@@ -146,6 +191,10 @@ class _Latex(Printer):
         response = self.formula.model.response
         template = (response.link.latex_of_class if response.classes else "") or response.link.latex
         return template.format(response=_text(response.names[0]), output=_text(output))
+
+
+def _is_jump(value: Expression) -> bool:
+    return isinstance(value, Call) and value.function == "if_above"
 
 
 def _text(level: Level) -> str:

@@ -8,10 +8,12 @@ import numpy as np
 from pymars._data.levels import MILLISECONDS_A_DAY
 from pymars._model.expressions import (
     Call,
+    ColumnValue,
     Definition,
     Expression,
     Gap,
     Local,
+    Lookup,
     Member,
     Number,
     Product,
@@ -23,12 +25,20 @@ from pymars._model.expressions import (
     unique,
 )
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
-from pymars.export._printer import DOUBLE_INTEGERS, blank_is_gap, refuse_zone, require_exact
+from pymars.export._printer import (
+    DOUBLE_INTEGERS,
+    blank_is_gap,
+    refuse_zone,
+    require_exact,
+    results_without_blank,
+    threshold,
+)
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 _OPSET, _IR_VERSION = 19, 9  # the first in which Equal compares text
+_ML, _ML_OPSET = "ai.onnx.ml", 4  # the first in which LabelEncoder has doubles
 
 
 def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
@@ -82,9 +92,12 @@ class _Graph:
             dtype = _array(value.labels).dtype if isinstance(value, Winner) else np.float64
             outputs.append(self._describe(name, dtype))
         graph = helper.make_graph(self._nodes, "mars", self._inputs, outputs, self._constants)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        if any(node.domain == _ML for node in self._nodes):
+            opsets.append(helper.make_opsetid(_ML, _ML_OPSET))
         model: ModelProto = helper.make_model(
             graph,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=opsets,
             ir_version=_IR_VERSION,
             producer_name="pymars",
         )
@@ -108,6 +121,8 @@ class _Graph:
                 return self._indicator(self._node("Not", gap) if negated else gap)
             case Member():
                 return self._member(expression)
+            case Lookup():
+                return self._lookup(expression)
             case Definition(_, value):
                 return self._emit(value)
             case Sum(((sign, first), *rest)):
@@ -126,6 +141,11 @@ class _Graph:
             case Call("mod", (x, length)):  # the operator Mod keeps the sign of a double
                 turns = Call("floor", (Quotient(x, length),))
                 return self._emit(difference(x, Product((length, turns))))
+            case Call("if_above", (left, right, then, otherwise)):
+                if isinstance(left, ColumnValue):
+                    left = threshold(left, self._formula.columns[left.column])
+                holds = self._node("Greater", self._emit(left), self._emit(right))
+                return self._node("Where", holds, self._emit(then), self._emit(otherwise))
             case Local():
                 refuse_zone(expression, "ONNX")
             case Call(function, arguments):
@@ -142,19 +162,37 @@ class _Graph:
 
     def _member(self, member: Member) -> str:
         column = self._formula.columns[member.column]
-        cell = self._cell(member.column)
+        cell = self._level(member.column)
         if holds_text(column):
             levels = [*blank_is_gap(member, column, "ONNX"), *[""] * member.gap]
             tests = [self._node("Equal", cell, self._constant(level)) for level in levels]
         else:
             require_exact(member.values, DOUBLE_INTEGERS, column.name, "a double")
-            if column.timed:
-                scaled = self._node("Mul", cell, self._constant(float(MILLISECONDS_A_DAY)))
-                cell = self._node("Round", scaled)
             codes = np.array(member.values, dtype=np.float64).tolist()
             tests = [self._node("Equal", cell, self._constant(code)) for code in codes]
             tests += [self._is_nan(member.column)] if member.gap else []
         return self._indicator(self._chain("Or", tests))
+
+    def _lookup(self, lookup: Lookup) -> str:
+        j, column = lookup.column, self._formula.columns[lookup.column]
+        require_exact(lookup.values, DOUBLE_INTEGERS, column.name, "a double")
+        results = results_without_blank(lookup, column, "ONNX")
+        tensor = self._onnx.numpy_helper.from_array
+        gap, dtype = ("", object) if holds_text(column) else (np.nan, np.float64)
+        return self._node(
+            "LabelEncoder",
+            self._level(j),
+            domain=_ML,
+            keys_tensor=tensor(np.array([gap, *results], dtype=dtype)),
+            values_tensor=tensor(np.array([lookup.gap, *results.values()], dtype=np.float64)),
+            default_tensor=tensor(np.zeros(1)),
+        )
+
+    def _level(self, j: int) -> str:
+        if not self._formula.columns[j].timed:
+            return self._cell(j)
+        scaled = self._node("Mul", self._cell(j), self._constant(float(MILLISECONDS_A_DAY)))
+        return self._node("Round", scaled)
 
     def _winner(self, winner: Winner) -> str:
         position = self._constant(len(winner.labels) - 1)

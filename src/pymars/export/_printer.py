@@ -1,5 +1,6 @@
 """What the formats share: infix arithmetic, long sums, and refusing what cannot be held."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, NoReturn
@@ -8,10 +9,12 @@ from pymars._data.columns import Column
 from pymars._data.levels import Level
 from pymars._model.expressions import (
     Call,
+    ColumnValue,
     Definition,
     Expression,
     Gap,
     Local,
+    Lookup,
     Member,
     Number,
     Product,
@@ -25,6 +28,7 @@ from pymars.export._formula import Formula
 # Parsers nest a + b + c as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _TERMS_IN_A_GROUP = 100
 DOUBLE_INTEGERS = 2**53
+_SHEET_EPOCH = 25_569  # 1970-01-01 as a spreadsheet counts days
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -42,6 +46,7 @@ class Printer(ABC):
     times: ClassVar = " * "
     quotient: ClassVar = "{} / {}"
     brackets: ClassVar = "({})"
+    above: ClassVar = "{} > {}"
 
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
@@ -58,6 +63,8 @@ class Printer(ABC):
                 return self.gap(expression)
             case Member():
                 return self.member(expression)
+            case Lookup():
+                return self.lookup(expression)
             case Definition():
                 return self.step(expression)
             case Local():
@@ -68,6 +75,9 @@ class Printer(ABC):
                 return self.times.join(map(self.operand, factors))
             case Quotient(numerator, denominator):
                 return self.quotient.format(self.operand(numerator), self.operand(denominator))
+            case Call("if_above", (left, right, then, otherwise)):
+                condition = self.condition(left, right)
+                return self.functions["if"].format(condition, self(then), self(otherwise))
             case Call(function, arguments):
                 self.called.add(function)
                 is_infix = function in self.infix
@@ -98,6 +108,17 @@ class Printer(ABC):
     def step(self, step: Definition) -> str:
         return step.name
 
+    def condition(self, left: Expression, right: Expression) -> str:
+        """Whether the left exceeds the right. A `Member` is only ever compared with 0."""
+        if isinstance(left, Member):
+            return self.member(left)
+        if isinstance(left, ColumnValue):
+            left = self.threshold(left)
+        return self.above.format(self(left), self(right))
+
+    def threshold(self, knot: ColumnValue) -> ColumnValue:
+        return threshold(knot, self.columns[knot.column])
+
     def local(self, local: Local) -> str:
         refuse_zone(local, self.target)
 
@@ -109,6 +130,9 @@ class Printer(ABC):
 
     @abstractmethod
     def member(self, member: Member) -> str: ...
+
+    @abstractmethod
+    def lookup(self, lookup: Lookup) -> str: ...
 
     @abstractmethod
     def winner(self, winner: Winner) -> str: ...
@@ -125,6 +149,18 @@ class Printer(ABC):
         return self.plus[sign] + text
 
 
+def threshold(knot: ColumnValue, column: Column) -> ColumnValue:
+    """Where a step is taken. A time on the knot must reach it, however its days were rounded."""
+    if not column.timed or (knot.value % 1 == 0 and not column.zone):
+        return knot
+    size = abs(knot.value) + _SHEET_EPOCH * (column.timed == "date")
+    return ColumnValue(knot.value - 2 * math.ulp(size), knot.column)
+
+
+def results_of(lookup: Lookup) -> dict[Level, float]:
+    return dict(zip(lookup.values, lookup.results, strict=True))
+
+
 def require_exact(levels: Iterable[Level], limit: int, owner: str, target: str) -> None:
     """For formats that hold whole numbers as floats."""
     for level in levels:
@@ -137,12 +173,23 @@ def require_exact(levels: Iterable[Level], limit: int, owner: str, target: str) 
 
 def blank_is_gap(member: Member, column: Column, target: str) -> tuple[Level, ...]:
     """The set's levels without "", for formats in which empty text stands for a gap."""
-    if "" in column.levels and ("" in member.values) != member.gap:
+    _require_blank_as_gap(("" in member.values) == member.gap, column, target)
+    return tuple(level for level in member.values if level != "")
+
+
+def results_without_blank(lookup: Lookup, column: Column, target: str) -> dict[Level, float]:
+    """As `blank_is_gap`, for a table."""
+    results = results_of(lookup)
+    _require_blank_as_gap(results.pop("", 0.0) == lookup.gap, column, target)
+    return results
+
+
+def _require_blank_as_gap(are_alike: bool, column: Column, target: str) -> None:
+    if "" in column.levels and not are_alike:
         raise ValueError(
             f"The model treats empty text in {column.name!r} differently from a missing value, "
             f"and {target} cannot. Rename that level and refit."
         )
-    return tuple(level for level in member.values if level != "")
 
 
 def refuse_zone(local: Local, target: str) -> NoReturn:

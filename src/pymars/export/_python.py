@@ -7,10 +7,10 @@ from typing import Any
 
 from pymars._data.cycles import fixed_offset, is_known_zone
 from pymars._data.levels import MILLISECONDS_A_DAY
-from pymars._model.expressions import Expression, Gap, Local, Member, Read, Winner
+from pymars._model.expressions import Expression, Gap, Local, Lookup, Member, Read, Winner
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._gradient import Gradient
-from pymars.export._printer import Printer, indented
+from pymars.export._printer import Printer, indented, results_of
 
 _HEADER = '''\
 """A MARS model, exported by PyMARS.
@@ -124,9 +124,10 @@ class _Python(Printer):
             "mod": "({} % {})",
             "sin": "sin({})",
             "cos": "cos({})",
-            "if_above": "({2} if {0} > {1} else {3})",
+            "if": "({1} if {0} else {2})",
         }
         self._helpers: set[str] = set()
+        self._tables: dict[Lookup, str] = {}
         self._imports: set[tuple[str, str]] = set()
 
     def module(self, gradient: bool) -> str:
@@ -140,6 +141,7 @@ class _Python(Printer):
             functions.append(self._gradient())
         functions.append(self._of_row("_scores", [f"return {self._score_names()}"]))
         functions += [source for name, source in _HELPERS.items() if name in self._helpers]
+        functions += [_table(name, lookup) for lookup, name in self._tables.items()]
         blocks = ([_HEADER], self._import_lines(), constants)
         top = "\n\n".join("\n".join(block) for block in blocks if block)
         return "\n\n\n".join([top, *functions]) + "\n"
@@ -157,17 +159,25 @@ class _Python(Printer):
         return "not " * gap.negated + self._call("_missing", gap.column)
 
     def member(self, member: Member) -> str:
-        j, column = member.column, self.columns[member.column]
-        if column.timed:
-            self._helpers.add("_milliseconds")
-            cell = f"_milliseconds({self._amount(j, 'None')})"
-        else:
-            cell = self._call("_text" if holds_text(column) else "_code", j)
-        return f"{cell} in {{{', '.join(map(repr, member.values + (None,) * member.gap))}}}"
+        listed = ", ".join(map(repr, member.values + (None,) * member.gap))
+        return f"{self._level(member.column)} in {{{listed}}}"
+
+    def lookup(self, lookup: Lookup) -> str:
+        name = self._tables.setdefault(lookup, f"_TABLE_{len(self._tables) + 1}")
+        return f"{name}.get({self._level(lookup.column)}, 0.0)"
 
     def winner(self, winner: Winner) -> str:
         scores = ", ".join(map(self, winner.scores))
         return f"CLASSES[[{scores}].index(max({scores}))]"
+
+    def _level(self, j: int) -> str:
+        column = self.columns[j]
+        if not column.is_categorical:
+            return self._amount(j, "None")
+        if column.timed:
+            self._helpers.add("_milliseconds")
+            return f"_milliseconds({self._amount(j, 'None')})"
+        return self._call("_text" if holds_text(column) else "_code", j)
 
     def _amount(self, j: int, fill: str) -> str:
         column = self.columns[j]
@@ -222,6 +232,12 @@ class _Python(Printer):
         for step in (*self.formula.bounded, *self.formula.scores):
             body += [f"{step.name} = (", *indented(self.lines(step.value)), ")"]
         return "\n".join([f"def {name}(row):", *indented([*body, *ending])])
+
+
+def _table(name: str, lookup: Lookup) -> str:
+    results = results_of(lookup) | {None: lookup.gap}
+    entries = (f"{level!r}: {float(result)!r}," for level, result in results.items())
+    return "\n".join([f"{name} = {{", *indented(entries), "}"])
 
 
 def _list(start: str, items: Iterable[str]) -> list[str]:

@@ -32,7 +32,8 @@ def to_rating_table(
 
     There is a table for each main effect and each interaction, as in `explain`. Categories and
     whole numbers get a row for each value, and are exact. Other inputs get bands, which
-    follow the rows. A model with an offset gives the rate at an offset of 0.
+    follow the rows and end at each step. A special value has its own row. A model with an offset
+    gives the rate at an offset of 0.
 
     Parameters
     ----------

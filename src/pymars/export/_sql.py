@@ -11,8 +11,10 @@ from pymars._inspection.parts import warn_if_unpurified
 from pymars._model.expressions import (
     MAX_EXPONENT,
     Definition,
+    Expression,
     Gap,
     Local,
+    Lookup,
     Member,
     Number,
     Read,
@@ -24,6 +26,7 @@ from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._printer import Printer, indented, require_no_nul
 
 _MAX_REASONS = 20
+_LEVELS_IN_TURN = 16  # more of a table's levels are bisected
 _FUNCTIONS = {
     "square": "{0} * {0}",
     "power": "POWER({}, {})",
@@ -186,6 +189,7 @@ class _Sql(Printer):
         self.functions = _FUNCTIONS | {
             function: getattr(self._dialect, function) for function in ("max", "min", "exp")
         }
+        self.functions["if"] = self._dialect.double.format("CASE WHEN {} THEN {} ELSE {} END")
         self._unreadable = self._misreadings()
 
     def query(self, table: list[str], keep: list[str], n_reasons: int) -> str:
@@ -250,27 +254,15 @@ class _Sql(Printer):
         return self._indicator(f"{self._cell_as_number(gap.column)} {test}")
 
     def member(self, member: Member) -> str:
-        column = self.columns[member.column]
-        cell = self._cell(member.column)
-        dialect = self._dialect
-        values = member.values
-        if holds_text(column):
-            is_padded = any(str(level).endswith(" ") for level in column.levels)
-            value = ((is_padded and dialect.padded) or dialect.text).format(cell)
-            nullable = cell
-        else:
-            value = nullable = self._cell_as_number(member.column)
-            if column.timed:
-                value = f"ROUND({value} * {MILLISECONDS_A_DAY})"
-            elif column.content == "boolean":
-                values = tuple(int(bool(level)) for level in values)
-            elif not any(isinstance(level, float) for level in values):
-                value = dialect.code.format(cell)
-        listed = ", ".join(map(self._literal, values))
-        tests = [f"{value} IN ({listed})"] if listed else []
-        if member.gap:
-            tests.append(f"{nullable} IS NULL")
-        return self._indicator(" OR ".join(tests))
+        return self._indicator(self._holds(member))
+
+    def condition(self, left: Expression, right: Expression) -> str:
+        return self._holds(left) if isinstance(left, Member) else super().condition(left, right)
+
+    def lookup(self, lookup: Lookup) -> str:
+        value, is_gap, levels = self._matching(lookup)
+        found = self._bisection(value, sorted(zip(levels, lookup.results, strict=True)))
+        return self.functions["if"].format(is_gap, self(Number(lookup.gap)), found)
 
     def winner(self, winner: Winner) -> str:
         cases = " ".join(
@@ -278,6 +270,44 @@ class _Sql(Printer):
             for score, rest, label in winner.contests()
         )
         return f"CASE {cases} ELSE {self._literal(winner.labels[-1])} END"
+
+    def _holds(self, member: Member) -> str:
+        value, is_gap, levels = self._matching(member)
+        tests = [f"{value} IN ({', '.join(map(self._literal, levels))})"] if levels else []
+        return " OR ".join(tests + [is_gap] * member.gap)
+
+    def _matching(self, node: Member | Lookup) -> tuple[str, str, tuple[Level, ...]]:
+        """The cell as it is compared, the test for a gap, and the levels as they are compared."""
+        column, cell = self.columns[node.column], self._cell(node.column)
+        dialect, values = self._dialect, node.values
+        if holds_text(column):
+            is_padded = any(str(level).endswith(" ") for level in column.levels)
+            value = ((is_padded and dialect.padded) or dialect.text).format(cell)
+            nullable = cell
+        else:
+            value = nullable = self._cell_as_number(node.column)
+            if column.timed:
+                value = f"ROUND({value} * {MILLISECONDS_A_DAY})"
+            elif column.content == "boolean":
+                values = tuple(int(bool(level)) for level in values)
+            elif not any(isinstance(level, float) for level in values):
+                value = dialect.code.format(cell)
+        return value, f"{nullable} IS NULL", values
+
+    def _bisection(self, value: str, pairs: list[tuple[Level, float]]) -> str:
+        """The result for the value among sorted levels. A join would reorder the rows.
+
+        Text is split only at levels in ASCII, which sort alike in a server's every encoding.
+        """
+        if not pairs:
+            return "0.0"
+        splits = [k for k in range(1, len(pairs)) if str(pairs[k][0]).isascii()]
+        k = min(splits, key=lambda k: abs(2 * k - len(pairs)), default=0)
+        if len(pairs) <= _LEVELS_IN_TURN or min(k, len(pairs) - k) < len(pairs) / 8:
+            cases = ((self._literal(level), self(Number(result))) for level, result in pairs)
+            return f"COALESCE({_switch(value, cases)}, 0.0)"
+        before, after = (self._bisection(value, half) for half in (pairs[:k], pairs[k:]))
+        return f"CASE WHEN {value} < {self._literal(pairs[k][0])}\nTHEN {before}\nELSE {after} END"
 
     def _definition(self, step: Definition) -> list[str]:
         if step in self.formula.factors:

@@ -8,6 +8,8 @@ from pymars._model.expressions import (
     Definition,
     Expression,
     Gap,
+    Lookup,
+    Member,
     Number,
     Product,
     Quotient,
@@ -44,6 +46,10 @@ class Symbolic:
             case Gap(j, negated):
                 missing = sympy.Function("Missing")(self._symbols[j])
                 return 1 - missing if negated else missing
+            case Member(j, _, values, gap):
+                return self._by_value(j, values, [1.0] * len(values), gap)
+            case Lookup(j, _, values, results, gap):
+                return self._by_value(j, values, results, gap)
             case Definition(_, value):
                 return self(value)
             case Sum(parts):
@@ -52,6 +58,10 @@ class Symbolic:
                 return sympy.Mul(*map(self, factors))
             case Quotient(numerator, denominator):
                 return self(numerator) / self(denominator)
+            case Call("if_above", (left, right, then, otherwise)):
+                return sympy.Piecewise(
+                    (self(then), self(left) > self(right)), (self(otherwise), True)
+                )
             case Call("square", (base,)):
                 return self(base) ** 2
             case Call("power", (base, Number(exponent))):
@@ -60,6 +70,18 @@ class Symbolic:
                 return getattr(sympy, function)(self(argument))
         assert isinstance(expression, Call)
         return getattr(sympy, expression.function.title())(*map(self, expression.arguments))
+
+    def _by_value(self, j: int, values: Sequence[Any], results: Sequence[float], gap: float) -> Any:
+        sympy, column = self._sympy, self._formula.columns[j]
+        if column.content != "number":
+            raise ValueError(f"The levels of {column.name!r} are not numbers, as SymPy needs.")
+        found = (
+            sympy.Piecewise(
+                (self._number(result), sympy.Eq(self._symbols[j], self._number(value))), (0, True)
+            )
+            for value, result in zip(values, results, strict=True)
+        )
+        return sympy.Add(*found, self._number(gap) * self(Gap(j)))
 
     def _number(self, value: float) -> Any:
         # Seventeen digits, since SymPy prints no more than it was given, and code is printed.

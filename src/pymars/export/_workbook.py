@@ -45,9 +45,9 @@ def to_workbook(model: Any, path: FilePath, *, offset: Offset = None) -> None:
 
     The sheet `predict` has the model's columns from column A, then its outputs, and then a column
     for each step and term. Overwrite its example rows with your own, and fill the formulas down.
-    They read their coefficients from the sheet `terms`, and any long lists of levels or classes
-    from `labels`. The sheet `tables` has the rating table or, for a model that has none or too
-    large a one, the main effects. A column that the equation does not use is left blank.
+    They read their coefficients from the sheet `terms`, and any long lists of levels, their values
+    or classes from `labels`. The sheet `tables` has the rating table or, for a model that has none
+    or too large a one, the main effects. A column that the equation does not use is left blank.
 
     Parameters
     ----------
@@ -183,8 +183,15 @@ class _Calculator(Excel):
         matches = self._equals(j, self._listed(self.columns[j].name, levels))
         return [f'IF({self._cell(j)}="",0,SUMPRODUCT(1*{matches}))']
 
+    def _result(self, j: int, results: dict[Level, float]) -> str:
+        levels, name = tuple(results), self.columns[j].name
+        if self._fit_inline(levels):
+            return super()._result(j, results)
+        matches = self._equals(j, self._listed(name, levels))
+        return f"SUMPRODUCT({matches}*{self._listed(f'table({name})', tuple(results.values()))})"
+
     def _fit_inline(self, labels: Sequence[Level]) -> bool:
-        return len(",".join(map(self._literal, labels))) <= _INLINE_LENGTH
+        return len(",".join(map(self._literal, labels[:_INLINE_LENGTH]))) <= _INLINE_LENGTH
 
     def _listed(self, heading: str, labels: tuple[Level, ...]) -> str:
         """The range that holds these on the sheet `labels`."""

@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from pymars._data.columns import Column, Notation, as_datetime
-from pymars._inspection.curves import level_labels
+from pymars._inspection.curves import as_amounts, just_below, level_labels, points_of
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
 
@@ -20,8 +20,10 @@ from pymars._numeric.arrays import Floats
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED, GREY = PALETTE[0], PALETTE[1], "#777777"
 PANEL = (5.6, 4.0)  # inches
-_MAX_LEVELS = 24  # the commonest are shown
-_GAP = 0.26  # the width of the slot for missing values, as a share of the range
+_MAX_LEVELS = 24  # that are shown
+_POINTS = 200  # on a curve
+_SLOT = 0.26  # the width of the slot for a special value or a gap, as a share of the range
+_ALL_SLOTS = 0.66  # the most that they take together
 
 
 def output_position(model: Model, output: Any) -> int:
@@ -97,7 +99,20 @@ def value_label(column: Column, encoded: float) -> str:
         return "<missing>"
     if column.kind == "boolean":
         return str(bool(encoded))
+    if encoded in column.specials:
+        return f"{encoded:.15g}"
     return Notation([column]).value(0, float(encoded))
+
+
+def _shown_levels(column: Column, effects: Floats | None) -> list[int]:
+    """The commonest in their own order or, of too many, those of largest effect by that effect."""
+    shares = np.array(column.shares)
+    seen = np.flatnonzero(shares)
+    if effects is None or len(seen) <= _MAX_LEVELS:
+        commonest = seen[np.argsort(-shares[seen], kind="stable")[:_MAX_LEVELS]]
+        return sorted(commonest.tolist()) or [len(column.levels)]
+    largest = seen[np.argsort(-np.abs(effects[seen]), kind="stable")[:_MAX_LEVELS]].tolist()
+    return sorted(largest, key=lambda code: code if column.kind == "ordered" else effects[code])
 
 
 class Scale:
@@ -105,30 +120,39 @@ class Scale:
 
     Attributes
     ----------
-    values : the encoded values at which to evaluate a model, ending in NaN if there is a gap slot
+    values : the encoded values at which to evaluate a model, ending in those of the slots
     positions : where each of those goes
+    slots : the special values, and NaN for a gap, which are drawn beside the range
+    steps : the knots at which a curve jumps
     """
 
-    def __init__(self, column: Column, knots: Sequence[float] = (), n_points: int = 200) -> None:
-        self.column = column
+    def __init__(
+        self,
+        column: Column,
+        knots: Sequence[float] = (),
+        steps: Sequence[float] = (),
+        effects: Floats | None = None,
+    ) -> None:
+        """Given `effects`, one for each level, a long category shows its largest ones."""
+        self.column, self._is_by_effect = column, effects is not None
+        self.steps = [step for step in steps if column.low < step <= column.high]
         self.is_discrete = (
             column.is_categorical or column.kind == "boolean" or column.low == column.high
         )
-        self.has_gap_slot = column.has_gaps and not self.is_discrete
+        self.slots = [] if self.is_discrete else points_of(column)
         if column.is_categorical:
-            commonest = np.argsort(-np.array(column.shares), kind="stable")[:_MAX_LEVELS]
-            codes = sorted(code for code in commonest if column.shares[code]) or [
-                len(column.levels)
-            ]
+            codes, labels = _shown_levels(column, effects), level_labels(column)
             self.values = np.array(codes, dtype=np.float64)
-            self.labels = [level_labels(column)[code] for code in codes]
+            self.labels = [labels[code] for code in codes]
         elif self.is_discrete:
-            self.values = np.unique([column.low, column.high, *[np.nan] * column.has_gaps])
+            self.values = np.unique([column.low, column.high, *points_of(column)])
             self.labels = [value_label(column, value) for value in self.values]
         else:
             self._width = column.high - column.low
-            even = np.linspace(column.low, column.high, n_points)
-            self.values = np.append(np.union1d(even, knots), [np.nan] * self.has_gap_slot)
+            self._slot_width = self._width * min(_SLOT, _ALL_SLOTS / max(1, len(self.slots)))
+            even = np.linspace(column.low, column.high, _POINTS)
+            amounts = np.union1d(even, [*knots, *just_below(self.steps)])
+            self.values = np.append(as_amounts(amounts, column.specials), self.slots)
         self.positions = self.place(self.values)
 
     def place(self, values: Floats) -> Floats:
@@ -138,25 +162,28 @@ class Scale:
             for position, value in enumerate(self.values):
                 positions[np.isnan(values) if np.isnan(value) else values == value] = position
             return positions
-        gap = self.column.high + _GAP / 2 * self._width if self.has_gap_slot else np.nan
         inside = (values >= self.column.low) & (values <= self.column.high)
-        return np.where(np.isnan(values), gap, np.where(inside, values, np.nan))
+        positions = np.where(inside, values, np.nan)
+        for k, value in enumerate(self.slots):
+            middle = self.column.high + (k + 0.5) * self._slot_width
+            positions[np.isnan(values) if np.isnan(value) else values == value] = middle
+        return positions
 
     def cells(self) -> tuple[Floats, Floats]:
         """For a heat map: each cell's encoded value, and the edges between the cells."""
         if self.is_discrete:
             return self.values, np.arange(-0.5, len(self.values), dtype=np.float64)
-        edges = self.column.low + self._width * np.linspace(0, 1, 81)
-        values = (edges[1:] + edges[:-1]) / 2
-        if not self.has_gap_slot:
-            return values, edges
-        return np.append(values, np.nan), np.append(edges, edges[-1] + _GAP * self._width)
+        edges = np.union1d(self.column.low + self._width * np.linspace(0, 1, 81), self.steps)
+        values = as_amounts((edges[1:] + edges[:-1]) / 2, self.column.specials)
+        further = edges[-1] + self._slot_width * np.arange(1, len(self.slots) + 1)
+        return np.append(values, self.slots), np.append(edges, further)
 
     def decorate(self, axis: Axis) -> None:
         """Give the axis its label and ticks."""
         column, name = self.column, literal(self.column.name, 36)
         n_levels = np.count_nonzero(column.shares)
-        hidden = f" ({_MAX_LEVELS} of {n_levels} levels)" if n_levels > _MAX_LEVELS else ""
+        shown = f"the {_MAX_LEVELS} largest" if self._is_by_effect else _MAX_LEVELS
+        hidden = f" ({shown} of {n_levels:,} levels)" if n_levels > _MAX_LEVELS else ""
         axis.set_label_text(name + hidden)
         if self.is_discrete:
             labels = [literal(label, 18) for label in self.labels]
@@ -165,13 +192,19 @@ class Scale:
             if crowded and len(labels) > 12:
                 slant = {"rotation": 90, "fontsize": "x-small"}
             axis.set_ticks(self.positions, labels, **slant)  # type: ignore[arg-type]
-        elif column.kind == "date" or self.has_gap_slot:
+        elif column.kind == "date" or self.slots:
             ticks, labels = self._date_ticks() if column.kind == "date" else self._number_ticks()
-            if self.has_gap_slot:
+            if self.slots:
                 # Leave the slot's label room by dropping a tick at the very end of the range.
                 n_kept = sum(tick < column.high - 0.08 * self._width for tick in ticks) or 1
-                ticks, labels = [*ticks[:n_kept], self.positions[-1]], [*labels[:n_kept], "missing"]
+                names = ["missing" if np.isnan(x) else f"{x:.15g}" for x in self.slots]
+                ticks = [*ticks[:n_kept], *self.positions[-len(names) :]]
+                labels = [*labels[:n_kept], *names]
             axis.set_ticks(ticks, labels)
+            if len(self.slots) > 1 and axis is axis.axes.xaxis:
+                for label in axis.get_ticklabels()[-len(self.slots) :]:
+                    label.set(rotation=90 if len(self.slots) > 3 else 40, ha="right")
+                    label.set(rotation_mode="anchor", va="center" if len(self.slots) > 3 else "top")
         else:
             axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from pymars._data import vectors
 from pymars._estimators.fitted import model_of
-from pymars._inspection.evaluation import Evaluation, label_of, require_known
+from pymars._inspection.evaluation import Evaluation, label_of, require_known, specials_of
 from pymars._numeric.arrays import Flags, Floats
 from pymars.plots._common import (
     BLUE,
@@ -202,7 +202,9 @@ def actual_expected(
         The response or class to show, if there are several. The default is the first.
     ax : Axes, optional
     """
-    return _draw_totals(evaluation, _checked(evaluation).by(column), output, styled(ax))
+    totals = _checked(evaluation).by(column)
+    apart = specials_of(evaluation._model, column, totals.index.names[0])
+    return _draw_totals(evaluation, totals, output, styled(ax), apart)
 
 
 def drift(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
@@ -237,7 +239,9 @@ def _checked(evaluation: Any) -> Evaluation:
     return evaluation
 
 
-def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> Axes:
+def _draw_totals(
+    evaluation: Evaluation, totals: Any, output: Any, ax: Axes, apart: tuple[float, ...] = ()
+) -> Axes:
     model = evaluation._model
     k = output_position(model, output)
     name = model.output_names[k]
@@ -250,7 +254,9 @@ def _draw_totals(evaluation: Evaluation, totals: Any, output: Any, ax: Axes) -> 
     x = np.arange(len(kept))
     for position, height in zip(x, 0.2 * sizes / sizes.max(), strict=True):
         ax.axvspan(position - 0.35, position + 0.35, 0, height, color="#dddddd", lw=0, zorder=0)
-    is_ordered = np.array([not isinstance(label, str) for label in totals.index])
+    is_ordered = np.array(
+        [not (isinstance(label, str) or label in apart) for label in totals.index]
+    )
     means = totals["expected"].to_numpy() / sizes
     ax.plot(x[is_ordered], means[is_ordered], color=BLUE, linewidth=1.5)
     handles = ax.plot(

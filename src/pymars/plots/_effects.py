@@ -8,10 +8,12 @@ from matplotlib.lines import Line2D
 
 from pymars._estimators.fitted import model_of
 from pymars._inspection.bands import Bootstrap
-from pymars._inspection.curves import knots_of
+from pymars._inspection.curves import knots_of, steps_of
 from pymars._inspection.parts import along, main_effect, partners, table_with
 from pymars._inspection.summary import link_scale
 from pymars._inspection.views import Turn, View, legible_views, view_of
+from pymars._model.equation import Equation
+from pymars._model.jumps import LevelTable
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats, Integers
 from pymars.plots._common import (
@@ -67,7 +69,8 @@ def effect(
     whole = main_effect(model, variable)
     view = legible_views(whole, variable)[0] if cycle is None else view_of(model, variable, cycle)
     equation, ax = view.of(whole), styled(ax)
-    scale = Scale(view.column, knots_of(view.of(model), variable))
+    knots, steps = knots_of(view.of(model), variable), steps_of(equation, variable)
+    scale = Scale(view.column, knots, steps, _table_effects(equation, variable))
     n_outputs = len(model.output_names)
     is_many = len(model.output_names) > _MAX_CURVES
     curves = along(equation, variable, scale.values).T
@@ -93,11 +96,23 @@ def effect(
     return ax
 
 
+def _table_effects(effect: Equation, variable: int) -> Floats | None:
+    """If the effect has a table, its height at each level, on the output where that is largest."""
+    if not any(LevelTable in map(type, term.hinges) for term in effect.terms):
+        return None
+    codes = np.arange(len(effect.columns[variable].levels))
+    heights = along(effect, variable, codes.astype(np.float64))
+    return np.asarray(heights[codes, np.abs(heights).argmax(axis=1)])
+
+
 def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> list[Line2D]:
     """Draw each row of `curves`, which has a value for each of the scale's."""
     x, handles = scale.positions, []
-    n_joined = len(x) - scale.has_gap_slot
-    corners = np.searchsorted(x, knots).tolist() if len(knots) <= _MAX_KNOTS else []
+    n_joined = len(x) - len(scale.slots)
+    # The line breaks at each step, so that its circle is on the side that holds the knot.
+    jumps = np.searchsorted(x[:n_joined], scale.steps)
+    corners = np.searchsorted(x[:n_joined], knots if len(knots) <= _MAX_KNOTS else [])
+    corners = (corners + jumps.searchsorted(corners, "right")).tolist()
     for k, y in enumerate(curves):
         if scale.is_discrete:
             dodged = _dodged(scale, k, len(curves))
@@ -106,9 +121,12 @@ def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> l
             ax.set_xlim(-0.6, len(x) - 0.4)
             continue
         dots = {"marker": "o", "markevery": corners, "markersize": 5, "markerfacecolor": "white"}
-        handles += ax.plot(x[:n_joined], y[:n_joined], **line_style(k), **dots)  # type: ignore[arg-type]
-        if scale.has_gap_slot:
-            ax.plot(x[-1], y[-1], "D", color=colour(k), markersize=5)
+        line = (np.insert(values[:n_joined], jumps, np.nan) for values in (x, y))
+        handles += ax.plot(*line, **line_style(k), **dots)
+        if scale.slots:
+            ax.plot(x[n_joined:], y[n_joined:], "D", color=colour(k), markersize=5)
+        if scale.steps:
+            ax.vlines(x[jumps], y[jumps - 1], y[jumps], colour(k), ":", linewidth=1, zorder=1)
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
     ax.set_ymargin(0.12)  # room for the rug
     if not curves.any():
@@ -130,7 +148,7 @@ def _draw_uncertainty(
         raise ValueError("bootstrap must be the result of pymars.bootstrap for this same model.")
     table = table_with(model, {view.variable: scale.values})
     _, lower, upper = bootstrap._band(view, table, coverage)
-    n_joined = 0 if scale.is_discrete else len(scale.values) - scale.has_gap_slot
+    n_joined = 0 if scale.is_discrete else len(scale.values) - len(scale.slots)
     for k, output in enumerate(outputs):
         band = np.array([_dodged(scale, k, len(outputs)), lower[:, output], upper[:, output]])
         ax.fill_between(*band[:, :n_joined], color=colour(k), alpha=0.18, linewidth=0)

@@ -10,8 +10,8 @@ from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
 from pymars._estimators.fitted import model_of
-from pymars._inspection.curves import knots_of
-from pymars._inspection.parts import table_with, total
+from pymars._inspection.curves import knots_of, steps_of
+from pymars._inspection.parts import at, total
 from pymars._inspection.views import legible_views
 from pymars._model.equation import Equation
 from pymars._numeric.arrays import Floats
@@ -88,7 +88,7 @@ def interaction(
 def _draw_groups(ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats | None) -> bool:
     """Draw a curve along the first input for each group of the second's levels, if that suits."""
     knots = knots_of(joint, pair[0])
-    across = Scale(joint.columns[pair[0]], knots)
+    across = Scale(joint.columns[pair[0]], knots, steps_of(joint, pair[0]))
     levels = Scale(joint.columns[pair[1]])
     if across.is_discrete or not levels.is_discrete:
         return False
@@ -107,7 +107,7 @@ def _draw_groups(ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats
 def _draw_surface(
     ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats | None, label: str
 ) -> None:
-    across, up = (Scale(joint.columns[j]) for j in pair)
+    across, up = (Scale(joint.columns[j], steps=steps_of(joint, j)) for j in pair)
     (xs, x_edges), (ys, y_edges) = across.cells(), up.cells()
     heights = _on_grid(joint, pair, xs, ys)
     # Corners without data can be extreme, so the colours follow the region that has data.
@@ -115,7 +115,7 @@ def _draw_surface(
         seen = _on_grid(joint, pair, _bulk(across), _bulk(up))
     else:
         table = thinned(table)
-        seen = joint.linear(table_with(joint, {j: table[:, j] for j in pair}))
+        seen = at(joint, {j: table[:, j] for j in pair})
     reach = float(np.quantile(np.abs(seen), 0.99)) or float(np.abs(heights).max()) or 1.0
     mesh = ax.pcolormesh(
         x_edges,
@@ -126,10 +126,11 @@ def _draw_surface(
         rasterized=True,
     )
     if not (across.is_discrete or up.is_discrete):
-        known = heights[np.ix_(np.isfinite(ys), np.isfinite(xs))]
+        n_across, n_up = len(xs) - len(across.slots), len(ys) - len(up.slots)
+        known = heights[:n_up, :n_across]
         steps = [z for z in np.linspace(-reach, reach, 10) if known.min() < z < known.max()]
         if steps:
-            grid = (xs[np.isfinite(xs)], ys[np.isfinite(ys)], known)
+            grid = (xs[:n_across], ys[:n_up], known)
             ax.contour(*grid, steps, colors="white", linewidths=0.5, linestyles="solid")
     if table is not None:
         spots = np.column_stack([across.place(table[:, pair[0]]), up.place(table[:, pair[1]])])
@@ -138,10 +139,10 @@ def _draw_surface(
             _veil(ax, spots, x_edges, y_edges)
         if not (across.is_discrete and up.is_discrete):
             ax.plot(*spots.T, ".", color="black", markersize=3, alpha=0.35, mew=0, rasterized=True)
-    if across.has_gap_slot:
-        ax.axvline(x_edges[-2], color="white", linewidth=4)
-    if up.has_gap_slot:
-        ax.axhline(y_edges[-2], color="white", linewidth=4)
+    for edge in x_edges[-1 - len(across.slots) : -1]:
+        ax.axvline(edge, color="white", linewidth=4)
+    for edge in y_edges[-1 - len(up.slots) : -1]:
+        ax.axhline(edge, color="white", linewidth=4)
     across.decorate(ax.xaxis)
     up.decorate(ax.yaxis)
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend="both")
@@ -165,7 +166,7 @@ def _veil(ax: Axes, spots: Floats, x_edges: Floats, y_edges: Floats) -> None:
 def _on_grid(joint: Equation, pair: tuple[int, ...], xs: Floats, ys: Floats) -> Floats:
     """The equation's one output at every combination, (len(ys), len(xs))."""
     given = {j: values.ravel() for j, values in zip(pair, np.meshgrid(xs, ys), strict=True)}
-    return joint.linear(table_with(joint, given)).reshape(len(ys), len(xs))
+    return at(joint, given).reshape(len(ys), len(xs))
 
 
 def _bulk(scale: Scale) -> Floats:

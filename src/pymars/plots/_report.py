@@ -38,7 +38,10 @@ _SAMPLED = (
     "Plots of single rows show a random {:,} of the {:,}. Scores, drift, and actual against "
     "expected use them all."
 )
-_MAINS = "What each input does on average: the largest first, on one scale. Circles are knots."
+_MAINS = (
+    "What each input does on average: the largest first, on one scale. Circles are knots, dotted "
+    "lines are steps, and diamonds are gaps and special values."
+)
 _BANDS = (
     " Bands, and the red bars for knots, come from repeating the search on halves of these rows."
     " The fainter a bar, the fewer of those fits bend there."
