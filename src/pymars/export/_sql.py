@@ -1,5 +1,6 @@
 """A model as an SQL query."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -261,7 +262,8 @@ class _Sql(Printer):
 
     def lookup(self, lookup: Lookup) -> str:
         value, is_gap, levels = self._matching(lookup)
-        found = self._bisection(value, sorted(zip(levels, lookup.results, strict=True)))
+        pairs = sorted(zip(levels, lookup.results, strict=True))
+        found = self._from_json(value, pairs) or self._bisection(value, pairs)
         return self.functions["if"].format(is_gap, self(Number(lookup.gap)), found)
 
     def winner(self, winner: Winner) -> str:
@@ -293,6 +295,21 @@ class _Sql(Printer):
             elif not any(isinstance(level, float) for level in values):
                 value = dialect.code.format(cell)
         return value, f"{nullable} IS NULL", values
+
+    def _from_json(self, value: str, pairs: list[tuple[Level, float]]) -> str | None:
+        """For PostgreSQL, whose JIT takes most of a minute to compile 10,000 branches."""
+        if self._name != "postgresql" or len(pairs) <= _LEVELS_IN_TURN:
+            return None
+        # A double keeps 15 digits when it is cast to NUMERIC.
+        if all(isinstance(level, int) and abs(level) < 10**15 for level, _ in pairs):
+            number = f"CAST({value} AS NUMERIC)"
+            value = f"CASE WHEN MOD({number}, 1) = 0 THEN CAST(ROUND({number}) AS TEXT) END"
+        elif not isinstance(pairs[0][0], str):
+            return None
+        for level, _ in pairs:
+            require_no_nul(str(level), "SQL")
+        table = self._literal(json.dumps(dict(pairs), ensure_ascii=False, indent=0))
+        return f"COALESCE(CAST(CAST({table} AS JSONB) ->> ({value}) AS FLOAT8), 0.0)"
 
     def _bisection(self, value: str, pairs: list[tuple[Level, float]]) -> str:
         """The result for the value among sorted levels. A join would reorder the rows.
