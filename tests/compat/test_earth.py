@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import pymars
-from pymars._mars.settings import Settings
 from pymars import MARS
+from pymars._mars.settings import Settings
 from pymars.compat import Earth, export
 from pymars.export._formula import formula_of
 from pymars.export._sympy import Symbolic

@@ -77,6 +77,10 @@ class Shard:
         ones = _ONES[: state["y"].shape[1]]
         vars(self).update({"weights": ones, "counts": ones, "working_weights": ones} | state)
 
+    @property
+    def is_unweighted(self) -> bool:
+        return self.weights.base is _ONES
+
     def with_problem(self, targets: Floats, working_weights: Floats) -> "Shard":
         return Shard(
             self.x,

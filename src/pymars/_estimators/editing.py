@@ -23,10 +23,13 @@ from pymars._mars.dataset import Dataset, require_independent
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import Knot
 from pymars._mars.settings import Settings
+from pymars._mars.shrinkage import shrink_again
 from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, Factor
+from pymars._model.jumps import tabled_input
 from pymars._model.model import Model
 from pymars._model.parsing import TermReader, suggestion
+from pymars._model.records import PruningPath
 from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms, rewritten, unguarded
 from pymars.exceptions import DependentTermsWarning
 
@@ -69,12 +72,14 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
     kept = tuple(term for term in edits.kept if term not in edits.drop)
     kept = _filled(_moved(kept, edits.moves), model, data)
     data = replace(data, kept=tuple(term for term in terms if term in kept))
-    objective, fits = _fit_every_size(data, settings, terms)
+    path = None if settings.shrinkage == "none" else model.path
+    objective, fits = _fit_every_size(data, settings, terms, path)
     moves = dict(edits.moves)
     if edits.round:
         free = _knots(terms) - _knots(added) - _knots(data.kept)
         moves = _rounded(data, objective.on_rows, fits[-1], sorted(free))
-        objective, fits = _fit_every_size(data, settings, data.independent(_moved(terms, moves)))
+        rounded = data.independent(_moved(terms, moves))
+        objective, fits = _fit_every_size(data, settings, rounded, path)
 
     alone = Names(data.columns, ()).value  # with no more digits than it needs itself
     record = [("Dropped", names.term(term)) for term in model.terms if term in edits.drop]
@@ -99,12 +104,19 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
     return replace(edited, training=training)
 
 
-def _fit_every_size(data: Dataset, settings: Settings, terms: Terms) -> tuple[Objective, list[Fit]]:
-    """With the smaller sizes too, so that the result can be pruned like any other model."""
+def _fit_every_size(
+    data: Dataset, settings: Settings, terms: Terms, path: PruningPath | None
+) -> tuple[Objective, list[Fit]]:
+    """With the smaller sizes too, so that the result can be pruned like any other model.
+
+    The terms keep any penalties that they have on `path`.
+    """
     objective = data.objective(settings)
-    full = replace(settings, max_terms=len(terms) + 1, verbose=0)
-    grown = grow(replace(data, kept=terms), objective, full)
-    return grown.objective, prune(grown)
+    plain = tuple(term for term in terms if tabled_input(term) is None)
+    full = replace(settings, max_terms=len(plain) + 1, kept=(), verbose=0)
+    grown = grow(replace(data, kept=plain), objective, full)
+    shrunken = shrink_again(grown.objective, grown.fit, terms, path)
+    return shrunken or (grown.objective, prune(grown))
 
 
 def _filled(terms: Terms, model: Model, data: Dataset) -> Terms:

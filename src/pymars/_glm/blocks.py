@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -61,7 +61,11 @@ def penalised(expand: Expand, blocks: Sequence[Block], terms: Terms) -> Expand:
     """The expansion of the loss plus the blocks' penalties on these terms."""
     if not blocks:
         return expand
-    shared = sum((block.precisions(terms) for block in blocks), np.zeros((1, len(terms))))
+    return with_penalty(expand, reduce(np.add, [block.precisions(terms) for block in blocks]))
+
+
+def with_penalty(expand: Expand, shared: Floats) -> Expand:
+    """Given precisions as (1 or n_outputs, n_terms)."""
 
     def expand_penalised(coefficients: Floats, hessian: Floats | None) -> Expansion:
         precisions = np.broadcast_to(shared, coefficients.shape)

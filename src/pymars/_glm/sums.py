@@ -11,6 +11,7 @@ from pymars._data.rows import Rows, Shard, Sums
 from pymars._glm.losses.base import Derivatives, Loss, RowFunction
 from pymars._glm.losses.robust import Quantile
 from pymars._model.equation import Program
+from pymars._model.links import LOG
 from pymars._model.responses import pinball
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels.derivatives import add_prior_and_total
@@ -97,7 +98,12 @@ class Point(NamedTuple):
             at = self.loss.derivatives(shard.y, shard.shifted(linear))
         prior = np.zeros((len(linear), 2)) if self.prior is None else np.column_stack(self.prior)
         totals = np.empty((3, len(linear)))
-        add_prior_and_total(linear, prior, shard.weights, at[:], totals)
+        weights = square_weights = shard.weights
+        if self.loss.link == LOG and not shard.is_unweighted:
+            # The variance of the summed gradient, as in a sandwich estimate. Taking the weights for
+            # precisions would let a claim on a few days' exposure make most of the dispersion.
+            square_weights = weights * weights / shard.counts
+        add_prior_and_total(linear, prior, weights, square_weights, at[:], totals)
         return linear, at, totals
 
 

@@ -24,8 +24,8 @@ from pymars._glm.sums import Point
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.solver import gram_factor, invert_triangle
 
-_MAX_UPDATES, _SETTLED = 25, 0.02  # the change in any coefficient's degrees of freedom
-_WIDEST = 1e4  # the range of a table's precision, on each side of its levels' information
+_MAX_UPDATES, _SETTLED = 25, 0.004  # the change in any coefficient's degrees of freedom
+_WIDEST = 1e4  # the range of a precision, on each side of the rows' own information
 
 
 class Posterior(NamedTuple):
@@ -46,16 +46,15 @@ class WorkingModel(NamedTuple):
         pulls = here.hessian @ coefficients.reshape(len(here.hessian), -1, 1)
         return cls(here.hessian, here.gradient + pulls.reshape(coefficients.shape), dispersion)
 
-    def first(self, n_terms: int) -> "WorkingModel":
-        """With the later terms held at 0."""
-        starts = np.arange(0, self.hessian.shape[1], self.moments.shape[1])
-        slots = np.ravel(starts[:, None] + np.arange(n_terms))
-        hessian = self.hessian[:, slots[:, None], slots]
-        return WorkingModel(hessian, self.moments[:, :n_terms], self.dispersion)
+    def plus(self, precisions: Floats) -> "WorkingModel":
+        """With more penalties."""
+        n_blocks, size, _ = self.hessian.shape
+        diagonal = precisions.reshape(n_blocks, size, 1) * np.eye(size)
+        return self._replace(hessian=self.hessian + diagonal)
 
     def posterior(self, precisions: Floats) -> Posterior:
         n_blocks, size, _ = self.hessian.shape
-        blocks = self.hessian + precisions.reshape(n_blocks, size, 1) * np.eye(size)
+        blocks = self.plus(precisions).hessian
         roots = np.array([invert_triangle(gram_factor(block)) for block in blocks])
         whitened = self.moments.reshape(n_blocks, 1, size) @ roots
         coefficients = (roots @ whitened.swapaxes(1, 2)).reshape(precisions.shape)
@@ -67,32 +66,24 @@ class WorkingModel(NamedTuple):
         return Posterior(coefficients, 1 - precisions * variances, evidence)
 
 
-class Grouping(NamedTuple):
-    """Which coefficients share a variance."""
+def fit_precisions(
+    model: WorkingModel, groups: Integers, units: Floats, guess: float
+) -> tuple[Floats, Posterior]:
+    """Each coefficient's precision, where those of a group are one number p times their `units`.
 
-    groups: Integers  # (n_terms,) numbered from 0
-    units: Floats  # (n_outputs, n_terms) a term's precision over its group's; 0 if it has none
-    guesses: Floats  # (n_groups,) precisions to start from
-    trust: Floats  # (n_groups,) how many coefficients' worth of evidence each guess is
-
-
-def fit_precisions(model: WorkingModel, grouping: Grouping) -> tuple[Floats, Posterior]:
-    """Each coefficient's precision, by MacKay's (1992) update for each group:
-
-    p = s (freedom + trust) / (sum of c^2 + trust s / guess)
+    MacKay's (1992) update for a group is p = s (its freedom) / (its sum of units c^2).
     """
-    groups, units, guesses, trust = grouping
-    shared, freedoms = guesses, np.inf
+    shared, freedoms = np.full(groups.max() + 1, guess), np.ones_like(units)
     for _ in range(_MAX_UPDATES):
         precisions = shared[groups] * units
         found = model.posterior(precisions)
-        if np.abs(found.freedoms - freedoms).max() < _SETTLED / _MAX_UPDATES * 5:
+        if np.abs(found.freedoms - freedoms).max() < _SETTLED:
             break
         freedoms = found.freedoms
-        freedom = np.bincount(groups, (freedoms * (units > 0)).sum(axis=0), len(guesses))
-        squares = np.bincount(groups, (units * found.coefficients**2).sum(axis=0), len(guesses))
-        variances = squares / model.dispersion + trust / guesses
-        shared = (freedom + trust).clip(1e-9) / variances.clip(1e-9 / guesses / 1e9)
+        freedom = np.bincount(groups, (freedoms * (units > 0)).sum(axis=0))
+        squares = np.bincount(groups, (units * found.coefficients**2).sum(axis=0))
+        variances = squares / model.dispersion / freedom.clip(1e-300)
+        shared = 1 / variances.clip(1 / (_WIDEST * guess))
     return precisions, found
 
 
@@ -132,11 +123,11 @@ def fit_levels(
         shared = np.vdot(root, weighted @ weighted.T @ root) if precision < math.inf else 0.0
         freedom = diagonal @ variances - (precision * shared if shared else 0.0)
         found = (of_levels - steps @ crossed) * variances
-        return LevelEffects(found, steps, precision, freedom, explained / dispersion + volume)
+        evidence = float(explained / dispersion + volume)
+        return LevelEffects(found, steps, precision, float(freedom), evidence)
 
-    seen = diagonal[diagonal > 0]
-    lowest = min(seen.min() / _WIDEST, dispersion / np.max((of_levels[diagonal > 0] / seen) ** 2))
-    bounds = math.log(max(lowest, 1e-9 * seen.max())), math.log(seen.max() * _WIDEST)
+    most = math.log(diagonal.max())
+    bounds = most - 2.5 * math.log(_WIDEST), most + math.log(_WIDEST)
     found = minimize_scalar(
         lambda log: -effects(math.exp(log)).evidence, bounds=bounds, options={"xatol": 1e-4}
     )

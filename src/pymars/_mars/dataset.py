@@ -186,7 +186,7 @@ def _described(column: Column, seen: Distribution, settings: Settings, n_special
         quantiles=tuple(quantiles),
         cumulative=tuple(seen.shares_up_to(np.array(quantiles)).tolist()),
         is_whole=column.kind != "date" and quantiles[1] % 1 == 0 and not (seen.values % 1).any(),
-        has_gaps=column.has_gaps or seen.n_missing > n_special + 1e-6 * seen.n_missing,
+        has_gaps=column.has_gaps or bool(seen.n_missing > n_special + 1e-6 * seen.n_missing),
         clipped=rule in ("clip", "auto"),
         reach=(quantiles[0], quantiles[-1]) if rule == "auto" else None,
     )

@@ -9,41 +9,39 @@
 """
 
 import math
-import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from pymars._glm.blocks import Shrinkage, kind_of, natural_scale
-from pymars._glm.newton import FREE
+from pymars._glm.blocks import Shrinkage, kind_of, natural_scale, with_penalty
+from pymars._glm.newton import FREE, Stopping, newton
 from pymars._glm.objective import Fit, Objective
-from pymars._glm.variances import Grouping, Posterior, WorkingModel, fit_precisions
+from pymars._glm.variances import Posterior, WorkingModel, fit_precisions
 from pymars._mars.backward import prune_shrunken
 from pymars._mars.dataset import Dataset
+from pymars._mars.forward import grow
 from pymars._mars.search.rules import flags_of, multiplied
 from pymars._mars.settings import Settings
-from pymars._mars.tables import Tabled, dispersion_of, table_term, with_tables
+from pymars._mars.tables import dispersion_of, with_tables
 from pymars._model.factors import Factor, LevelSet, Linear
 from pymars._model.jumps import LevelTable, tabled_input
+from pymars._model.records import PruningPath
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
-from pymars._numeric.arrays import Floats
-
-
-def K(name: str, default: float) -> float:
-    return float(os.environ.get(name, default))
-
+from pymars._numeric.arrays import Floats, Integers
+from pymars._numeric.criterion import SEARCH_PENALTY
 
 _FEW_LEVELS = 12
 _MOST_WEAK = 600  # coefficients; their evidence costs the cube of this
 # Before its own evidence, a term's size across one standard deviation of its inputs is taken to be
-# as well known as so many rows would make it: about 1 on the scale of log-odds.
-_PRIOR_ROWS, _PRIOR_TRUST = K("R", 4.0), K("NU", 1.0)
-_EVIDENCE = K("EV", 3.5)  # twice the log of a likelihood ratio, which noise passes 1 time in 25
+# as well known as so many rows would make it: about 0.6 on the scale of log-odds. That counts for
+# so many coefficients. Both were chosen in `benchmarks/regret.py`, where they matter little.
+_PRIOR_ROWS, _PRIOR_TRUST = 10.0, 2.0
+_EVIDENCE = 2.7  # twice the log of a likelihood ratio, which one variance of 0 passes 1 time in 20
 _LEAST_FREEDOM = 0.15  # a weak term with less is too near 0 to be worth reading
-_EXPANSIONS = 2
-_COSTLY = 5  # times `Objective.is_costly`, above which one expansion is near enough
 
 
 def with_pilot_tables(data: Dataset, objective: Objective, settings: Settings) -> Dataset:
@@ -57,9 +55,27 @@ def with_pilot_tables(data: Dataset, objective: Objective, settings: Settings) -
     lines = lines if len(lines) < min(_MOST_WEAK, data.rows.n_samples / 10) else []
     terms = (INTERCEPT, *data.independent((*plain, *lines)))
     fit = objective.fit(terms, objective.null.start_for(terms), FREE)
-    found = {term: term for term in with_tables(objective, fit, offered, forced, True).precisions}
+    tabled = with_tables(objective, fit, offered, forced, roughly=True)
+    found = {
+        term: term
+        for term in tabled.precisions
+        if term in data.kept or not _sets_do_better(data, objective, settings, tabled.fit, term)
+    }
     kept = [found.pop(term, term) for term in data.kept]
     return replace(data, kept=(*kept, *found)[: max(len(kept), settings.max_terms - 1)])
+
+
+def _sets_do_better(
+    data: Dataset, objective: Objective, settings: Settings, fit: Fit, table: BasisFunction
+) -> bool:
+    """Whether the levels fall into two or three groups, which the table would hide."""
+    rest = tuple(term for term in fit.terms if term != table)
+    rules = replace(settings.rules, max_degree=1, inputs=frozenset(table.variables))
+    sets = replace(settings, rules=rules, max_terms=len(rest) + 2, penalty=SEARCH_PENALTY)
+    start = objective.fit(rest, fit.start_for(rest), FREE)
+    steps = grow(data, objective, replace(sets, verbose=0), start).steps[1:]
+    with_table = objective.quality(objective.evaluated(fit), SEARCH_PENALTY).gcv
+    return any(step.gcv < with_table for step in steps)
 
 
 def shrink(
@@ -70,32 +86,59 @@ def shrink(
     `full` has the searched terms, of which the first `n_strong` are strong.
     """
     objective = replace(objective.on_rows, n_fixed=1 + len(data.kept))
-    strong, others = full.terms[:n_strong], full.terms[n_strong:]
     forced = [j for term in data.kept if (j := tabled_input(term)) is not None]
     offered = [j for j in _many_levelled(data, objective, settings) if j not in forced]
     if not (forced or offered or settings.shrinkage == "all"):
         return None
-    fit, tables = full, {}
-    if forced or offered or not objective.is_costly(len(full.terms), _COSTLY):
-        fit = objective.fit(strong, full.start_for(strong), FREE)
-        fit, tables = with_tables(objective, fit, offered, forced)
-        strong = (INTERCEPT, *(_among(fit.terms, term) for term in data.kept))
-        strong += tuple(term for term in fit.terms if term not in strong)
-    shrinkage, extra = Shrinkage(tables, frozenset(tables)), ()
+    strong, others = full.terms[:n_strong], full.terms[n_strong:]
+    fit = objective.fit(strong, full.start_for(strong), FREE)
+    fit, tables = with_tables(objective, fit, offered, forced)
+    kept = (_among(fit.terms, term) for term in data.kept)
+    strong = tuple(dict.fromkeys((INTERCEPT, *kept, *fit.terms)))
+    fit = fit._replace(terms=strong, coefficients=fit.start_for(strong))
+    shrinkage, added = Shrinkage(tables, frozenset(tables)), {}
     if settings.shrinkage == "all":
+        shrinkage = _with_searched(shrinkage, objective, fit, others)
         candidates = tuple(_weak_terms(data, settings, strong)) if weak else ()
-        variances = _Variances(data, objective, Tabled(fit, tables), strong, others, candidates)
-        shrinkage, extra = variances.shrinkage(settings.max_terms)
+        added = _admitted(objective, shrinkage, fit, candidates, settings.max_terms)
+        precisions, weak_terms = {**shrinkage.of_terms, **added}, shrinkage.weak.union(added)
+        shrinkage = replace(shrinkage, of_terms=precisions, weak=weak_terms)
+        objective = replace(objective, prior=None)  # every coefficient is finite without it
     elif not tables:
         return None
-    pool = tuple(dict.fromkeys((*strong, *extra, *others)))
-    if extra or offered:
+    pool = tuple(dict.fromkeys((*strong, *added, *others)))
+    if added or tables:
         pool = (INTERCEPT, *data.independent(pool[1:]))
-    pool = pool[: max(settings.max_terms, len(strong) + len(extra))]
-    objective = replace(objective, blocks=(shrinkage,), prior=None)
-    if settings.shrinkage != "all":
-        objective = replace(objective, prior=data.objective(settings).prior)
+    pool = pool[: max(settings.max_terms, len(strong) + len(added))]
+    objective = replace(objective, blocks=(shrinkage,))
     return objective, prune_shrunken(objective, shrinkage, pool, fit)[: settings.max_terms]
+
+
+def shrink_again(
+    objective: Objective, fit: Fit, terms: Terms, path: PruningPath | None
+) -> tuple[Objective, list[Fit]] | None:
+    """`shrink` for given terms, with the penalties on a model's path, and their tables estimated
+    anew. `fit` has all the terms but the tables.
+    """
+    shrinkage = Shrinkage({})
+    if path is not None and path.precisions is not None:
+        stored = dict(zip(path.pool, path.precisions.tolist(), strict=True))
+        weak = frozenset(path.pool[m] for m in path.weak)
+        shrinkage = Shrinkage(stored, weak, _by_output(objective))
+    forced = [j for term in terms if (j := tabled_input(term)) is not None]
+    if not (forced or shrinkage.precisions(fit.terms).any()):
+        return None
+    objective = objective.on_rows
+    if shrinkage.precisions(fit.terms)[:, objective.n_fixed :].all():
+        objective = replace(objective, prior=None)
+    untabled = {term: p for term, p in shrinkage.of_terms.items() if tabled_input(term) is None}
+    penalised = replace(objective, blocks=(replace(shrinkage, of_terms=untabled),))
+    fit, tables = with_tables(penalised, penalised.fit(fit.terms, fit.coefficients), [], forced)
+    precisions = {**shrinkage.of_terms, **tables}
+    shrinkage = replace(shrinkage, of_terms=precisions, weak=shrinkage.weak.union(tables))
+    objective = replace(objective, blocks=(shrinkage,))
+    pool = (INTERCEPT, *(_among(fit.terms, term) for term in terms))
+    return objective, prune_shrunken(objective, shrinkage, pool, fit)
 
 
 def _among(terms: Terms, term: BasisFunction) -> BasisFunction:
@@ -149,125 +192,112 @@ def _is_level(term: BasisFunction) -> bool:
     return isinstance(term.hinges[0], LevelSet)
 
 
-class _Estimate(NamedTuple):
-    precisions: Floats
-    posterior: Posterior
-    dispersion: float
+def _with_searched(
+    tables: Shrinkage, objective: Objective, strong: Fit, others: Terms
+) -> Shrinkage:
+    """With a precision for each kind of searched term, from its k unpenalised coefficients c:
+
+        p = s (k + trust) / (sum of c^2 + trust * usual variance)
+
+    The penalty at those is at most k + trust dispersions, so no strong effect can be crushed, even
+    where the likelihood is flat. One coefficient of z standard errors loses at most 3 / z^2 of it.
+    """
+    by_output, dispersion = _by_output(objective), dispersion_of(objective, strong)
+    spreads = np.array([np.std(column.quantiles or 0.0) for column in objective.compile.columns])
+    information = _PRIOR_ROWS * float(np.mean(objective.scales(objective.null) ** 2))
+    squares = (by_output * strong.coefficients.T**2).mean(axis=0) / dispersion
+    searched = [term for term in strong.terms[objective.n_fixed :] if tabled_input(term) is None]
+    by_kind = defaultdict(list)
+    for term in searched:
+        by_kind[kind_of(term)].append(squares[strong.terms.index(term)])
+
+    def precision(term: BasisFunction) -> float:
+        alike, usual = by_kind[kind_of(term)], 1 / (information * natural_scale(term, spreads) ** 2)
+        return float((len(alike) + _PRIOR_TRUST) / (sum(alike) + _PRIOR_TRUST * usual))
+
+    precisions = dict.fromkeys(strong.terms[: objective.n_fixed], 0.0)
+    precisions |= {term: precision(term) for term in (*searched, *others)}
+    return Shrinkage({**precisions, **tables.of_terms}, tables.weak, by_output)
 
 
-class _Variances:
-    """The precisions of the strong terms and the weak ones, and of any others by their kind."""
+def _by_output(objective: Objective) -> Floats:
+    """Responses in different units have coefficients in them too."""
+    weights = objective.output_weights[:, None]
+    return weights * len(weights) if objective.loss.is_quadratic else np.ones_like(weights)
 
-    def __init__(
-        self,
-        data: Dataset,
-        objective: Objective,
-        tabled: Tabled,
-        strong: Terms,
-        others: Terms,
-        weak: Terms,
-    ) -> None:
-        self._data, self._objective, (self._fit, self._tables) = data, objective, tabled
-        self._strong, self._others = strong, others
-        n_outputs = len(objective.output_weights)
-        width = n_outputs if objective.has_exact_hessian else 1
-        self._weak = weak if len(weak) * width <= _MOST_WEAK else ()
-        self._by_output = np.ones((n_outputs, 1))
-        if objective.loss.is_quadratic:  # the responses may be in different units
-            self._by_output = objective.output_weights[:, None] * n_outputs
-        self._guess = _PRIOR_ROWS * float(np.mean(objective.scales(objective.null) ** 2))
-        self._spreads = np.array([np.std(column.quantiles or 0.0) for column in data.columns])
-        counts = np.bincount([t.variables[0] for t in self._weak if _is_level(t)])
-        self._small = [j for j, count in enumerate(counts) if count > 1]
 
-    def shrinkage(self, max_terms: int) -> tuple[Shrinkage, Terms]:
-        """The penalties, and the weak terms that are worth a place in the pool."""
-        found = self._estimate()
-        n_strong, strong = len(self._strong), self._strong
-        relative = found.precisions[0] / self._by_output[0, 0]
-        precisions = dict(zip(strong, relative.tolist(), strict=False)) | self._tables
-        by_kind = {kind_of(term): p for term, p in precisions.items() if p}
-        for term in self._others:
-            usual = self._guess * natural_scale(term, self._spreads) ** 2
-            precisions[term] = by_kind.get(kind_of(term), usual)
-        weak = dict(self._weak_precisions(found, relative, n_strong))
-        ranked = sorted(weak, key=lambda term: -weak[term][1])[:max_terms]
-        chosen = tuple(term for term in weak if term in ranked)
-        precisions |= {term: weak[term][0] for term in chosen}
-        return Shrinkage(precisions, frozenset((*chosen, *self._tables)), self._by_output), chosen
+def _admitted(
+    objective: Objective, shrinkage: Shrinkage, strong: Fit, weak: Terms, max_terms: int
+) -> dict[BasisFunction, float]:
+    """The best of the weak terms with their precisions, or none if together they show no effect.
 
-    def _estimate(self) -> _Estimate:
-        """With the weak terms, unless they show no effect."""
-        objective = replace(self._objective, blocks=(Shrinkage(self._tables),))
-        fit, n_strong = self._fit, len(self._strong)
-        terms = (*self._strong, *self._weak)
-        dispersion = dispersion_of(objective, fit)
-        rest = tuple(term for term in fit.terms if term not in self._strong)
-        start = np.vstack(
-            [fit.start_for(self._strong), np.zeros((len(self._weak), fit.coefficients.shape[1]))]
-        ).T
-        wide = np.hstack([start, fit.start_for(rest).T]) if rest else start
-        here = objective.expander((*terms, *rest))(wide, None)
-        model = WorkingModel.of(here, wide, dispersion).first(len(terms))
-        precisions, alone = fit_precisions(model.first(n_strong), self._grouping(model, n_strong))
-        if not self._weak:
-            return _Estimate(precisions, alone, dispersion)
-        grouping = self._grouping(model, len(terms))
-        more, posterior = fit_precisions(model, grouping)
-        if posterior.evidence - alone.evidence < _EVIDENCE:
-            return _Estimate(precisions, alone, dispersion)
-        for _ in range(0 if rest else _EXPANSIONS):
-            coefficients = posterior.coefficients
-            here = objective.expander(terms)(coefficients, None)
-            if not math.isfinite(here.loss):
-                break
-            model = WorkingModel.of(here, coefficients, dispersion)
-            more, posterior = fit_precisions(model, grouping)
-        return _Estimate(more, posterior, dispersion)
+    Lines share one variance, across a standard deviation of their inputs, and levels another.
+    """
+    width = len(objective.output_weights) if objective.has_exact_hessian else 1
+    if not 0 < len(weak) * width <= _MOST_WEAK:
+        return {}
+    n_strong, terms = len(strong.terms), (*strong.terms, *weak)
+    objective, dispersion = (
+        replace(objective, blocks=(shrinkage,)),
+        dispersion_of(objective, strong),
+    )
+    # A flag for a level may also be a strong term, so the weak ones are told apart by position.
+    known = np.pad(shrinkage.precisions(strong.terms), [(0, 0), (0, len(weak))])
+    plain = replace(objective, blocks=()).expander(terms)
 
-    def _grouping(self, model: WorkingModel, n_terms: int) -> Grouping:
-        """Weak lines are group 0 and weak levels group 1. Each strong kind has one of its own."""
-        gram = model.hessian[0]
-        spreads = (gram.diagonal() / gram[0, 0] - (gram[0] / gram[0, 0]) ** 2).clip(0.0)
-        kinds: dict[object, int] = {}
-        groups, units = np.zeros(n_terms, np.int64), np.zeros(n_terms)
-        for m, term in enumerate((*self._strong, *self._weak)[:n_terms]):
-            if m >= len(self._strong):
-                is_level = term.variables[0] in self._small
-                groups[m], units[m] = (1, 1.0) if is_level else (0, spreads[m] or 1.0)
-                if type(term.hinges[0]) is not Linear and not is_level:
-                    units[m] = max(units[m], K("FL", 0.0))
-            elif m >= self._objective.n_fixed and term not in self._tables:
-                groups[m] = kinds.setdefault(kind_of(term), 2 + len(kinds))
-                units[m] = natural_scale(term, self._spreads) ** 2
-        trust = np.array([0.0, 0.0, *[_PRIOR_TRUST] * len(kinds)])
-        guesses = np.full(len(trust), self._guess)
-        guesses[:2] *= max(1.0, self._data.rows.n_samples / _PRIOR_ROWS / 4)
-        return Grouping(groups, self._by_output * units, guesses, trust)
+    def model_at(coefficients: Floats) -> WorkingModel:
+        return WorkingModel.of(plain(coefficients, None), coefficients, dispersion).plus(known)
 
-    def _weak_precisions(
-        self, found: _Estimate, precisions: Floats, first: int
-    ) -> Iterator[tuple[BasisFunction, tuple[float, float]]]:
-        """Each weak term's precision and strength, with a category's flags gathered in a table."""
-        coefficients, freedoms, _ = found.posterior
-        members: dict[object, list[int]] = {}
-        is_single = len(coefficients) == 1
-        for m, term in enumerate(self._weak[: len(precisions) - first], first):
-            j = term.variables[0]
-            members.setdefault(j if is_single and j in self._small else term, []).append(m)
-        for key, places in members.items():
-            term, precision = self._weak[places[0] - first], float(precisions[places[0]])
-            freedom = float(freedoms[:, places].mean(axis=0).sum())
-            penalty = float(np.sum(found.precisions[:, places] * coefficients[:, places] ** 2))
-            if freedom < _LEAST_FREEDOM or not penalty:
-                continue
-            if isinstance(key, int):
-                column = self._data.columns[key]
-                values = np.zeros(len(column.levels))
-                for m in places:
-                    (level,) = self._weak[m - first].hinges[0].levels  # type: ignore[attr-defined]
-                    values[column.levels.index(level)] = coefficients[0, m]
-                spread = math.sqrt(found.dispersion / precision)
-                term, precision = table_term(key, self._objective, values, spread, freedom), penalty
-            if term not in self._strong:
-                yield term, (precision, penalty / freedom)
+    start = np.pad(strong.coefficients.T, [(0, 0), (0, len(weak))])
+    model, n_flags = model_at(start), Counter(term.variables[0] for term in weak if _is_level(term))
+    groups = np.array([0] * n_strong + [int(n_flags[term.variables[0]] > 1) for term in weak])
+    gram = model.hessian[0, : len(terms), : len(terms)]
+    variances = gram.diagonal() / gram[0, 0] - (gram[0] / gram[0, 0]) ** 2
+    units = shrinkage.by_output * np.where(groups | (variances <= 0), 1.0, variances)
+    units[:, :n_strong] = 0.0
+    guess = gram[0, 0] / shrinkage.by_output[0, 0] / 4
+    precisions, found = fit_precisions(model, groups, units, guess)
+    if found.evidence - model.posterior(units * guess * 1e9).evidence < _EVIDENCE:
+        return {}
+    if not objective.loss.is_quadratic:
+        expand = with_penalty(plain, known + precisions)
+        start = newton(expand, start, expand(start, None), FREE, Stopping(0.1)).coefficients
+        precisions, found = fit_precisions(model_at(start), groups, units, guess)
+    found = Posterior(found.coefficients[:, n_strong:], found.freedoms[:, n_strong:], 0.0)
+    relative = (precisions / shrinkage.by_output)[0, n_strong:]
+    gathered = _gathered(weak, groups[n_strong:], relative, found, dispersion)
+    new = [one for one in gathered if one.term not in strong.terms]
+    best = sorted(new, key=attrgetter("strength"), reverse=True)[:max_terms]
+    return {one.term: one.precision for one in new if one in best}
+
+
+class _Weak(NamedTuple):
+    term: BasisFunction
+    precision: float
+    strength: float  # its penalty for a degree of freedom, which goes with z^2
+
+
+def _gathered(
+    weak: Terms,
+    in_table: Integers,
+    precisions: Floats,
+    found: Posterior,
+    dispersion: float,
+) -> Iterator[_Weak]:
+    """The weak terms that are worth reading. With one output, a category's flags become a table."""
+    members = defaultdict(list)
+    for m, term in enumerate(weak):
+        members[term.variables[0] if in_table[m] and len(found.freedoms) == 1 else term].append(m)
+    for key, places in members.items():
+        precision, values = float(precisions[places[0]]), found.coefficients[:, places]
+        freedom = float(found.freedoms[:, places].mean(axis=0).sum())
+        penalty = precision * float(np.sum(values**2))
+        if freedom < _LEAST_FREEDOM or not penalty:
+            continue
+        if isinstance(key, BasisFunction):
+            yield _Weak(key, precision, penalty / freedom)
+            continue
+        flags = (cast(LevelSet, weak[m].hinges[0]) for m in places)
+        levels, spread = tuple(flag.levels[0] for flag in flags), math.sqrt(dispersion / precision)
+        table = LevelTable(key, levels, tuple(values[0].tolist()), spread, max(0.0, freedom - 1))
+        yield _Weak(BasisFunction([table]), penalty, penalty / freedom)

@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pymars._glm.blocks import Shrinkage
+from pymars._glm.losses.base import Likelihood
 from pymars._glm.newton import FREE
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.variances import fit_levels
-from pymars._model.jumps import LevelTable
+from pymars._model.jumps import LevelTable, tabled_input
 from pymars._model.terms import BasisFunction, size_of
-from pymars._numeric.arrays import Floats
 
 # Twice the log of a likelihood ratio. A variance of 0 passes about once in 100 times, since half
 # of its estimates are on that boundary (Self and Liang, 1987).
@@ -27,31 +27,31 @@ class Tabled(NamedTuple):
     precisions: dict[BasisFunction, float]
 
 
-def table_term(
-    j: int, objective: Objective, values: Floats, spread: float, freedom: float
-) -> BasisFunction:
-    levels = objective.compile.columns[j].levels
-    table = LevelTable(j, levels, tuple(values.tolist()), spread, max(0.0, freedom - 1))
-    return BasisFunction([table])
-
-
 def with_tables(
     objective: Objective, fit: Fit, offered: list[int], forced: list[int], roughly: bool = False
 ) -> Tabled:
     """The fit with a table for each `forced` category, and each `offered` one that has an effect.
 
-    Each is estimated in turn, beside the terms and the other tables.
+    Each is estimated in turn, beside the terms and the other tables. One that the fit lacks is
+    tested as it enters, as in a score test, since large effects flatten the working model.
     """
+    loss, columns = objective.loss, objective.compile.columns
+    has_likelihood = loss.is_quadratic or isinstance(loss, Likelihood)
+    if forced and not (has_likelihood and len(objective.output_weights) == 1):
+        raise ValueError(
+            f"A table of {columns[forced[0]].name!r} needs a likelihood, and one response or two "
+            "classes. Use sets of levels."
+        )
     tabled, inputs = Tabled(fit, {}), [*forced, *offered]
     for _ in range(2 if roughly else _MAX_SWEEPS):
         change = 0.0
         for j in list(inputs):
             updated, evidence, moved = _updated(objective, tabled, j)
-            if j in forced or evidence > _EVIDENCE:
+            is_in = j in forced or j in map(tabled_input, tabled.fit.terms)
+            if is_in or evidence > _EVIDENCE:
                 tabled, change = updated, max(change, moved)
             else:
                 inputs.remove(j)
-                tabled = _without(tabled, BasisFunction([LevelTable(j)]))
         if change < _SETTLED:
             break
     return tabled
@@ -72,23 +72,22 @@ def _updated(objective: Objective, tabled: Tabled, j: int) -> tuple[Tabled, floa
     """With one table estimated anew; its evidence; and how far it moved, in spreads."""
     (fit, precisions), key = tabled, BasisFunction([LevelTable(j)])
     term = next((term for term in fit.terms if term == key), key)
-    old = np.zeros(len(objective.compile.columns[j].levels))
-    if term is not key:
-        old = np.array(term.hinges[0]._instruction(objective.compile.columns[j])[1][: len(old)])
+    old = np.array(cast(LevelTable, term.hinges[0])._values_on(objective.compile.columns[j]))
     others = _without(tabled, key)
     last = fit._replace(terms=(*others.fit.terms, term))
     last = last._replace(coefficients=fit.start_for(last.terms))
     penalised = replace(objective, blocks=(*objective.blocks, Shrinkage(others.precisions)))
     dispersion = dispersion_of(objective, fit)
     found = fit_levels(penalised, last, j, old, dispersion)
-    if not found.values.any():
+    if not found.values.any():  # nothing is left to explain
         return others, 0.0, 0.0
     spread = math.sqrt(dispersion / found.precision)
-    term = table_term(j, objective, found.values, spread, found.freedom)
+    levels, values = objective.compile.columns[j].levels, tuple(found.values.tolist())
+    term = BasisFunction([LevelTable(j, levels, values, spread, max(0.0, found.freedom - 1))])
     precisions = others.precisions | {term: found.precision * float(found.values @ found.values)}
     start = np.vstack([others.fit.coefficients + found.steps[:, None], [1.0]])
     penalised = replace(objective, blocks=(*objective.blocks, Shrinkage(precisions)))
-    fit = penalised.fit((*others.fit.terms, term), start, FREE)
+    fit = penalised.fit((*others.fit.terms, term), start, FREE, fallback=others.fit)
     if objective.loss.is_quadratic:  # whose dispersion would take in the penalties
         fit = objective.evaluated(fit)
     moved = np.abs(found.values - old).max() / spread

@@ -117,10 +117,14 @@ class LevelTable(Factor, kind="table"):
         return np.array([*self.values, 0.0])[codes]
 
     def _instruction(self, column: Column) -> Instruction:
+        return LEVELS, (*self._values_on(column), 0, 0, 0)
+
+    def _values_on(self, column: Column) -> tuple[float, ...]:
+        """One for each of the column's levels."""
         if self.levels == column.levels:
-            return LEVELS, (*self.values, 0, 0, 0)
+            return self.values
         known = dict(zip(self.levels, self.values, strict=True))
-        return LEVELS, [*(known.get(level, 0.0) for level in column.levels), 0, 0, 0]
+        return tuple(known.get(level, 0.0) for level in column.levels)
 
     def _label(self, notation: Notation) -> str:
         return f"table({notation.name(self.variable)})"

@@ -19,7 +19,7 @@ def priced(quality: Quality, criterion: Criterion, size: Size, penalty: Penalty)
     if any(quality.relief):
         size = size.relieved(quality.relief, criterion.width)
     gcv = criterion(quality.loss, quality.dispersion, size, charge)
-    return Quality(*quality[:2], gcv, charge, *quality[4:])
+    return quality._replace(gcv=gcv, penalty=charge)
 
 
 def charged_in_turn(sizes: Sequence[Quality], n_samples: float, lag: float) -> list[Quality]:

@@ -194,6 +194,10 @@ def _path(path: records.PruningPath, columns: Sequence[Column], n_outputs: int) 
     require(
         all(0 <= (charge or 0) < 100 for charge in path.surcharge), "a surcharge is out of range"
     )
+    if path.precisions is not None:
+        _shape(path.precisions, "the precisions", len(path.pool))
+        require(path.precisions.min() >= 0, "a precision is negative")
+    require(set(path.weak) <= set(range(len(path.pool))), "a weak term is not in the pool")
     if path.moments is not None:
         _moments(path.moments, path.pool, n_outputs)
     for size, subset in zip(sizes, path.subsets, strict=True):

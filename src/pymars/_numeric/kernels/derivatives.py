@@ -19,6 +19,7 @@ def add_prior_and_total(
     linear: Floats,
     prior: Floats,
     weights: Floats,
+    square_weights: Floats,
     at: tuple[Floats, Floats, Floats],
     totals: Floats,
 ) -> None:
@@ -36,7 +37,7 @@ def add_prior_and_total(
             gradient[i] -= strength * distance
             curvature[i] += strength
             loss += weights[i] * (deviance[i] + strength * distance * distance)
-            squares += weights[i] * gradient[i] * gradient[i]
+            squares += square_weights[i] * gradient[i] * gradient[i]
             curvatures += weights[i] * curvature[i]
         totals[0, k], totals[1, k], totals[2, k] = loss, squares, curvatures
 
