@@ -19,7 +19,7 @@ class Stepwise(MARS):
 
 def measures(kind, X, y, terms, degree):
     is_held_out = np.arange(len(y)) % 4 == 0
-    model = kind(terms, degree, threshold=0, n_jobs=1)
+    model = kind(terms, degree, threshold=0, shrinkage=False, n_jobs=1)
     time = seconds(model.fit, X[~is_held_out], y[~is_held_out])
     rss = model.pruning_history_.set_index("n_terms")["rss"]
     errors = model.predict(X[is_held_out]) - y[is_held_out]

@@ -140,7 +140,7 @@ class Column:
     def is_off_cycle(self, values: Floats) -> Flags:
         """Whether each falls where training had no rows in a cycle, as a weekend after weekdays."""
         flags = np.zeros(len(values), dtype=bool)
-        is_present = ~np.isnan(values)
+        is_present = ~(np.isnan(values) | np.isin(values, self.specials))
         for cycle, places in zip(self.cycles, self.unseen, strict=False):
             if places:
                 flags[is_present] |= np.isin(cycle.place(values[is_present]), places)
@@ -198,11 +198,15 @@ class Notation:
         namesakes = [other for other in self._custom if other.__name__ == kind.__name__]
         return kind.__name__ + (f"_{namesakes.index(kind) + 1}" if kind in namesakes[1:] else "")
 
-    def value(self, variable: int, value: float) -> str:
-        """A value of one column, with enough digits to place it and to tell its knots apart."""
+    def value(self, variable: int, value: float, is_edge: bool = False) -> str:
+        """A value of one column, with enough digits to place it and to tell its knots apart.
+
+        Rounding an edge would put rows on the wrong side of it.
+        """
         column = self._columns[variable]
         gaps = [abs(knot - value) / 2 for knot in self._knots.get(variable, ()) if knot != value]
         tolerance = min([column.bulk * 10.0 ** (1 - _DIGITS), *gaps])
+        tolerance = 1e-15 * abs(value) + 1e-300 if is_edge else tolerance
         if column.kind == "date":
             near = (round(value * per_day) / per_day for per_day in (1440, 86_400))
             value = next((rounded for rounded in near if abs(rounded - value) < tolerance), value)

@@ -32,6 +32,7 @@ from pymars._mars.settings import Settings
 from pymars._model.effects import condition_number
 from pymars._model.encoding import Encoding
 from pymars._model.factors import Factor, HingeFunction
+from pymars._model.jumps import tabled_input
 from pymars._model.model import Model
 from pymars._model.responses import Response
 from pymars._model.terms import BasisFunction, Names
@@ -111,6 +112,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
         The loss and any monotone constraints are this model's. With no edit it recalibrates. A
         tuned, sparse or boosted model gives a plain `MARS` or `MARSClassifier`, with no shrinkage.
+        Otherwise the terms keep the penalties that the fit chose, unless `shrinkage` is False.
 
         Parameters
         ----------
@@ -283,6 +285,9 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
             stepped=options.stepped_inputs(steps, columns, linear),
         )
+        kept = options.listed_terms(self.keep_terms, columns, "keep_terms", rules.custom_types)
+        if not hasattr(self, "shrinkage") and any(tabled_input(term) is not None for term in kept):
+            raise ValueError("keep_terms can hold a table only in MARS and MARSClassifier.")
         return Settings(
             loss,
             rules,
@@ -296,7 +301,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             smooth=self.smooth,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
             criterion=None if self.criterion == "auto" else cast(Rule, self.criterion),
-            kept=options.listed_terms(self.keep_terms, columns, "keep_terms", rules.custom_types),
+            kept=kept,
             verbose=int(self.verbose),
         )
 

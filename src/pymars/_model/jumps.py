@@ -44,7 +44,7 @@ class Jump(Curve, kind="step"):
 
     def _label(self, notation: Notation) -> str:
         j, relation = self.variable, ">=" if self.direction > 0 else "<"
-        return f"[{notation.name(j)} {relation} {notation.value(j, self.knot)}]"
+        return f"[{notation.name(j)} {relation} {notation.value(j, self.knot, is_edge=True)}]"
 
     def _expression(self, scope: ex.Scope) -> ex.Expression:
         x, knot = (

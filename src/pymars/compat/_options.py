@@ -165,6 +165,7 @@ def translate(
         "threshold": option("thresh", "threshold", _THRESH),
         "extrapolation": "unbounded",
         "special_values": None,
+        "shrinkage": False,
         "linear_features": sorted(linear) or None,
         "pruning": "backward" if given["enable_pruning"] else "none",
     }

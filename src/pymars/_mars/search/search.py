@@ -32,6 +32,7 @@ from pymars._mars.search.listed import Listed, lists_for
 from pymars._mars.search.pairs import CELL_BYTES, Pairs, Screen, batches
 from pymars._mars.search.pool import Goal, Pool, Round
 from pymars._mars.search.rules import Rules
+from pymars._model.jumps import Jump
 from pymars._numeric.arrays import Integers
 from pymars._numeric.kernels.scores import TIE
 from pymars._numeric.kernels.simd import LANES
@@ -217,11 +218,13 @@ class Search:
         """With the knots that the grid skipped tried, wherever the gain is sharply peaked."""
         proposals = list(proposals)
         least = sorted(proposal.split.gain for proposal in proposals)[-goal.max_steps :][0]
-        while self._looks_closely and (
-            sharp := [
-                k for k, one in enumerate(proposals) if one.nearby and one.split.gain >= least
-            ]
-        ):
+
+        def is_sharp(one: Proposal) -> bool:
+            # A step has no slope by which its knot could be moved later.
+            is_wanted = self._looks_closely or isinstance(one.split.factor, Jump)
+            return bool(is_wanted and one.nearby and one.split.gain >= least)
+
+        while sharp := [k for k, one in enumerate(proposals) if is_sharp(one)]:
             splits = [proposals[k].split for k in sharp]
             knots = [nearby for k in sharp if (nearby := proposals[k].nearby)]
             grid = Grid.of(self._grid.columns, [split.column for split in splits], knots)
