@@ -45,9 +45,11 @@ def test_an_edited_model_is_the_glm_on_its_terms(loss, tmp_path):
     offset, weights = rng.normal(0, 0.2, len(X)), rng.integers(1, 4, len(X))
     y = rng.poisson(np.exp(signal + offset)) + 0.5 * (loss == "gamma")
     y = y > 1 if loss == "classes" else y
-    model = (MARSClassifier(7) if loss == "classes" else MARS(7, loss=loss)).fit(
-        X, y, weights, offset
-    )
+    model = (
+        MARSClassifier(7, shrinkage=False)
+        if loss == "classes"
+        else MARS(7, loss=loss, shrinkage=False)
+    ).fit(X, y, weights, offset)
     added = ["max(0, age - 60)", '[area in {A, C}] * "car value"']
     edited = model.refit(X, y, ["car value"], added, sample_weight=weights, offset=offset)
     glm = sm.GLM(y * 1.0, edited.transform(X), FAMILIES[loss], offset, freq_weights=weights)

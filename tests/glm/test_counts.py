@@ -20,7 +20,7 @@ def overdispersed(n, a):
 @pytest.mark.parametrize("a", [0.1, 2.0])
 def test_the_negative_binomial_is_the_joint_maximum(a):
     X, y, offset = overdispersed(4000, a)
-    full = MARS(11, loss="negative_binomial").fit(X, y, offset=offset)
+    full = MARS(11, loss="negative_binomial", shrinkage=False).fit(X, y, offset=offset)
     assert used_inputs(full) == {0, 1, 2}
     assert full.dispersion_ == pytest.approx(a, rel=0.25)
     for model in (full, full.prune(n_terms=2), full.refit(X, y, drop=[1], offset=offset)):
@@ -32,11 +32,11 @@ def test_the_negative_binomial_is_the_joint_maximum(a):
 def test_poisson_counts_have_next_to_no_dispersion():
     X, signal, rng = bends(2000)
     y = rng.binomial(6, expit(signal - 1))  # which vary even less
-    model = MARS(9, loss="negative_binomial").fit(X, y)
+    model = MARS(9, loss="negative_binomial", shrinkage=False).fit(X, y)
     assert model.dispersion_ < 1e-5
     poisson = sm.GLM(y, model.transform(X), sm.families.Poisson()).fit()
     assert_allclose(model.coefficients_, poisson.params, atol=1e-4)
-    assert not hasattr(MARS(3, loss="poisson").fit(X, y), "dispersion_")
+    assert not hasattr(MARS(3, loss="poisson", shrinkage=False).fit(X, y), "dispersion_")
 
 
 def test_a_tuned_negative_binomial_has_its_dispersion_and_whole_bounds():
@@ -51,7 +51,7 @@ def test_shares_are_the_binomial_glm(most_trials):
     X, signal, rng = bends(500)
     trials = rng.integers(1, most_trials, 500)
     successes = rng.binomial(trials, expit(2 * signal - 1))
-    model = MARS(11, loss="binomial").fit(X, successes / trials, trials)
+    model = MARS(11, loss="binomial", shrinkage=False).fit(X, successes / trials, trials)
     counts = np.column_stack([successes, trials - successes])
     peer = sm.GLM(counts, model.transform(X), sm.families.Binomial()).fit(tol=1e-12)
     assert used_inputs(model) == {0, 1, 2}

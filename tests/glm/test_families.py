@@ -29,7 +29,9 @@ def counts_with_exposure(n_rows, seed):
 def test_poisson_with_offset_and_weights_matches_statsmodels():
     X, y, offset = counts_with_exposure(600, 0)
     weights = np.random.default_rng(1).integers(1, 4, len(y))
-    model = MARS(10, loss="poisson").fit(X, y, sample_weight=weights, offset=offset)
+    model = MARS(10, loss="poisson", shrinkage=False).fit(
+        X, y, sample_weight=weights, offset=offset
+    )
     expected = sm.GLM(
         y, model.transform(X), sm.families.Poisson(), offset=offset, freq_weights=weights
     ).fit(tol=1e-12)
@@ -44,7 +46,7 @@ def test_gamma_and_tweedie_match_statsmodels(power):
     if power < 2:
         y *= rng.poisson(2, len(y))
     options = {"loss": "gamma"} if power == 2 else {"loss": "tweedie", "power": power}
-    model = MARS(10, **options).fit(X, y)
+    model = MARS(10, **options, shrinkage=False).fit(X, y)
     family = sm.families.Tweedie(sm.families.links.Log(), var_power=power)
     expected = sm.GLM(y, model.transform(X), family).fit(tol=1e-12)
     assert {0, 2} <= used_inputs(model)
@@ -54,7 +56,7 @@ def test_gamma_and_tweedie_match_statsmodels(power):
 def test_two_classes_match_statsmodels():
     X, signal, rng = bends(1000)
     y = (rng.random(len(X)) < special.expit(2 * signal - 1)).astype(int)
-    model = MARSClassifier(10).fit(X, y)
+    model = MARSClassifier(10, shrinkage=False).fit(X, y)
     expected = sm.Logit(y, model.transform(X)).fit(disp=0)
     assert_allclose(model.coefficients_, expected.params, rtol=1e-4, atol=1e-5)
     assert_allclose(model.predict_proba(X)[:, 1], expected.predict(), atol=1e-5)
@@ -65,7 +67,7 @@ def test_three_classes_match_statsmodels():
     X, signal, rng = bends(1000)
     scores = np.column_stack([np.zeros(len(X)), 1.5 * signal, 3 * X[:, 3] - 1])
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    model = MARSClassifier(10).fit(X, y)
+    model = MARSClassifier(10, shrinkage=False).fit(X, y)
     expected = sm.MNLogit(y, model.transform(X)).fit(disp=0)
     contrasts = model.coefficients_[:, 1:] - model.coefficients_[:, :1]
     assert_allclose(contrasts, expected.params, rtol=1e-4, atol=1e-4)
@@ -200,7 +202,9 @@ def test_separable_classes_get_finite_confident_probabilities(labels):
 def test_class_weights_weigh_the_likelihood(class_weight):
     X, signal, rng = bends(1000)
     positive = rng.random(len(X)) < special.expit(2 * signal - 3.5)
-    model = MARSClassifier(8, class_weight=class_weight).fit(X, np.where(positive, "yes", "no"))
+    model = MARSClassifier(8, class_weight=class_weight, shrinkage=False).fit(
+        X, np.where(positive, "yes", "no")
+    )
     ratio = (1 - positive.mean()) / positive.mean() if class_weight == "balanced" else 5
     weights = np.where(positive, ratio, 1.0)
     expected = sm.GLM(

@@ -50,7 +50,9 @@ def test_each_level_gets_its_mean_however_wide_the_range(largest, loss):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"level": rng.choice(list("abc"), 900)})
     y = pd.Series(rng.poisson(X["level"].map({"a": 5, "b": 30, "c": largest})))
-    assert_allclose(MARS(loss=loss).fit(X, y).predict(X), y.groupby(X["level"]).transform("mean"))
+    means = y.groupby(X["level"]).transform("mean")
+    assert_allclose(MARS(loss=loss, shrinkage=False).fit(X, y).predict(X), means)
+    assert_allclose(MARS(loss=loss).fit(X, y).predict(X), means, rtol=1e-3)
 
 
 def test_the_empty_tails_of_a_histogram_are_near_zero():
@@ -87,7 +89,10 @@ def test_aic_keeps_a_modest_effect_that_bic_drops():
     X = np.column_stack([ROWS % 2, ROWS // 2 % 2])
     y = np.tile(np.random.default_rng(0).exponential(size=500), (4, 1)).T.ravel()
     y = y * np.exp(0.15 * X[:, 0])  # every cell has the same draws, so this is the whole gain
-    models = {c: MARS(loss="gamma", criterion=c).fit(X, y) for c in ("auto", "bic", "gcv", "aic")}
+    models = {
+        c: MARS(loss="gamma", criterion=c, shrinkage=False).fit(X, y)
+        for c in ("auto", "bic", "gcv", "aic")
+    }
     assert [used_inputs(model) for model in models.values()] == [set(), set(), {0}, {0}]
     assert "AIC" in str(models["aic"].summary())
 
@@ -138,7 +143,7 @@ def test_many_classes_reach_the_maximum_of_the_likelihood():
     X, signal, rng = bends(2000)
     scores = np.outer(signal, np.linspace(-2, 2, 8)) + rng.gumbel(size=(2000, 8))
     y = scores.argmax(axis=1)
-    model = MARSClassifier(8).fit(X, y)
+    model = MARSClassifier(8, shrinkage=False).fit(X, y)
     errors = np.eye(8)[y] - model.predict_proba(X)
     assert used_inputs(model) == {0, 1, 2}
     assert np.abs(model.transform(X).T @ errors).max() < 0.3  # what the prior is worth

@@ -45,7 +45,11 @@ def test_each_size_is_as_good_as_exhaustive_greedy_search(name, seed):
     X = rng.random((400, 3))
     y = draw(5 * np.abs(X[:, 0] - 0.4) + np.sin(6 * X[:, 1]) / 2, rng)
     options = {"max_terms": 11, "knots": dict.fromkeys(range(3), KNOTS), "pruning": "none"}
-    model = MARSClassifier(**options) if name == "logistic" else MARS(loss=name, **options)
+    model = (
+        MARSClassifier(**options, shrinkage=False)
+        if name == "logistic"
+        else MARS(loss=name, **options, shrinkage=False)
+    )
     ours = model.fit(X, y).pruning_history_.set_index("n_terms")["rss"]
     dispersion = 0.25 if name == "gamma" else 1.0
     for size, deviance in greedy(X, y, family, 3).items():
@@ -61,7 +65,11 @@ def test_the_passes_that_large_data_saves_change_no_coefficient(name):
     rng, (family, draw) = np.random.default_rng(0), FAMILIES[name]
     X = rng.random((60_000, 3))
     y = draw(3 * np.abs(X[:, 0] - 0.4) + np.sin(6 * X[:, 1]) * X[:, 2], rng)
-    model = (MARSClassifier(21, 2) if name == "logistic" else MARS(21, 2, loss=name)).fit(X, y)
+    model = (
+        MARSClassifier(21, 2, shrinkage=False)
+        if name == "logistic"
+        else MARS(21, 2, loss=name, shrinkage=False)
+    ).fit(X, y)
     for own, allowed in ((model, 1e-3), (model.prune(n_terms=19), 0.03)):
         expected = sm.GLM(y, own.transform(X), family).fit()
         assert (np.abs(own.coefficients_ - expected.params) < allowed * expected.bse).all()

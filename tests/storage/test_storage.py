@@ -501,6 +501,7 @@ def random_damage(text, count, rng):
 
 @pytest.mark.filterwarnings("ignore:Missing values")
 @pytest.mark.parametrize(("folder", "name"), FILES)
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")  # as a damaged range may say
 def test_random_damage_is_refused_or_harmless(folder, name, stored, path):
     text, rng = stored(folder, name), np.random.default_rng(list(f"{folder}/{name}".encode()))
     path.write_text(text)

@@ -43,6 +43,9 @@ def load(path: FilePath) -> Any:
         if unknown:
             raise ValueError(f"{saved.estimator} has no option {min(unknown)!r}.")
         check_saved_options(saved.options)
+        is_due = hasattr(estimator, "predict_interval") and saved.model.response.has_intervals
+        if is_due and saved.model.intervals is None:
+            raise ValueError("It lacks its intervals.")
     except (ValueError, OverflowError) as error:
         raise ValueError(f"Cannot load {os.fspath(path)}: it is damaged. {error}") from None
     estimator.set_params(**saved.options)

@@ -41,6 +41,7 @@ _MOST_WEAK = 600  # coefficients; their evidence costs the cube of this
 # so many coefficients. Both were chosen in `benchmarks/regret.py`, where they matter little.
 _PRIOR_ROWS, _PRIOR_TRUST = 10.0, 2.0
 _EVIDENCE = 2.7  # twice the log of a likelihood ratio, which one variance of 0 passes 1 time in 20
+_FEW_EVENTS = 50  # effective rows; on fewer rare ones, that test passes far more often than it says
 _LEAST_FREEDOM = 0.15  # a weak term with less is too near 0 to be worth reading
 
 
@@ -234,7 +235,8 @@ def _admitted(
     Lines share one variance, across a standard deviation of their inputs, and levels another.
     """
     width = len(objective.output_weights) if objective.has_exact_hessian else 1
-    if not 0 < len(weak) * width <= _MOST_WEAK:
+    n_effective, n_samples = objective.criterion.n_effective, objective.rows.n_samples
+    if not 0 < len(weak) * width <= _MOST_WEAK or n_effective < min(_FEW_EVENTS, n_samples / 4):
         return {}
     n_strong, terms = len(strong.terms), (*strong.terms, *weak)
     objective, dispersion = (

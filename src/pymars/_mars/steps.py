@@ -35,6 +35,7 @@ from pymars._numeric.solver import invert_triangle
 _STALE = 0.8  # of the loss at which the screen took the rows' weights, when it must take them again
 _STEP_TOLERANCE = 0.02  # of a round's gain, that Newton's last step may promise on many rows
 _TRUSTED = 0.1  # of the loss: a round that gains more has left the quadratic behind
+_TERMS_A_STEP = 5  # of the limit, so that even a short pass has rounds left for products
 _MAX_MOVES = 3
 _LEAST_WEIGHT = 1e-9  # of the mean, so that no term is lost to rounding
 MAX_RESCALINGS = 40  # a robust fit can take this many to reach rows that are very far off
@@ -131,13 +132,12 @@ class Stepper:
             size = Size(len(fit.terms) + n_added, 0, freedom)
             return objective.criterion(left, dispersion, size, SEARCH_PENALTY)
 
-        # The rule of a term for every two rows must see each step that could reach it.
-        spare = (
-            int(objective.rows.n_samples / 2 - len(fit.terms))
-            if self.settings.threshold
-            else 2 * room
-        )
-        return Goal(room, criterion, 2 * fit.dispersion, least_gain, max_steps=max(1, spare // 2))
+        settings, most = self.settings, room
+        if settings.threshold:  # the rule of a term for every two rows must see each step
+            most = int(objective.rows.n_samples / 2 - len(fit.terms)) // 2
+        if settings.rules.max_degree > 1:
+            most = min(most, settings.max_terms // _TERMS_A_STEP)
+        return Goal(room, criterion, 2 * fit.dispersion, least_gain, max_steps=max(1, most))
 
 
 class LossStepper(Stepper):

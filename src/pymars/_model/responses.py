@@ -6,7 +6,7 @@ and its fields. An estimator starts from a blank one, which `surveyed` completes
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -275,6 +275,8 @@ class Classes(Response):
         return {"accuracy": right / total}
 
     def problem(self) -> str | None:
+        if not all(isinstance(label, Hashable) for label in self.classes):
+            return "a class is not a label"
         link = SOFTMAX if len(self.classes) > 2 else LOGIT
         is_distinct = len(set(self.classes)) == len(self.classes) > 1
         if not (is_distinct and self.link == link and self.loss == "log_loss"):

@@ -223,9 +223,8 @@ def _step_gains(
         norms = norms - overlaps**2 / flag_norm
         with_residuals = with_residuals - residuals[:, -1:] * overlaps / flag_norm
         flag_gain = residuals[:, -1] @ residuals[:, -1] / flag_norm
-    # Its part outside the model must rest on enough rows too, or two steps could make a spike.
-    least = np.maximum(endspan / 2 / counts.clip(1e-300), 1e3 * DEPENDENT) * weights
-    is_allowed = (np.minimum(counts, above[1, 0] - counts) >= endspan) & (norms > least)
+    is_new = norms > 1e3 * DEPENDENT * weights
+    is_allowed = is_new & (np.minimum(counts, above[1, 0] - counts) >= endspan)
     gains = (with_residuals**2).sum(axis=0) / np.where(is_allowed, norms, np.inf)
     return gains + flag_gain * is_allowed, counts / max(above[1, 0], 1e-300)
 

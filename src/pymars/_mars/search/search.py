@@ -38,7 +38,6 @@ from pymars._numeric.kernels.scores import TIE
 from pymars._numeric.kernels.simd import LANES
 
 _LEAST_STEPS, _STEPS_A_TERM = 6, 0.45  # that a round may take
-_ROOM_A_STEP = 5  # terms of the limit, so that even a short pass has rounds left for products
 _SPLITS_A_STEP = 1.5  # in the pool
 _FEWEST_PAIRS = 4
 # A step must gain this share of the best in its round. Below that, a child of the new terms, which
@@ -93,8 +92,6 @@ class Search:
             family.follow(basis, has_new_weights)
         n_steps = max(_LEAST_STEPS, round(_STEPS_A_TERM * len(basis.terms)))
         n_pairs = round(_SPLITS_A_STEP * n_steps) + 1
-        if self._rules.max_degree > 1:
-            n_steps = min(n_steps, max(1, (len(basis.terms) + goal.room) // _ROOM_A_STEP))
         if self._is_stepwise:
             n_steps = 1
         goal = goal._replace(max_steps=min(n_steps, goal.max_steps, goal.room), least_share=_STALE)
