@@ -50,7 +50,9 @@ def check_both_passes(X, y, weights, categorical=(), **options):
     terms, history = models[-1], [rss_of(problem, model) for model in models]
     design = np.column_stack([reference.column(problem, term) for term in terms])
 
-    model = MARS(len(terms), knots="all", threshold=0, pruning="none", **options)
+    model = MARS(
+        len(terms), knots="all", threshold=0, pruning="none", special_values=None, **options
+    )
     model.set_params(
         weight_type="frequency" if (weights == weights.round()).all() else "auto",
         categorical_features=list(categorical) or None,

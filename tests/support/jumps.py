@@ -14,8 +14,13 @@ from pymars.basis import BasisFunction, LevelTable
 
 # One far from the amounts, one among them, and one that no integer type holds.
 CODES = {"income": [-999, 0], "depth": [-1e30]}
-# Knots that a format can round to the wrong side.
-KEPT = ["[depth >= 1.0123456789012369]", "[when < 2024-03-05 07:11:13.251]", "[wait >= 0.1]"]
+# Knots that a format can round to the wrong side, and one that the plots show.
+KEPT = [
+    "[depth >= 1.0123456789012369]",
+    "[when < 2024-03-05 07:11:13.251]",
+    "[wait >= 0.1]",
+    "[income >= 20]",
+]
 START = pd.Timestamp("2024-01-01")
 
 
