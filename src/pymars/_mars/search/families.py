@@ -195,7 +195,8 @@ class Jumps(CandidateFamily):
                 if self.rules.accepts(parent, step):
                     is_sharp = gain > _SHARP_STEP * freedom_penalty
                     nearby = knots.around(knot) if is_sharp else None
-                    yield Proposal(Split(parent, j, step.knot, gain, step), None, nearby)
+                    if (gain := gain - freedom_penalty * step._freedom) > 0:
+                        yield Proposal(Split(parent, j, step.knot, gain, step), None, nearby)
                     break
 
 
