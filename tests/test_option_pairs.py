@@ -73,6 +73,12 @@ def has_no_knot_in_age(model):
     return not any(j == 1 for own in model.basis_functions_ for j, *_ in own.get_knot_info())
 
 
+def takes_no_amount_from_the_code(model):
+    """No row has it, so it gets the typical effect."""
+    typical = scores(model, X.assign(age=model._model.columns[1].median))
+    return np.allclose(scores(model, X.assign(age=-1.0)), typical)
+
+
 def has_frontier(model):
     return len(model.frontier_) > 3
 
@@ -123,6 +129,8 @@ OPTIONS = {
     "kept": Option(
         {"keep_terms": ["[site in {c}]"]}, lambda model: "[site in {c}]" in terms(model)
     ),
+    "special": Option({"special_values": {"age": [-1]}}, takes_no_amount_from_the_code),
+    "shrinkage": Option({"shrinkage": True}, lambda model: model._model.path.precisions.any()),
     "bic": Option({"criterion": "bic"}, says("BIC")),
     "clip": Option({"extrapolation": "clip"}, is_level_beyond),
     "linear": Option({"linear_features": ["age"]}, has_no_knot_in_age),
@@ -133,6 +141,8 @@ OPTIONS = {
 ESTIMATORS = {"tuned": "{}CV", "forward": "{}CV", "sparse": "Sparse{}", "boosted": "Boosted{}"}
 REFUSED = {
     **{(own, "refine"): (TypeError, "argument 'refine'") for own in ESTIMATORS},
+    **{(own, "shrinkage"): (TypeError, "argument 'shrinkage'") for own in ESTIMATORS},
+    **{(own, "shrinkage"): (ValueError, "needs a likelihood") for own in ("huber", "quantiles")},
     ("tuned", "bic"): (ValueError, "folds choose the size"),
     ("forward", "bic"): (ValueError, "folds choose the size"),
     ("sparse", "monotone"): (ValueError, "monotonic_cst cannot be combined with SparseMARS"),

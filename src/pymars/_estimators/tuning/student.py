@@ -15,7 +15,7 @@ from pymars._estimators.tuning.ridge import Steepness
 from pymars._estimators.tuning.synthetic import invent_rows
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._glm.baseline import constant_at
-from pymars._glm.losses.base import SquaredError
+from pymars._glm.losses.base import Loss, SquaredError
 from pymars._glm.objective import Fit, Objective
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
@@ -33,6 +33,7 @@ from pymars._numeric.threads import Threads
 _LEAST_ROWS = 2500  # that a student learns from
 _TEACHER_WORTH = 700  # rows, against which the responses themselves are weighed
 _LEAST_WEIGHT = 0.02  # of the mean curvature, so that rows which are certain still count
+_CHORD = 0.25  # the share of a row's chord that it weighs at least; up to 0.7 did as well
 _OVERGROWTH = 1.5  # the forward pass's terms, over the most that are kept
 _GRID = 24  # knots an input, unless the terms need more, which then move freely
 _RESTAGE = 0.75  # knots move again once the size has fallen to this share
@@ -144,6 +145,8 @@ def _distillation_set(teacher: Teacher, part: Part, objective: Objective) -> tup
     relative = np.ones(len(table))
     if not loss.has_flat_weights:
         relative = (loss.search_weights(at, curvatures) / curvatures).mean(axis=0)
+        chords = _chords(loss, shifted, shifted - linear + objective.null.coefficients[0])
+        relative = np.maximum(relative, _CHORD * chords / curvatures.mean())
         relative = (1 - _LEAST_WEIGHT) * relative + _LEAST_WEIGHT
     n_effective = objective.criterion.n_effective
     trust = n_effective / (n_effective + _TEACHER_WORTH)
@@ -151,6 +154,17 @@ def _distillation_set(teacher: Teacher, part: Part, objective: Objective) -> tup
     weights = weights * relative
     distillation_set = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
     return distillation_set, objective.output_weights * curvatures[:, 0]
+
+
+def _chords(loss: Loss, taught: Floats, constant: Floats) -> Floats:
+    """The curvature at which each row's squared distance from the constant is its real cost.
+
+    Where the teacher is certain, the loss is flat, but ignoring the teacher would be ruinous.
+    """
+    means = np.ascontiguousarray(loss.link.inverse(taught).T)
+    there, here = (loss.derivatives(means, eta.T).deviance for eta in (constant, taught))
+    distances = ((taught - constant) ** 2).sum(axis=1)
+    return np.asarray(np.nan_to_num((there - here).sum(axis=0)) / (distances + 1e-6))
 
 
 def _dataset(
