@@ -226,3 +226,11 @@ def test_every_public_name_loads():
         *pymars.__all__
     }
     assert set(pymars.__all__) <= set(dir(pymars))
+
+
+@pytest.mark.parametrize(("is_terminal", "patience"), [(True, 0), (True, 99), (False, 0)])
+def test_only_a_slow_tuning_that_is_watched_shows_a_bar(is_terminal, patience, capsys, monkeypatch):
+    monkeypatch.setattr("pymars._mars.progress.is_watched", lambda: is_terminal)
+    monkeypatch.setattr("pymars._mars.progress._PATIENCE", patience)
+    MARSCV(5, 1, cv=2).fit(*friedman(100))
+    assert ("Fitting" in capsys.readouterr().err) == (is_terminal and not patience)

@@ -183,3 +183,13 @@ def test_short_equations_of_a_confident_classifier_beat_the_constant():
     grades = np.digitize(X.sum(axis=1) + rng.normal(0, 0.1, 300), [-1, 1])
     losses = MARSClassifierCV(7, 1, cv=3).fit(X, grades).frontier_["mean_loss"]
     assert (losses[1:] < losses[0]).all()
+
+
+def test_knots_on_a_count_are_whole():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 40, (400, 2))
+    y = np.abs(X[:, 0] - 17.4) + np.sqrt(X[:, 1]) * 3 + rng.normal(size=400)
+    terms = MARSCV(10, 1, cv=3).fit(X, y).basis_functions_
+    knots = [knot for term in terms for _, knot, _ in term.get_knot_info()]
+    assert knots
+    assert all(knot % 1 == 0 for knot in knots)

@@ -191,6 +191,18 @@ def test_a_bootstrap_estimates_each_table_anew():
     assert_allclose((band["upper"] + band["lower"]) / 2, truth, atol=0.35)
 
 
+@pytest.mark.parametrize("n_levels", [6, 30])
+def test_a_monotone_category_gets_no_table(n_levels):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(n_levels, size=2000)
+    X = pd.DataFrame({"grade": pd.Categorical(codes, ordered=True)})
+    y = rng.poisson(np.exp(codes / n_levels + rng.normal(0, 0.3, n_levels)[codes]))
+    model = MARS(loss="poisson", monotonic_cst={"grade": 1}).fit(X, y)
+    assert np.diff(model.predict(X.sort_values("grade"))).min() > -1e-9
+    with pytest.raises(ValueError, match="monotonic_cst on 'grade' cannot hold in a table"):
+        model.refit(X, y, add=["table(grade)"])
+
+
 def test_what_cannot_be_shrunk_says_so():
     X, effects, _ = districts(200, 20)
     with pytest.raises(ValueError, match="shrinkage=True needs a likelihood"):

@@ -20,7 +20,7 @@ from pymars._data.columns import Column
 from pymars._glm.constraints import Constraint, Inequalities
 from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, Factor, LevelSet
-from pymars._model.jumps import Jump
+from pymars._model.jumps import Jump, tabled_input
 from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 
@@ -37,6 +37,11 @@ class Monotone(Constraint):
         return "increasing" if self.sign > 0 else "decreasing"
 
     def inequalities(self, pool: Terms, columns: Sequence[Column]) -> Inequalities | None:
+        if self.variable in map(tabled_input, pool):
+            raise ValueError(
+                f"monotonic_cst on {columns[self.variable].name!r} cannot hold in a table of its "
+                "levels. Use sets of them."
+            )
         factors = (f for term in pool for f in term.hinges if isinstance(f, Curve | LevelSet))
         if any(factor.variable == self.variable for factor in factors):
             return _Slopes(self.variable, self.sign, pool, columns)

@@ -150,6 +150,7 @@ def _size(model: Model) -> str:
     if model.frontier or model.training.edits:
         return f"{len(model.terms)}, {detail}"
     grown = sum(len(step.terms) for step in model.training.steps)
+    grown += len(model.path.weak) if model.path else 0
     return f"{len(model.terms)} kept of {grown}, {detail}"
 
 

@@ -20,7 +20,7 @@ from pymars._model.model import Model
 from pymars._model.records import Step
 from pymars._model.selection import best_size
 from pymars._numeric.arrays import Floats
-from pymars._numeric.criterion import Surcharge
+from pymars._numeric.criterion import SEARCH_PENALTY, Surcharge
 
 
 def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
@@ -31,7 +31,7 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     grown = grow(searched, replace(objective, n_fixed=1 + len(searched.kept)), settings)
     forward_seconds = time.perf_counter() - started
 
-    objective, full, n_strong = grown.objective, grown.fit, grown.n_strong
+    objective, (full, n_strong) = grown.objective, _strong_first(grown, settings)
     refined = _refined(searched, grown, settings, keep_all) if settings.refine else None
     if refined:
         full = refined.chosen(objective, keep_all)
@@ -66,6 +66,18 @@ class _Path(NamedTuple):
 
     def chosen(self, objective: Objective, keep_all: bool) -> Fit:
         return self.fits[-1 if keep_all else best_size(self.scores.tolist(), objective.n_fixed) - 1]
+
+
+def _strong_first(grown: Grown, settings: Settings) -> tuple[Fit, int]:
+    """The last fit, and how many of its first terms pay for themselves."""
+    objective, full = grown.objective, grown.fit
+    if not objective.loss.has_shape or settings.shrinkage == "none" or settings.refine:
+        return full, grown.n_strong
+    # The shape changed from step to step, so their losses cannot be compared.
+    sizes = prune(grown, exact=False)[objective.n_fixed - 1 :]
+    strong = min(sizes, key=lambda fit: objective.quality(fit, SEARCH_PENALTY).gcv).terms
+    terms = tuple(dict.fromkeys((*strong, *full.terms)))
+    return full._replace(terms=terms, coefficients=full.start_for(terms)), len(strong)
 
 
 def _unrefined(grown: Grown, settings: Settings) -> Surcharge:

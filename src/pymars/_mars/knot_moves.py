@@ -47,8 +47,13 @@ class _KnotExpansion(NamedTuple):
 
 
 class KnotMover:
-    def __init__(self, data: Dataset, objective: Objective, settings: Settings) -> None:
+    """With `keeps_whole`, a knot on an input of whole numbers moves only to others."""
+
+    def __init__(
+        self, data: Dataset, objective: Objective, settings: Settings, keeps_whole: bool = False
+    ) -> None:
         self._data, self._objective, self._settings = data, objective, settings
+        self._is_whole = np.array([keeps_whole and bool(c.is_whole) for c in data.columns])
         self._candidates = {
             j: knots.between(*knots.searched[[0, -1]]).finest
             for j, knots in enumerate(data.grid.knots)
@@ -142,7 +147,8 @@ class KnotMover:
             if not is_held.any():
                 break
             is_free &= ~is_held
-        return step
+        whole = np.clip(step.round(), np.ceil(low), np.floor(high))
+        return np.where(self._is_whole[knots.inputs], whole, step)
 
     def _limits(self, terms: Terms, knots: _Knots) -> tuple[Floats, Floats]:
         """How far each knot may move: within the end spans, and to no less than the candidates'

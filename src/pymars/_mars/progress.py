@@ -4,16 +4,24 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from pymars._numeric.kernels.jit import is_watched
+
+_PATIENCE = 3.0  # seconds
+
 
 class Progress(AbstractContextManager["Progress"]):
-    """A bar on standard error if `verbose`, and at 2 a line for each advance as well."""
+    """A bar on standard error if `verbose`, and at 2 a line for each advance as well.
 
-    def __init__(self, verbose: int, total: int, unit: str) -> None:
+    With `if_slow`, anyone who is watching gets the bar after a few seconds anyway.
+    """
+
+    def __init__(self, verbose: int, total: int, unit: str, if_slow: bool = False) -> None:
         self._verbose, self._bar = verbose, None
-        if verbose:
+        if verbose or (if_slow and is_watched()):
             from tqdm import tqdm  # slow to import
 
-            self._bar = tqdm(total=total, unit=unit, desc="Fitting", file=sys.stderr)
+            delay = 0.0 if verbose else _PATIENCE
+            self._bar = tqdm(total=total, unit=unit, desc="Fitting", file=sys.stderr, delay=delay)
 
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:

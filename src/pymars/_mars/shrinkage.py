@@ -153,9 +153,14 @@ def _many_levelled(data: Dataset, objective: Objective, settings: Settings) -> l
     return [
         j
         for j in _open_inputs(data, settings)
-        if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS
-        and settings.rules.accepts(INTERCEPT, LevelTable(j))
+        if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS and _may_have_table(j, settings)
     ]
+
+
+def _may_have_table(j: int, settings: Settings) -> bool:
+    """A constraint can hold a table's coefficient, but not its values."""
+    is_free = all(constraint.variable != j for constraint in settings.constraints)
+    return is_free and settings.rules.accepts(INTERCEPT, LevelTable(j))
 
 
 def _open_inputs(data: Dataset, settings: Settings) -> list[int]:
@@ -176,7 +181,9 @@ def _weak_terms(data: Dataset, settings: Settings, strong: Terms) -> Iterator[Ba
             levels = [v for v, share in zip(column.levels, column.shares, strict=True) if share]
             if len(levels) == 2 and not any(factor.variable == j for factor in mains):
                 factors = [LevelSet(j, (levels[1],))]
-            elif 2 < len(levels) <= _FEW_LEVELS and j not in shaped:
+            elif (
+                2 < len(levels) <= _FEW_LEVELS and j not in shaped and _may_have_table(j, settings)
+            ):
                 factors = [LevelSet(j, (level,)) for level in levels]
         else:
             factors = flags_of(j, column)

@@ -196,7 +196,7 @@ def _shrink(
     `real` is the table of the real rows, if others were invented. From `small` down, each size is
     a stage.
     """
-    move_knots, fits = KnotMover(data, objective, settings), []
+    move_knots, fits = KnotMover(data, objective, settings, keeps_whole=True), []
 
     def better(fit: Fit, terms: Terms) -> Fit:
         if terms == fit.terms:

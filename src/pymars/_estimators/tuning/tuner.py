@@ -50,7 +50,7 @@ def tune(
 ) -> tuple[Model, OutOfFold]:
     started, serial = time.perf_counter(), threads.serial()
     threads = threads if sample.table.size >= _THREAD_WORTHY else serial
-    with Progress(settings.verbose, 1, "fit") as progress:
+    with Progress(settings.verbose, 1, "fit", if_slow=not settings.is_partial) as progress:
         ensemble = Ensemble(sample, folds, encoding, settings, threads, progress)
         results, teachers, searched = ensemble.search(), ensemble.weigh(), time.perf_counter()
         best = int(np.argmin(results["mean_loss"]))

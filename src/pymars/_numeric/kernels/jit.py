@@ -96,6 +96,11 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+def is_watched() -> bool:
+    """Whether standard error goes to a terminal or a notebook."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
 class _Notice(event.Listener):
     """Tells a person who is watching, once, why the first fit takes so long."""
 
@@ -104,7 +109,7 @@ class _Notice(event.Listener):
     def on_start(self, compilation: Any) -> None:
         if self._is_due and compilation.data["dispatcher"].__module__.startswith("pymars."):
             self._is_due = False
-            if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+            if is_watched():
                 print(_COMPILING, file=sys.stderr, flush=True)
 
     def on_end(self, compilation: Any) -> None:
