@@ -20,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pymars
-from pymars import MARS, BoostedMARS, MARSClassifier, MARSClassifierCV, SparseMARS
+from pymars import MARS, MARSCV, BoostedMARS, MARSClassifier, MARSClassifierCV, SparseMARS
 from pymars._numeric import memory
 
 

@@ -41,7 +41,7 @@ def test_a_table_is_the_random_effect_of_a_mixed_model(seed):
     X, effects, rng = districts(600, 40, seed)
     y = 3 * X["x"] + effects + rng.normal(size=600)
     model = MARS(linear_features=["x"]).fit(X, y)
-    mixed = sm.MixedLM(y, sm.add_constant(X["x"]), X["district"]).fit(reml=True)
+    mixed = sm.MixedLM(y, sm.add_constant(X["x"]), X["district"]).fit(reml=True, method="powell")
     assert "table(district)" in model.terms()["term"].tolist()
     assert_allclose(model.predict(X), mixed.fittedvalues, atol=2e-3)
     assert tables(model)[0].spread == pytest.approx(mixed.cov_re.iloc[0, 0] ** 0.5, rel=2e-3)

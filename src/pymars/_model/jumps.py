@@ -16,8 +16,9 @@ from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.terms import FLAG, LEVELS, STEP
 
 # Steps at neighbouring knots differ far more than hinges do, so the best of them fits more noise.
-# Tuned fits to large tables were about 3% better with a charge of 2 to 5 than with none.
-_STEP_FREEDOM = 4.0
+# Tuned fits to large tables were about 3% better with a charge of 2 to 5 than with none, but
+# at 4 a pair of hinges began to take the place of a true step.
+_STEP_FREEDOM = 2.0
 
 
 @dataclass(frozen=True)

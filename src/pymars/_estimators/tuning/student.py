@@ -214,6 +214,9 @@ def _shrink(
         is_used = np.asarray(fit.coefficients.any(axis=1))
         if real is not None:
             is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
+        if any(data.columns[j].is_whole for term in fit.terms for j in term.variables):
+            independent = {fit.terms[0], *data.independent(fit.terms[1:])}  # two hinges make a step
+            is_used &= [term in independent for term in fit.terms]
         is_used[: objective.n_fixed] = True
         if not is_used.all():
             fit = objective.refitted(tuple(compress(fit.terms, is_used)), fit)
