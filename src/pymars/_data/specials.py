@@ -11,6 +11,7 @@ _MOST = 2 * _MOST_AT_AN_END
 _LEAST_ROWS = 3  # a value that fewer have may be an outlier
 _FEWEST_OTHERS, _MANY_OTHERS = 4, 20  # distinct values
 _LEAP = 12  # times the widest step between few others, so that 1, 10, 100 and 1000 are all amounts
+_LEAST_NINES = -99
 _NINES = re.compile(r"-99+")
 
 
@@ -22,10 +23,13 @@ def find_specials(seen: Distribution) -> tuple[float, ...]:
     values, reached = seen.values, seen.reached
     if len(values) < 2:
         return ()
-    # Most columns are told at a glance, since neither of their ends repeats.
-    n_least = reached[values.searchsorted(values[0], "right") - 1]
-    n_greatest = reached[-1] - reached[max(0, values.searchsorted(values[-1]) - 1)]
-    if max(n_least, n_greatest) < _LEAST_ROWS:
+    # Most columns are told at a glance, since their outermost values lie close to the others.
+    low, high = values[0], values[-1]
+    for _ in range(_MOST_AT_AN_END):
+        low = values[min(values.searchsorted(low, "right"), len(values) - 1)]
+        high = values[max(values.searchsorted(high) - 1, 0)]
+    is_compact = max(low - values[0], values[-1] - high) <= high - low
+    if is_compact and not values[0] <= _LEAST_NINES < 0 <= low:
         return ()
     is_last = np.append(values[1:] != values[:-1], True)
     distinct, is_repeated = values[is_last], np.diff(reached[is_last], prepend=0) >= _LEAST_ROWS

@@ -112,7 +112,7 @@ def _add_steps(
         if stop == _no_room(settings) and overgrows and _is_still_gaining(stepper, fits):
             stepper.max_terms = data.term_limit(round(_OVERGROWTH * limit))
             progress.expect(stepper.max_terms)
-            _take_steps(stepper, fits, progress)
+            _take_steps(stepper, fits, progress, spare=2)
     if len(stepper.fit.terms) > limit:
         fits = _cut_back(stepper, fits, limit)
     sizes = [0, *(len(fit.terms) for fit in fits)]
@@ -125,9 +125,15 @@ def _add_steps(
     return Grown(objective, stepper.fit, steps, reason, len(strong.terms))
 
 
-def _take_steps(stepper: Stepper, fits: list[Fit], progress: Progress) -> _Stop:
-    """Append the fit after each step to `fits`, until a rule says to stop."""
+def _take_steps(stepper: Stepper, fits: list[Fit], progress: Progress, spare: int = 0) -> _Stop:
+    """Append the fit after each step to `fits`, until a rule says to stop.
+
+    The last `spare` places are not worth a round of their own.
+    """
+    n_steps = len(fits)
     while not (stop := _reason_to_stop(stepper, stepper.settings)):
+        if stepper.room <= spare and len(fits) > n_steps:
+            return _no_room(stepper.settings)
         if isinstance(advance := _next_round(stepper, stepper.settings), _Stop):
             return advance
         stepper.accept(advance)

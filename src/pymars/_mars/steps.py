@@ -135,7 +135,7 @@ class Stepper:
         settings, most = self.settings, room
         if settings.threshold:  # the rule of a term for every two rows must see each step
             most = int(objective.rows.n_samples / 2 - len(fit.terms)) // 2
-        if settings.rules.max_degree > 1:
+        if settings.rules.max_degree > 1 and 2 * len(fit.terms) < settings.max_terms:
             most = min(most, settings.max_terms // _TERMS_A_STEP)
         return Goal(room, criterion, 2 * fit.dispersion, least_gain, max_steps=max(1, most))
 

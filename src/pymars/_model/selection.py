@@ -19,7 +19,8 @@ def priced(quality: Quality, criterion: Criterion, size: Size, penalty: Penalty)
     if any(quality.relief):
         size = size.relieved(quality.relief, criterion.width)
     gcv = criterion(quality.loss, quality.dispersion, size, charge)
-    return quality._replace(gcv=gcv, penalty=charge)
+    loss, dispersion, _, _, converged, shape, relief = quality  # far quicker than `_replace`
+    return Quality(loss, dispersion, gcv, charge, converged, shape, relief)
 
 
 def charged_in_turn(sizes: Sequence[Quality], n_samples: float, lag: float) -> list[Quality]:
