@@ -23,6 +23,7 @@ from pymars._numeric.solver import gram_factor, invert_triangle
 
 _DAMPINGS = 0.003, 0.3, 3.0, 30.0  # Marquardt's, each tried when the one before has failed
 _CLOSE = 3  # candidate knots apart
+_FEW_VALUES = 100
 _IDLE = 1e-7  # share of a knot's effect that the coefficients must be unable to mimic
 
 Knot = tuple[int, float]  # the input and the place
@@ -54,8 +55,11 @@ class KnotMover:
     ) -> None:
         self._data, self._objective, self._settings = data, objective, settings
         self._is_whole = np.array([keeps_whole and bool(c.is_whole) for c in data.columns])
+        # A step may lie at any value, but hinges must still keep a span apart.
+        span = settings.rules.spans.between(data.rows.n_samples)
+        strides = {j: span for j in settings.rules.stepped if not data.columns[j].is_whole}
         self._candidates = {
-            j: knots.between(*knots.searched[[0, -1]]).finest
+            j: _every(strides.get(j, 1), knots.between(*knots.searched[[0, -1]]).finest)
             for j, knots in enumerate(data.grid.knots)
             if self.may_move(settings) and knots.spaced and len(knots.searched) > 1
         }
@@ -202,6 +206,13 @@ class KnotMover:
         if len(set(terms)) < len(terms) or not all(map(rules.accepts_term, terms)):
             return None
         return self._objective.fit(terms, fit.coefficients + change.T)
+
+
+def _every(stride: int, values: Floats) -> Floats:
+    """With the last too. So few that they must be much repeated are far enough apart already."""
+    if len(values) <= _FEW_VALUES:
+        return values
+    return np.append(values[:-1:stride], values[-1])
 
 
 def _sums(shard: Shard, point: Point, knots: _Knots) -> Sums:
