@@ -31,11 +31,13 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     grown = grow(searched, replace(objective, n_fixed=1 + len(searched.kept)), settings)
     forward_seconds = time.perf_counter() - started
 
-    objective, (full, n_strong) = grown.objective, _strong_first(grown, settings)
+    objective = grown.objective
     refined = _refined(searched, grown, settings, keep_all) if settings.refine else None
     if refined:
         full = refined.chosen(objective, keep_all)
         n_strong = len(full.terms)
+    else:
+        full, n_strong = _strong_first(grown, settings)
     if shrunken := shrink(data, objective, settings, full, n_strong, weak=not keep_all):
         objective = shrunken[0]
         path = _Path.of(objective, shrunken[1], settings, settings.surcharge(objective.criterion))
@@ -71,7 +73,7 @@ class _Path(NamedTuple):
 def _strong_first(grown: Grown, settings: Settings) -> tuple[Fit, int]:
     """The last fit, and how many of its first terms pay for themselves."""
     objective, full = grown.objective, grown.fit
-    if not objective.loss.has_shape or settings.shrinkage == "none" or settings.refine:
+    if not objective.loss.has_shape or settings.shrinkage == "none":
         return full, grown.n_strong
     # The shape changed from step to step, so their losses cannot be compared.
     sizes = prune(grown, exact=False)[objective.n_fixed - 1 :]

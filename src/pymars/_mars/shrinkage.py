@@ -26,7 +26,7 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.forward import grow
 from pymars._mars.search.rules import flags_of, multiplied
 from pymars._mars.settings import Settings
-from pymars._mars.tables import dispersion_of, with_tables
+from pymars._mars.tables import among, dispersion_of, with_tables
 from pymars._model.factors import Factor, LevelSet, Linear
 from pymars._model.jumps import LevelTable, tabled_input
 from pymars._model.records import PruningPath
@@ -47,8 +47,7 @@ _LEAST_FREEDOM = 0.15  # a weak term with less is too near 0 to be worth reading
 
 def with_pilot_tables(data: Dataset, objective: Objective, settings: Settings) -> Dataset:
     """The data, with tables among the kept terms, as they are estimated beside plain lines."""
-    forced = [j for term in data.kept if (j := tabled_input(term)) is not None]
-    offered = [j for j in _many_levelled(data, objective, settings) if j not in forced]
+    forced, offered = _forced_and_offered(data, objective, settings)
     if not (forced or offered):
         return data
     plain = [term for term in data.kept if tabled_input(term) is None]
@@ -87,14 +86,13 @@ def shrink(
     `full` has the searched terms, of which the first `n_strong` are strong.
     """
     objective = replace(objective.on_rows, n_fixed=1 + len(data.kept))
-    forced = [j for term in data.kept if (j := tabled_input(term)) is not None]
-    offered = [j for j in _many_levelled(data, objective, settings) if j not in forced]
+    forced, offered = _forced_and_offered(data, objective, settings)
     if not (forced or offered or settings.shrinkage == "all"):
         return None
     strong, others = full.terms[:n_strong], full.terms[n_strong:]
     fit = objective.fit(strong, full.start_for(strong), FREE)
     fit, tables = with_tables(objective, fit, offered, forced)
-    kept = (_among(fit.terms, term) for term in data.kept)
+    kept = (among(fit.terms, term) for term in data.kept)
     strong = tuple(dict.fromkeys((INTERCEPT, *kept, *fit.terms)))
     fit = fit._replace(terms=strong, coefficients=fit.start_for(strong))
     shrinkage, added = Shrinkage(tables, frozenset(tables)), {}
@@ -126,11 +124,11 @@ def shrink_again(
         stored = dict(zip(path.pool, path.precisions.tolist(), strict=True))
         weak = frozenset(path.pool[m] for m in path.weak)
         shrinkage = Shrinkage(stored, weak, _by_output(objective))
-    forced = [j for term in terms if (j := tabled_input(term)) is not None]
-    if not (forced or shrinkage.precisions(fit.terms).any()):
+    forced, known = _tabled_inputs(terms), shrinkage.precisions(fit.terms)
+    if not (forced or known.any()):
         return None
     objective = objective.on_rows
-    if shrinkage.precisions(fit.terms)[:, objective.n_fixed :].all():
+    if known[:, objective.n_fixed :].all():
         objective = replace(objective, prior=None)
     untabled = {term: p for term, p in shrinkage.of_terms.items() if tabled_input(term) is None}
     penalised = replace(objective, blocks=(replace(shrinkage, of_terms=untabled),))
@@ -138,23 +136,27 @@ def shrink_again(
     precisions = {**shrinkage.of_terms, **tables}
     shrinkage = replace(shrinkage, of_terms=precisions, weak=shrinkage.weak.union(tables))
     objective = replace(objective, blocks=(shrinkage,))
-    pool = (INTERCEPT, *(_among(fit.terms, term) for term in terms))
+    pool = (INTERCEPT, *(among(fit.terms, term) for term in terms))
     return objective, prune_shrunken(objective, shrinkage, pool, fit)
 
 
-def _among(terms: Terms, term: BasisFunction) -> BasisFunction:
-    """Equal tables can have different values."""
-    return terms[terms.index(term)] if term in terms else term
+def _tabled_inputs(terms: Terms) -> list[int]:
+    return [j for term in terms if (j := tabled_input(term)) is not None]
 
 
-def _many_levelled(data: Dataset, objective: Objective, settings: Settings) -> list[int]:
+def _forced_and_offered(
+    data: Dataset, objective: Objective, settings: Settings
+) -> tuple[list[int], list[int]]:
+    """The categories whose tables the user keeps, and the others of many levels."""
+    forced = _tabled_inputs(data.kept)
     if settings.shrinkage == "none" or len(objective.output_weights) > 1:
-        return []
-    return [
+        return forced, []
+    offered = [
         j
         for j in _open_inputs(data, settings)
         if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS and _may_have_table(j, settings)
     ]
+    return forced, [j for j in offered if j not in forced]
 
 
 def _may_have_table(j: int, settings: Settings) -> bool:
@@ -246,13 +248,10 @@ def _admitted(
     if not 0 < len(weak) * width <= _MOST_WEAK or n_effective < min(_FEW_EVENTS, n_samples / 4):
         return {}
     n_strong, terms = len(strong.terms), (*strong.terms, *weak)
-    objective, dispersion = (
-        replace(objective, blocks=(shrinkage,)),
-        dispersion_of(objective, strong),
-    )
+    dispersion = dispersion_of(objective, strong)
     # A flag for a level may also be a strong term, so the weak ones are told apart by position.
     known = np.pad(shrinkage.precisions(strong.terms), [(0, 0), (0, len(weak))])
-    plain = replace(objective, blocks=()).expander(terms)
+    plain = objective.expander(terms)
 
     def model_at(coefficients: Floats) -> WorkingModel:
         return WorkingModel.of(plain(coefficients, None), coefficients, dispersion).plus(known)

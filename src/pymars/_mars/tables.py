@@ -12,7 +12,7 @@ from pymars._glm.newton import FREE
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.variances import fit_levels
 from pymars._model.jumps import LevelTable, tabled_input
-from pymars._model.terms import BasisFunction, size_of
+from pymars._model.terms import BasisFunction, Terms, size_of
 
 # Twice the log of a likelihood ratio. A variance of 0 passes about once in 100 times, since half
 # of its estimates are on that boundary (Self and Liang, 1987).
@@ -57,6 +57,11 @@ def with_tables(
     return tabled
 
 
+def among(terms: Terms, term: BasisFunction) -> BasisFunction:
+    """The term as `terms` has it, if they do: equal tables can have different values."""
+    return terms[terms.index(term)] if term in terms else term
+
+
 def dispersion_of(objective: Objective, fit: Fit) -> float:
     """The fall in loss that one useless coefficient brings, allowing for those already fitted."""
     size, n_samples = size_of(fit.terms), objective.rows.n_samples
@@ -71,7 +76,7 @@ def dispersion_of(objective: Objective, fit: Fit) -> float:
 def _updated(objective: Objective, tabled: Tabled, j: int) -> tuple[Tabled, float, float]:
     """With one table estimated anew; its evidence; and how far it moved, in spreads."""
     (fit, precisions), key = tabled, BasisFunction([LevelTable(j)])
-    term = next((term for term in fit.terms if term == key), key)
+    term = among(fit.terms, key)
     old = np.array(cast(LevelTable, term.hinges[0])._values_on(objective.compile.columns[j]))
     others = _without(tabled, key)
     last = fit._replace(terms=(*others.fit.terms, term))
