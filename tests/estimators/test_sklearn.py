@@ -94,8 +94,8 @@ def test_a_pickle_holds_no_rows():
         ("MARSClassifier", {}),
         ("SparseMARS", {}),
         ("BoostedMARS", {"max_terms": 10}),
-        ("MARSCV", {"max_terms": 100, "max_degree": 3, "extrapolation": "auto"}),
-        ("MARSClassifierCV", {"max_terms": 100, "max_degree": 3, "extrapolation": "auto"}),
+        ("MARSCV", {"max_terms": 150, "max_degree": 3, "extrapolation": "auto"}),
+        ("MARSClassifierCV", {"max_terms": 150, "max_degree": 3, "extrapolation": "auto"}),
     ],
 )
 def test_the_written_out_defaults_are_those_of_mars(name, differences):

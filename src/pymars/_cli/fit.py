@@ -26,6 +26,7 @@ from pymars._estimators.fitted import model_of, with_model
 from pymars._estimators.options import check_options
 from pymars._inspection.evaluation import Evaluation, loss_in_words
 from pymars._inspection.layout import Section, figure
+from pymars._mars.progress import Progress
 from pymars._model.model import Model
 
 _SECTIONS = 3  # the facts, the equation and the importances; a tuned model's sizes come next
@@ -50,9 +51,12 @@ def fit(arguments: Namespace) -> None:
         )
         estimator = _estimator(arguments, roles, problem.classify, options)
         split = choose_split(problem.rows, roles, estimator, arguments.seed)
-        split.fit(estimator, problem.rows)
-        estimator = with_model(estimator, model_of(estimator).with_merged(problem.merged))
-        scores = held_out_scores(estimator, problem.rows, split)
+        with Progress(estimator.verbose, 2, "fit") as progress:
+            with progress.lending():
+                split.fit(estimator, problem.rows)
+            estimator = with_model(estimator, model_of(estimator).with_merged(problem.merged))
+            with progress.lending():
+                scores = held_out_scores(estimator, problem.rows, split)
 
     # Saving comes first, so that a reader who closes the pipe early still gets the model.
     if arguments.output is None:

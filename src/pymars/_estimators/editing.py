@@ -4,14 +4,13 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pymars._data.columns import Column, as_datetime, position_of
+from pymars._data.columns import position_of
 from pymars._data.inputs import encode
 from pymars._estimators.options import as_list, listed_terms
 from pymars._glm.objective import EXACT, Fit, Objective, exact_fit
@@ -22,6 +21,7 @@ from pymars._mars.backward import prune
 from pymars._mars.dataset import Dataset, require_independent
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import Knot
+from pymars._mars.round_values import round_values
 from pymars._mars.settings import Settings
 from pymars._mars.shrinkage import shrink_again
 from pymars._model.equation import Compiler
@@ -154,7 +154,7 @@ def _rounded(data: Dataset, objective: Objective, fit: Fit, knots: list[Knot]) -
     for position, (j, knot) in enumerate(knots):
         fair_share = min(1, 2 / (len(knots) - position)) * (ceiling - fit.loss)
         limit = fit.loss + min(_KNOT_COST * fit.dispersion, fair_share) + objective.negligible
-        for places in _round_values(data.columns[j], knot):
+        for places in round_values(data.columns[j], knot):
             if knot in places:
                 break
             ahead = [later for k, later in knots[position + 1 :] if k == j]
@@ -169,28 +169,6 @@ def _rounded(data: Dataset, objective: Objective, fit: Fit, knots: list[Knot]) -
                 fit, moves[j, knot] = fits[best], best
                 break
     return moves
-
-
-def _round_values(column: Column, knot: float) -> Iterator[list[float]]:
-    """The round values on either side of a knot, from the roundest down."""
-    if column.kind == "date":
-        day, epoch = as_datetime(knot), as_datetime(0)
-        months = [12 * day.year + day.month - 1 + step for step in (0, 1)]
-        firsts = [[12 * day.year, 12 * day.year + 12], months]
-        dates = [[datetime(m // 12, m % 12 + 1, 1) for m in months] for months in firsts]
-        ladder = [[float((first - epoch).days) for first in days] for days in dates]
-        ladder += _multiples(knot, [1, 1 / 24, 1 / 1440])
-    else:
-        top = math.ceil(math.log10(column.bulk))
-        steps = [size * 10.0**power for power in range(top, top - 7, -1) for size in (1, 0.5)]
-        ladder = [[float(f"{x:.15g}") for x in multiples] for multiples in _multiples(knot, steps)]
-    for places in ladder:
-        near = (x for x in places if abs(x - knot) <= column.bulk / 8)
-        yield [float(x) for x in near if column.low < x < column.high]
-
-
-def _multiples(value: float, steps: list[float]) -> list[list[float]]:
-    return [[step * math.floor(value / step), step * math.ceil(value / step)] for step in steps]
 
 
 def _costs(

@@ -213,13 +213,13 @@ class MARSCV(_Tuned, Regressor):
     """MARS that tunes itself by cross-validation, and returns the best equation of each size.
 
     Many fits are averaged, and the average is written down as one ordinary equation with refined
-    knots. All of that is repeated inside each fold. The options are those of `MARS`, without
+    knots. The options are those of `MARS`, without
     `pruning`, `refine` and `criterion`, and with the differences below. `penalty` affects only the
     reported GCV.
 
     Parameters
     ----------
-    max_terms : int, default=100
+    max_terms : int, default=150
         The most terms in the result. The search goes on towards it while the folds gain by that.
     max_degree : int, default=3
         An upper bound. Degree 3 and above are tried only while each degree clearly helps.
@@ -238,7 +238,7 @@ class MARSCV(_Tuned, Regressor):
 
     def __init__(
         self,
-        max_terms: int = 100,
+        max_terms: int = 150,
         max_degree: int = 3,
         penalty: Penalty = 3.0,
         minspan: int | str = "auto",
@@ -345,7 +345,7 @@ class MARSClassifierCV(_Tuned, Classifier):
 
     def __init__(
         self,
-        max_terms: int = 100,
+        max_terms: int = 150,
         max_degree: int = 3,
         penalty: Penalty = 3.0,
         minspan: int | str = "auto",

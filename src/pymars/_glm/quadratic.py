@@ -85,8 +85,42 @@ class Quadratic:
         lost = float(np.sum((self.scales * self.explained[:, size:]) ** 2))
         return replace(self._block(slice(size)), least=self.least + lost)
 
-    def shared(self, coefficients: Floats) -> "Quadratic":
-        """A likeness with one shared factor, whose minimum is at these coefficients."""
+    def shrunken(self, precisions: Floats) -> "Quadratic":
+        """With `sum(precisions * c**2)` added, given them as (n_outputs, n_terms)."""
+        roots, n_blocks = np.sqrt(precisions) / self.scales, len(self.factors)
+        roots = roots[:1] if self.is_shared else roots.reshape(n_blocks, -1)
+        size = roots.shape[1]
+        q, factors = np.linalg.qr(np.hstack([self.factors, roots[:, None] * np.eye(size)]))
+        explained = self.explained.reshape(n_blocks, -1, size) @ q[:, :size]
+        explained = explained.reshape(self.explained.shape)
+        lost = float(np.sum(self.scales**2 * (self.explained**2 - explained**2)))
+        return replace(self, factors=factors, explained=explained, least=self.least + lost)
+
+    def ranking(self) -> tuple[Terms, Floats]:
+        """The terms as backward elimination ranks them, the last to go first, and their gains."""
+        likeness, n_fixed = self if self.is_shared else self._shared(), self.n_fixed
+        inverse = invert_triangle(likeness.factors[0] / column_norms(likeness.factors[0]))
+        order, costs = np.empty(len(inverse[n_fixed:]), np.int64), np.empty(len(inverse[n_fixed:]))
+        targets = np.ascontiguousarray(likeness.scales * likeness.explained)
+        eliminate(np.array(inverse[n_fixed:], order="C"), targets, 0.0, order, costs)
+        ranked = (*self.pool[:n_fixed], *(self.pool[n_fixed + m] for m in order[::-1]))
+        return ranked, np.append(np.zeros(len(ranked) - len(costs)), costs[::-1])
+
+    def nested(self, terms: Terms) -> Floats:
+        """The best coefficients of the first 1, 2, ... terms, (n_sizes, n_terms, n_outputs)."""
+        n_blocks, size, _ = self.factors.shape
+        width, n_terms = size // len(self.pool), len(terms)
+        slots = self._slots(terms).reshape(width, -1).T.ravel()  # term by term
+        q, factors = np.linalg.qr(self.factors[:, :, slots])
+        explained = self.explained.reshape(n_blocks, -1, size) @ q
+        inverses = np.array([invert_triangle(factor) for factor in factors])
+        solutions = (inverses[:, None] * explained[:, :, None]).cumsum(axis=3)
+        solutions = solutions[..., width - 1 :: width].reshape(-1, n_terms, width, n_terms)
+        return solutions.transpose(3, 1, 0, 2).reshape(n_terms, n_terms, -1)
+
+    def _shared(self) -> "Quadratic":
+        """A likeness with one shared factor, and the same minimum."""
+        coefficients = self.nested(self.pool)[-1].T
         n_outputs, n_terms = coefficients.shape
         width = n_outputs // len(self.factors)
         hessian = (self.factors.swapaxes(1, 2) @ self.factors).reshape(
@@ -96,13 +130,6 @@ class Quadratic:
         factor = gram_factor((blocks / blocks[:, :1, :1]).mean(axis=0))
         scales = np.sqrt(blocks[:, 0, :1])
         return replace(self, factors=factor[None], explained=coefficients @ factor.T, scales=scales)
-
-    def shrunken(self, weights: Floats) -> "Quadratic":
-        """With `weights @ c**2` added for each output of a shared factor."""
-        q, factor = np.linalg.qr(np.vstack([self.factors[0], np.diag(np.sqrt(weights))]))
-        explained = self.explained @ q[: len(factor)]
-        lost = np.sum(self.scales**2 * (self.explained**2 - explained**2))
-        return replace(self, factors=factor[None], explained=explained, least=self.least + lost)
 
     def best_subsets(self, floor: float = 0.0) -> Subsets:
         """For a shared factor. Changes of loss below `floor` count as rounding.

@@ -26,7 +26,7 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.forward import grow
 from pymars._mars.search.rules import flags_of, multiplied
 from pymars._mars.settings import Settings
-from pymars._mars.tables import among, dispersion_of, with_tables
+from pymars._mars.tables import among, can_have_tables, dispersion_of, may_have_table, with_tables
 from pymars._model.factors import Factor, LevelSet, Linear
 from pymars._model.jumps import LevelTable, tabled_input
 from pymars._model.records import PruningPath
@@ -149,20 +149,14 @@ def _forced_and_offered(
 ) -> tuple[list[int], list[int]]:
     """The categories whose tables the user keeps, and the others of many levels."""
     forced = _tabled_inputs(data.kept)
-    if settings.shrinkage == "none" or len(objective.output_weights) > 1:
+    if settings.shrinkage == "none" or not can_have_tables(objective):
         return forced, []
     offered = [
         j
         for j in _open_inputs(data, settings)
-        if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS and _may_have_table(j, settings)
+        if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS and may_have_table(j, settings)
     ]
     return forced, [j for j in offered if j not in forced]
-
-
-def _may_have_table(j: int, settings: Settings) -> bool:
-    """A constraint can hold a table's coefficient, but not its values."""
-    is_free = all(constraint.variable != j for constraint in settings.constraints)
-    return is_free and settings.rules.accepts(INTERCEPT, LevelTable(j))
 
 
 def _open_inputs(data: Dataset, settings: Settings) -> list[int]:
@@ -183,9 +177,7 @@ def _weak_terms(data: Dataset, settings: Settings, strong: Terms) -> Iterator[Ba
             levels = [v for v, share in zip(column.levels, column.shares, strict=True) if share]
             if len(levels) == 2 and not any(factor.variable == j for factor in mains):
                 factors = [LevelSet(j, (levels[1],))]
-            elif (
-                2 < len(levels) <= _FEW_LEVELS and j not in shaped and _may_have_table(j, settings)
-            ):
+            elif 2 < len(levels) <= _FEW_LEVELS and j not in shaped and may_have_table(j, settings):
                 factors = [LevelSet(j, (level,)) for level in levels]
         else:
             factors = flags_of(j, column)

@@ -11,8 +11,9 @@ from pymars._glm.losses.base import Likelihood
 from pymars._glm.newton import FREE
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.variances import fit_levels
+from pymars._mars.settings import Settings
 from pymars._model.jumps import LevelTable, tabled_input
-from pymars._model.terms import BasisFunction, Terms, size_of
+from pymars._model.terms import INTERCEPT, BasisFunction, Terms, size_of
 
 # Twice the log of a likelihood ratio. A variance of 0 passes about once in 100 times, since half
 # of its estimates are on that boundary (Self and Liang, 1987).
@@ -35,11 +36,10 @@ def with_tables(
     Each is estimated in turn, beside the terms and the other tables. One that the fit lacks is
     tested as it enters, as in a score test, since large effects flatten the working model.
     """
-    loss, columns = objective.loss, objective.compile.columns
-    has_likelihood = loss.is_quadratic or isinstance(loss, Likelihood)
-    if forced and not (has_likelihood and len(objective.output_weights) == 1):
+    if forced and not can_have_tables(objective):
+        name = objective.compile.columns[forced[0]].name
         raise ValueError(
-            f"A table of {columns[forced[0]].name!r} needs a likelihood, and one response or two "
+            f"A table of {name!r} needs a likelihood, and one response or two "
             "classes. Use sets of levels."
         )
     tabled, inputs = Tabled(fit, {}), [*forced, *offered]
@@ -55,6 +55,19 @@ def with_tables(
         if change < _SETTLED:
             break
     return tabled
+
+
+def can_have_tables(objective: Objective) -> bool:
+    loss = objective.loss
+    return len(objective.output_weights) == 1 and (
+        loss.is_quadratic or isinstance(loss, Likelihood)
+    )
+
+
+def may_have_table(j: int, settings: Settings) -> bool:
+    """A constraint can hold a table's coefficient, but not its values."""
+    is_free = all(constraint.variable != j for constraint in settings.constraints)
+    return is_free and settings.rules.accepts(INTERCEPT, LevelTable(j))
 
 
 def among(terms: Terms, term: BasisFunction) -> BasisFunction:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pymars._estimators.tuning.tuner import frontier_sizes
+from pymars._glm.blocks import Shrinkage
 from pymars._glm.newton import FREE
 from pymars._glm.objective import Fit, Objective, exact_fit
 from pymars._mars.assembly import Outcome, assemble
@@ -14,9 +15,11 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import KnotMover
 from pymars._mars.settings import Settings
+from pymars._mars.tables import among, with_tables
 from pymars._model.factors import Curve, Factor
+from pymars._model.jumps import tabled_input
 from pymars._model.model import Model
-from pymars._model.records import Table
+from pymars._model.records import Subset, Table
 from pymars._model.selection import prune as prune_model
 from pymars._model.terms import Terms, rewritten, size_of
 
@@ -34,11 +37,12 @@ def on_all_rows(
     assert tuning is not None
     objective = data.objective(settings)
     pool = _refilled(path.pool, tuned, data)
+    chosen, done = path.sizes.index(len(tuned.terms)), "refitted"
+    objective, pool = _with_tables_anew(objective, pool, path.subsets[chosen])
     fits = [
         exact_fit(objective, tuple(pool[m] for m in subset.members), subset.coefficients)
         for subset in path.subsets
     ]
-    chosen, done = path.sizes.index(len(tuned.terms)), "refitted"
     if search_on:
         fits = _with_further_search(data, objective, settings, fits, chosen)
         alike = np.searchsorted(path.sizes, [len(fit.terms) for fit in fits], "right") - 1
@@ -57,6 +61,17 @@ def on_all_rows(
     training = replace(model.training, edits=(*training.edits, note), timings=training.timings)
     model = replace(model, training=training, tuning=tuning, intervals=intervals)
     return prune_model(model, None, len(model.terms))
+
+
+def _with_tables_anew(objective: Objective, pool: Terms, chosen: Subset) -> tuple[Objective, Terms]:
+    """A sample has few rows of each level, or none."""
+    tabled = [j for term in pool if (j := tabled_input(term)) is not None]
+    if not tabled:
+        return objective, pool
+    fit = objective.fit(tuple(pool[m] for m in chosen.members), chosen.coefficients)
+    fit, precisions = with_tables(objective, fit, [], tabled)
+    pool = tuple(among(fit.terms, term) for term in pool)
+    return replace(objective, blocks=(Shrinkage(precisions),)), pool
 
 
 def _refilled(terms: Terms, tuned: Model, data: Dataset) -> Terms:
@@ -82,7 +97,9 @@ def _with_further_search(
     on_rows = objective.calibrated(start)
     start = on_rows.fit(start.terms, start.coefficients, FREE)
     start = KnotMover(data, on_rows, settings)(start, 1.0, _KNOT_STEPS)
-    grown = prune(grow(data, on_rows, settings, start))
+    grown = prune(grow(data, replace(on_rows, blocks=()), settings, start))
+    if objective.blocks:
+        grown = [exact_fit(objective, fit.terms, fit.coefficients) for fit in grown]
     sizes = {*frontier_sizes(len(grown), objective.n_fixed), len(fits[chosen].terms)}
     rivals = [*fits, *(fit for fit in grown if len(fit.terms) in sizes)]
     best = {len(fit.terms): fit for fit in sorted(rivals, key=lambda fit: -fit.loss)}

@@ -6,20 +6,28 @@ one forward pass serves every size and shrinkage.
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pymars._data.rows import Sample, load_rows
+from pymars._estimators.tuning.folds import Fold
 from pymars._estimators.tuning.ridge import SHRINKAGES, RidgePaths
+from pymars._glm.blocks import Shrinkage
 from pymars._glm.losses.likelihoods import NoEventsError
-from pymars._glm.objective import Objective
-from pymars._mars.forward import grow
+from pymars._glm.objective import Fit, Objective
+from pymars._mars.assembly import measure_bounds
+from pymars._mars.dataset import Dataset
+from pymars._mars.forward import Grown, grow
 from pymars._mars.settings import Settings
+from pymars._mars.shrinkage import with_pilot_tables
+from pymars._mars.tables import with_tables
 from pymars._mars.trends import prepare_search
 from pymars._model.encoding import Encoding
 from pymars._model.equation import Equation, with_reach
+from pymars._model.jumps import tabled_input
 from pymars._model.records import Step
 from pymars._model.terms import INTERCEPT
 from pymars._numeric.arrays import Floats, Integers
@@ -85,24 +93,34 @@ class Part:
     def __init__(
         self,
         sample: Sample,
-        held_out: Integers,
+        fold: Fold | None,
         encoding: Encoding,
         settings: Settings,
         threads: Threads,
     ) -> None:
-        self.sample, self.held_out, self.settings = sample, held_out, settings
+        self.sample = sample = sample.take(fold[0]) if fold else sample
+        self.held_out = fold[1] if fold else np.arange(0)
+        self.settings, self.threads = settings, threads
         self.data = prepare_search(load_rows(sample, threads), encoding, settings)
         self.objective: Objective | None
         try:
             self.objective = self.data.objective(settings)
         except NoEventsError:
-            if not len(held_out):
+            if not fold:
                 raise
             self.objective = None
         self.families: dict[ForwardPass, Family] = {}
         self.steps: dict[ForwardPass, tuple[Step, ...]] = {}
         self.sure_inputs: dict[int, frozenset[int]] = {}  # by degree
         self.spreads = _spreads(sample)
+
+    @cached_property
+    def searched(self) -> Dataset:
+        """The data, with the tables that it bears out among the kept terms."""
+        assert self.objective is not None
+        return with_pilot_tables(
+            self.data, self.objective, replace(self.settings, shrinkage="levels")
+        )
 
     @property
     def sizes(self) -> Integers:
@@ -114,12 +132,20 @@ class Part:
         """(n_rows, n_settings, n_outputs), for all the searches."""
         return np.hstack([family.linear(table) for family in self.families.values()])
 
+    def equation(self, setting: int) -> Equation:
+        return self.mixed(np.arange(len(self.sizes)) == setting)[0]
+
     def mixed(self, shares: Floats) -> list[Equation]:
         """Equations that add up to the weighted mean of the settings."""
         families = list(self.families.values())
         ends = np.cumsum([family.coefficients.shape[1] for family in families])
         pairs = zip(families, np.split(shares, ends[:-1]), strict=True)
-        return [family.mixed(part) for family, part in pairs if part.any()]
+        equations = [family.mixed(part) for family, part in pairs if part.any()]
+        if self.objective is None:
+            return equations
+        sums = [(equation.terms, equation.coefficients) for equation in equations]
+        bounds = (measure_bounds(self.objective, self.settings, [one])[0] for one in sums)
+        return [replace(one, bound=bound) for one, bound in zip(equations, bounds, strict=True)]
 
     def search(self, search: ForwardPass, n_terms: int, limit: int, constant: Floats) -> None:
         """Grow to `n_terms`, and fit `settings_to(limit)`. With no events, all are `constant`."""
@@ -137,8 +163,10 @@ class Part:
         rules = replace(settings.rules, max_degree=search.degree, inputs=inputs, powers=is_curved)
         threshold = settings.threshold ** (2 if is_curved else 1)  # there may be no noise at all
         settings = replace(settings, rules=rules, max_terms=n_terms, threshold=threshold, kept=())
-        grown = grow(self.data, self.objective, settings)
-        paths = RidgePaths(grown, self.spreads)
+        data = self.searched
+        settings = replace(settings, max_terms=n_terms + len(data.kept) - len(self.data.kept))
+        grown = grow(data, replace(self.objective, n_fixed=1 + len(data.kept)), settings)
+        paths = RidgePaths(*_with_tables_settled(grown, self.objective.n_fixed), self.spreads)
         sizes[1:] = [max(size, self.objective.n_fixed) for size in sizes[1:]]
         coefficients = np.concatenate([paths.path(shrinkage, sizes) for shrinkage in SHRINKAGES])
         coefficients[:: len(sizes), 0] = self.objective.null.coefficients[0]
@@ -150,6 +178,16 @@ class Part:
                 j for term in paths.worth(term_penalty) for j in term.variables
             )
         self.steps[search] = grown.steps
+
+
+def _with_tables_settled(grown: Grown, n_fixed: int) -> tuple[Objective, Fit]:
+    """With any tables estimated beside the terms that were found, and free to be pruned."""
+    tabled = [j for term in grown.fit.terms if (j := tabled_input(term)) is not None]
+    if not tabled:
+        return grown.objective, grown.fit
+    objective = replace(grown.objective.on_rows, n_fixed=n_fixed)
+    fit, precisions = with_tables(objective, grown.fit, [], tabled, roughly=True)
+    return replace(objective, blocks=(Shrinkage(precisions),)), fit
 
 
 def _spreads(sample: Sample) -> Floats:

@@ -1,7 +1,7 @@
 """Write a teacher down as one short equation of each size.
 
-The student is a least-squares MARS fit on the link scale. Its rows are the real ones, with the
-teacher's prediction moved some way towards the response, and on small tables invented ones too.
+The student is a least-squares MARS fit to the teacher's predictions on the link scale. Those hold
+no noise, so knots can be moved and terms exchanged as freely as they like.
 """
 
 from dataclasses import replace
@@ -10,105 +10,59 @@ from itertools import compress
 import numpy as np
 
 from pymars._data.rows import Sample, load_rows
+from pymars._estimators.tuning.lessons import Lessons
 from pymars._estimators.tuning.members import Part
 from pymars._estimators.tuning.ridge import Steepness
-from pymars._estimators.tuning.synthetic import invent_rows
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._glm.baseline import constant_at
-from pymars._glm.losses.base import Loss, SquaredError
-from pymars._glm.objective import Fit, Objective
+from pymars._glm.losses.base import SquaredError
+from pymars._glm.objective import Fit
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
-from pymars._mars.forward import Grown, grow, starting_fit
+from pymars._mars.forward import grow, starting_fit
 from pymars._mars.knot_moves import KnotMover
 from pymars._mars.reshaping import reshaped
 from pymars._mars.search.knots import NO_KNOTS
-from pymars._mars.settings import Settings
 from pymars._mars.smoothing import widest_fit
+from pymars._mars.tables import can_have_tables, may_have_table, with_tables
 from pymars._model.equation import Compiler, Equation
-from pymars._model.terms import Terms
-from pymars._numeric.arrays import Floats
-from pymars._numeric.threads import Threads
+from pymars._model.jumps import tabled_input
+from pymars._model.terms import BasisFunction, Terms
 
-_LEAST_ROWS = 2500  # that a student learns from
-_TEACHER_WORTH = 700  # rows, against which the responses themselves are weighed
-_LEAST_WEIGHT = 0.02  # of the mean curvature, so that rows which are certain still count
-_CHORD = 0.25  # the share of a row's chord that it weighs at least; up to 0.7 did as well
-_OVERGROWTH = 1.5  # the forward pass's terms, over the most that are kept
+_OVERGROWTH = 1.75  # the forward pass's terms, over the most that are kept
 _GRID = 24  # knots an input, unless the terms need more, which then move freely
 _RESTAGE = 0.75  # knots move again once the size has fallen to this share
-_SMALL, _SMALL_IN_RESULT = 12, 30  # and at every size from here down, in a fold and on all rows
+_SMALL = 30  # and at every size from here down
 _SHORT = 40  # terms; among more, no single one matters enough to be reshaped
 _KNOT_STEPS = 3
+_DOUBT = 0.3  # rows, for the ridge penalty where nothing can be explained
 _KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
-_ROUNDING_COST = 0.01  # of the teacher's held-out error, for rounding the corners
-_REFIT_GAIN = 2.5  # dispersions a coefficient
-_SOUND_SIZES = 3  # that need no refitting, after which the larger ones are trusted
-_CLOSE_ENOUGH = 0.0003  # of the teacher's held-out error, for a term
+# Shares of the teacher's held-out error:
+_SMOOTHING_COST = 0.01  # for rounding all the corners
+_TIDYING_COST = 0.3  # on one row, for tidying a knot: a move of about half a standard error
 
 
 def distil(
-    teacher: Teacher, part: Part, sizes: list[int], noise: float, threads: Threads
+    teacher: Teacher, part: Part, lessons: Lessons, sizes: list[int], noise: float, price: float
 ) -> list[Fit]:
-    """A fit for each of the sizes that it reaches. `noise` is the best held-out mean loss."""
-    objective, settings = part.objective, part.settings
+    """A fit for each of the sizes that it reaches.
+
+    `noise` is the teacher's held-out mean loss, and `price` what a term must take off it.
+    """
+    objective = part.objective
     assert objective is not None
     if not teacher.used or sizes == [1]:
         start = starting_fit(part.data, objective)[1]
         kept = [objective.fit(start.terms, start.coefficients)] if part.data.kept else []
         return [objective.null, *kept]
-    distillation_set, scales = _distillation_set(teacher, part, objective)
-    data = _dataset(distillation_set, part.data, teacher.used, sizes[-1], settings, threads)
-    settings = replace(
-        settings,
-        loss=SquaredError(),
-        rules=replace(
-            settings.rules,
-            max_degree=teacher.degree,
-            inputs=frozenset(teacher.used),
-            powers=teacher.is_curved,
-        ),
-        max_terms=round(_OVERGROWTH * sizes[-1]) + 2,
-        output_weights=scales.tolist(),
-        criterion=None,
-    )
-    student = data.objective(settings)
-    threshold = _CLOSE_ENOUGH * noise / scales.sum() * data.rows.n_samples / (student.total or 1.0)
-    settings = replace(settings, threshold=min(settings.threshold and max(threshold, 1e-12), 1e-3))
-    grown = grow(data, student, replace(settings, coarse=True), starting_fit(data, student)[1])
-    # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
-    unexplained = min(1.0, abs(noise) * part.data.rows.n_samples / objective.total)
-    penalty = Steepness(unexplained * student.output_weights[:, None], part.spreads)
-    shrunken = replace(student, blocks=(penalty,))
-    real = part.sample.table if len(distillation_set.y) > len(part.sample.y) else None
-    fits = _shrink(
-        data, shrunken, settings, grown, real, _SMALL if len(part.held_out) else _SMALL_IN_RESULT
-    )
-    fits = [fit for fit in fits if len(fit.terms) <= sizes[-1]]
-    chosen = [fit for fit in fits if len(fit.terms) in sizes or fit is fits[-1]]
-    if settings.smooth:
-        tolerance = _ROUNDING_COST * noise / scales.sum()
-        chosen = [widest_fit(shrunken, fit, data.columns, tolerance) for fit in chosen]
-    return [objective.null, *_under_real_loss(objective, chosen[1:])]
-
-
-def _under_real_loss(objective: Objective, fits: list[Fit]) -> list[Fit]:
-    """The smallest students, refitted to the real rows where that gains far more than chance.
-
-    One too small to follow its teacher keeps the teacher's confidence, and under a likelihood can
-    then do worse than the constant.
-    """
-    fits, n_sound = list(fits), 0
-    if objective.loss.has_flat_weights:
-        return fits
-    for k, fit in enumerate(fits):
-        refitted = objective.fit(fit.terms, fit.coefficients)
-        chance = _REFIT_GAIN * fit.coefficients.size * refitted.dispersion
-        if objective.evaluated(fit).loss - refitted.loss > chance:
-            fits[k] = refitted
-        elif (n_sound := n_sound + 1) == _SOUND_SIZES:
-            break
-    return fits
+    student = _Student(teacher, part, lessons, sizes[-1], noise, price)
+    fits = [fit for fit in student.fits() if 1 < len(fit.terms) <= sizes[-1]]
+    fits = [fit for fit in fits if len(fit.terms) in sizes or fit is fits[-1]]
+    if part.settings.smooth:
+        fits = [student.smoothed(fit) for fit in fits]
+    if lessons.means is not None:
+        fits = student.under_real_loss(fits, lessons.means)
+    return [objective.null, *fits]
 
 
 def recentred(part: Part, fit: Fit) -> Fit:
@@ -125,110 +79,150 @@ def recentred(part: Part, fit: Fit) -> Fit:
     return objective.evaluated(fit._replace(coefficients=coefficients))
 
 
-def _distillation_set(teacher: Teacher, part: Part, objective: Objective) -> tuple[Sample, Floats]:
-    """The student's rows, and what a squared error in each output costs under the loss."""
-    sample = part.sample
-    loss = objective.loss
-    n_real = len(part.sample.y)
-    table, origins = sample.table, np.arange(n_real)
-    weights, counts = (np.ones(n_real) if a is None else a for a in (sample.weights, sample.counts))
-    if (n_invented := int(_LEAST_ROWS - sample.size)) > 0:
-        invented, behind = invent_rows(sample, part.data.columns, teacher, n_invented)
-        table, origins = np.vstack([table, invented]), np.concatenate([origins, behind])
-        each = min(1.0, sample.size / n_invented)  # they never outweigh the real rows
-        weights = np.append(weights, np.full(n_invented, each))
-        counts = np.append(counts, np.ones(n_invented))
-    linear = teacher.linear(table)
-    shifted = linear if sample.offset is None else linear + sample.offset[origins]
-    at = loss.derivatives(sample.y[origins].T, shifted.T)
-    curvatures = np.average(at.curvature[:, :n_real], 1, weights[:n_real])[:, None] + 1e-300
-    relative = np.ones(len(table))
-    if not loss.has_flat_weights:
-        relative = (loss.search_weights(at, curvatures) / curvatures).mean(axis=0)
-        chords = _chords(loss, shifted, shifted - linear + objective.null.coefficients[0])
-        relative = np.maximum(relative, _CHORD * chords / curvatures.mean())
-        relative = (1 - _LEAST_WEIGHT) * relative + _LEAST_WEIGHT
-    n_effective = objective.criterion.n_effective
-    trust = n_effective / (n_effective + _TEACHER_WORTH)
-    linear[:n_real] += trust * (at.gradient / curvatures / relative).T[:n_real]
-    weights = weights * relative
-    distillation_set = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
-    return distillation_set, objective.output_weights * curvatures[:, 0]
+class _Student:
+    def __init__(
+        self,
+        teacher: Teacher,
+        part: Part,
+        lessons: Lessons,
+        n_terms: int,
+        noise: float,
+        price: float,
+    ) -> None:
+        assert part.objective is not None
+        self._part, self._used = part, teacher.used
+        self._data = _dataset(lessons, part, teacher, n_terms)
+        inputs, real = frozenset(teacher.used), part.settings
+        rules = replace(
+            real.rules, max_degree=teacher.degree, inputs=inputs, powers=teacher.is_curved
+        )
+        settings = replace(
+            real,
+            loss=SquaredError(),
+            rules=rules,
+            max_terms=round(_OVERGROWTH * n_terms) + 2,
+            output_weights=lessons.costs.tolist(),
+            criterion=None,
+            coarse=True,
+        )
+        self._plain = self._data.objective(settings)
+        in_own_loss = self._data.rows.n_samples / lessons.costs.sum()
+        self._error, self._price = abs(noise) * in_own_loss, price * in_own_loss
+        threshold = max(self._price / (self._plain.total or 1.0), 1e-12)
+        self._settings = replace(settings, threshold=real.threshold and min(threshold, 1e-3))
+        # The noisier the data, the less a steep term can be trusted beyond the rows that it saw.
+        self._doubt = _DOUBT * min(
+            1.0, abs(noise) * part.data.rows.n_samples / part.objective.total
+        )
+        ridge = Steepness(self._doubt * self._plain.output_weights[:, None], part.spreads)
+        self._objective = replace(self._plain, blocks=(ridge,))
 
+    def fits(self) -> list[Fit]:
+        """Prune in stages, refining the terms before each. The fits are by rising size."""
+        objective, fits = self._objective, []
+        knots = KnotMover(self._data, objective, self._settings, keeps_whole=True)
+        free_cost = _TIDYING_COST * self._error / self._part.sample.size
+        fit = self._tabled(self._grown())
+        while (size := len(fit.terms)) > 1:
+            if size <= _SHORT:
+                terms = reshaped(objective, fit, self._data.columns, self._settings.rules)
+                if terms != fit.terms:
+                    fit = min(fit, objective.refitted(terms, fit), key=lambda one: one.loss)
+            fit = knots(fit, _KNOT_GAIN * self._data.rows.n_samples / size**0.5, _KNOT_STEPS)
+            fit = knots.tidied(fit, free_cost)
+            if len(sound := self._sound_terms(fit)) < size:
+                fit = objective.refitted(sound, fit)
+                continue
+            least = size - 1 if size <= _SMALL else int(_RESTAGE * size)
+            fit, *stage = smaller_fits(objective, fit, least)
+            fits += stage[::-1]
+        return [fit, *fits[::-1]]
 
-def _chords(loss: Loss, taught: Floats, constant: Floats) -> Floats:
-    """The curvature at which each row's squared distance from the constant is its real cost.
+    def smoothed(self, fit: Fit) -> Fit:
+        tolerance = _SMOOTHING_COST * self._error / self._data.rows.n_samples
+        return widest_fit(self._objective, fit, self._data.columns, tolerance)
 
-    Where the teacher is certain, the loss is flat, but ignoring the teacher would be ruinous.
-    """
-    means = np.ascontiguousarray(loss.link.inverse(taught).T)
-    there, here = (loss.derivatives(means, eta.T).deviance for eta in (constant, taught))
-    distances = ((taught - constant) ** 2).sum(axis=1)
-    return np.asarray(np.nan_to_num((there - here).sum(axis=0)) / (distances + 1e-6))
+    def under_real_loss(self, fits: list[Fit], means: Sample) -> list[Fit]:
+        """With the coefficients that are nearest to the teacher by the likelihood itself.
 
+        By least squares, an equation too short to follow its teacher would keep the teacher's
+        confidence, and could do worse than the constant.
+        """
+        part = self._part
+        objective = replace(self._data, rows=load_rows(means, part.threads)).objective(
+            part.settings
+        )
+        ridge = Steepness(self._doubt * objective.scales(objective.null) ** 2, part.spreads)
+        objective = replace(objective, blocks=(ridge,))
+        return [objective.fit(fit.terms, fit.coefficients) for fit in fits]
 
-def _dataset(
-    distillation_set: Sample,
-    real: Dataset,
-    used: list[int],
-    n_terms: int,
-    settings: Settings,
-    threads: Threads,
-) -> Dataset:
-    """That set, described as the real rows are, with knots on the teacher's inputs alone."""
-    knots = [offered if j in used else NO_KNOTS for j, offered in enumerate(real.grid.knots)]
-    if KnotMover.may_move(settings):
-        knots = [offered.thinned(max(_GRID, 3 * n_terms // len(used))) for offered in knots]
-    data = replace(real, rows=load_rows(distillation_set, threads), compile=Compiler(real.columns))
-    return data.with_knots(knots)
+    def _grown(self) -> Fit:
+        """From the kept terms, and the tables that the real rows bear out."""
+        tables = (term for term in self._part.searched.kept if tabled_input(term) in self._used)
+        data = replace(self._data, kept=(*self._data.kept, *tables))
+        fit = grow(data, self._plain, self._settings, starting_fit(data, self._plain)[1]).fit
+        return self._objective.refitted(fit.terms, fit)
 
+    def _tabled(self, fit: Fit) -> Fit:
+        """With one table in place of a category's several sets.
 
-def _shrink(
-    data: Dataset,
-    objective: Objective,
-    settings: Settings,
-    grown: Grown,
-    real: Floats | None,
-    small: int,
-) -> list[Fit]:
-    """Prune in stages, refining the terms before each. The fits are by rising size.
-
-    `real` is the table of the real rows, if others were invented. From `small` down, each size is
-    a stage.
-    """
-    move_knots, fits = KnotMover(data, objective, settings, keeps_whole=True), []
-
-    def better(fit: Fit, terms: Terms) -> Fit:
-        if terms == fit.terms:
+        All sizes share a table, so it is estimated beside the terms that are likely to be kept.
+        """
+        real, objective = self._part.objective, self._objective
+        assert real is not None
+        if not can_have_tables(real):
             return fit
-        return min(fit, objective.refitted(terms, fit), key=lambda fit: fit.loss)
+        sizes = smaller_fits(objective, fit, objective.n_fixed)
+        likely = min(sizes, key=lambda size: size.loss + self._price * len(size.terms))
+        mains = [term for term in likely.terms[objective.n_fixed :] if term.degree == 1]
+        inputs = [term.variables[0] for term in mains] + [tabled_input(term) for term in mains]
+        tabled = [
+            j
+            for j, column in enumerate(self._data.columns)
+            if inputs.count(j) > 1
+            and np.count_nonzero(column.shares) > 3
+            and may_have_table(j, self._settings)
+        ]
+        if not tabled:
+            return fit
 
-    fit = objective.refitted(grown.fit.terms, grown.fit)
-    while (size := len(fit.terms)) > 1:
-        if size <= _SHORT:
-            # Many small terms may have shared the work that one early term did alone.
-            fit = better(fit, _early_terms(grown, size))
-            fit = better(fit, reshaped(objective, fit, data.columns, settings.rules))
-        fit = move_knots(fit, _KNOT_GAIN * data.rows.n_samples / size**0.5, _KNOT_STEPS)
-        # A term may rest on invented rows alone, or be held at zero by a constraint.
-        is_used = np.asarray(fit.coefficients.any(axis=1))
-        if real is not None:
-            is_used &= Equation(data.columns, fit.terms, fit.coefficients).design(real).any(axis=0)
-        if any(data.columns[j].is_whole for term in fit.terms for j in term.variables):
-            independent = {fit.terms[0], *data.independent(fit.terms[1:])}  # two hinges make a step
-            is_used &= [term in independent for term in fit.terms]
-        is_used[: objective.n_fixed] = True
-        if not is_used.all():
-            fit = objective.refitted(tuple(compress(fit.terms, is_used)), fit)
-            continue
-        least = size - 1 if size <= small else int(_RESTAGE * size)
-        fit, *stage = smaller_fits(objective, fit, least)
-        fits += stage[::-1]
-    return [fit, *fits[::-1]]
+        def others(fit: Fit) -> list[BasisFunction]:
+            return [
+                term
+                for m, term in enumerate(fit.terms)
+                if m < objective.n_fixed or term.degree > 1 or term.variables[0] not in tabled
+            ]
+
+        start = objective.refitted(tuple(others(likely)), likely)
+        found = with_tables(objective, start, [], tabled, roughly=True).precisions
+        terms = others(fit)
+        terms[objective.n_fixed : objective.n_fixed] = found
+        return objective.refitted((terms[0], *self._data.independent(tuple(terms[1:]))), fit)
+
+    def _sound_terms(self, fit: Fit) -> Terms:
+        """Without any that rests on invented rows alone, or that a constraint holds at zero."""
+        columns = self._data.columns
+        is_sound = np.asarray(fit.coefficients.any(axis=1))
+        design = Equation(columns, fit.terms, fit.coefficients).design(self._part.sample.table)
+        is_sound &= design.any(axis=0)
+        if any(columns[j].is_whole for term in fit.terms for j in term.variables):
+            independent = {
+                fit.terms[0],
+                *self._data.independent(fit.terms[1:]),
+            }  # two hinges make a step
+            is_sound &= [term in independent for term in fit.terms]
+        is_sound[: self._objective.n_fixed] = True
+        return tuple(dict.fromkeys(compress(fit.terms, is_sound)))
 
 
-def _early_terms(grown: Grown, size: int) -> Terms:
-    """The best so many of the forward pass's first terms."""
-    quadratic = grown.quadratic
-    first = quadratic.first(min(len(quadratic.pool), 2 * size))
-    return tuple(first.pool[m] for m in first.best_subsets().members[size - 1])
+def _dataset(lessons: Lessons, part: Part, teacher: Teacher, n_terms: int) -> Dataset:
+    """The lessons, described as the real rows are, with knots on the teacher's inputs alone."""
+    real, used = part.data, teacher.used
+    knots = [offered if j in used else NO_KNOTS for j, offered in enumerate(real.grid.knots)]
+    if KnotMover.may_move(part.settings):
+        knots = [offered.thinned(max(_GRID, 3 * n_terms // len(used))) for offered in knots]
+        # A step cannot move later, so those that most members have must be on offer.
+        for j, place in teacher.shared_steps:
+            knots[j] = knots[j].with_step_at(place)
+    rows = load_rows(lessons.sample, part.threads)
+    return replace(real, rows=rows, compile=Compiler(real.columns)).with_knots(knots)

@@ -15,7 +15,7 @@ Predict = Callable[[Floats], Floats]  # from a table to (n_rows, n_models, n_out
 
 _BLOCK_CELLS = 2**18
 _WORST = 1e100  # a model that overflows simply loses
-_EVIDENCE = 1.5  # standard errors by which a model must beat the constant
+_EVIDENCE = 2.0  # standard errors by which the teacher must beat the constant
 _FEW_EVENTS = 40  # with this effective sample, twice as many
 
 
@@ -36,7 +36,9 @@ class Validator:
 
     def linear(self, predict: Predict, rows: Integers) -> Floats:
         """With the offset."""
-        linear = predict(self._sample.table[rows])
+        return self.shifted(predict(self._sample.table[rows]), rows)
+
+    def shifted(self, linear: Floats, rows: Integers) -> Floats:
         offset = self._sample.offset
         return linear if offset is None else linear + offset[rows, None]
 
@@ -57,11 +59,6 @@ class Validator:
         )
         return np.asarray(total / self.weights[rows].sum())
 
-    def row_losses(self, predict: Predict, rows: Integers, n_models: int) -> Floats:
-        """Each row's loss under each model, (n_rows, n_models)."""
-        blocks = self._blocks(rows, n_models)
-        return np.vstack([self.losses(self.linear(predict, block), block) for block in blocks])
-
     def discount_lone_rows(self, losses: Floats, rows: Integers) -> None:
         """Let no one row decide between the models, whose `losses` are changed in place.
 
@@ -80,23 +77,26 @@ class Validator:
 
     def expansion(self, predict: Predict, rows: Integers, n_models: int) -> tuple[Floats, Floats]:
         """The gradient and the Hessian of the loss in the models' shares of a mixture, about the
-        first model alone.
+        first model alone. The Hessian is scaled to give each model alone its true loss.
         """
-        loss = self._objective.loss
-        gradient = np.zeros(n_models)
+        loss = self._sharp
+        gradient, excess = np.zeros(n_models), np.zeros(n_models)
         hessian = np.zeros((n_models,) * 2)
         for block in self._blocks(rows, n_models):
             linear = self.linear(predict, block)
             at: Derivatives = loss.derivatives(self._sample.y[block].T, linear[:, 0].T)
-            curvatures = at.curvature.mean(axis=1, keepdims=True)
+            curvatures = np.ones((1, 1))
             if not loss.has_flat_weights:
-                curvatures = loss.search_weights(at, curvatures)
+                curvatures = loss.search_weights(at, at.curvature.mean(axis=1, keepdims=True))
             weights = self._objective.output_weights[:, None] * self.weights[block]
             changes = (linear - linear[:, :1]).transpose(1, 2, 0).reshape(n_models, -1)
             gradient += changes @ (weights * at.gradient).ravel()
             changes *= np.sqrt(weights * curvatures).ravel()
             hessian += changes @ changes.T
-        return gradient, hessian
+            losses = self.losses(linear, block)
+            excess += self.weights[block] @ (losses - losses[:, :1])
+        scales = np.sqrt((excess + 2 * gradient).clip(0) / hessian.diagonal().clip(1e-300))
+        return gradient, scales * hessian * scales[:, None]
 
     def is_better(self, model: Floats, simplest: Floats, rows: Integers) -> bool:
         """Given each row's losses. The best of many models looks a little better even on noise."""

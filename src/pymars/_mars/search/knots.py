@@ -99,6 +99,11 @@ class Knots(NamedTuple):
             return Knots(searched)
         return Knots(searched, self.finer[(self.finer >= low) & (self.finer <= high)])
 
+    def with_step_at(self, place: float) -> "Knots":
+        """With the last value below it among the searched ones."""
+        below = self.finest[self.finest < place][-1:]
+        return self._replace(searched=np.union1d(self.searched, below))
+
     def just_above(self, knot: float) -> float:
         """The roundest number that is above the knot, but not above the next value."""
         if self.finer is None or (place := self.finer.searchsorted(knot, "right")) == len(
