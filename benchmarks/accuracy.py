@@ -116,7 +116,7 @@ def book_cases(names):
 
 def main():
     options = argparse.ArgumentParser(add_help=False)
-    options.add_argument("--max-terms", type=int, default=100, help="for the real tables")
+    options.add_argument("--max-terms", type=int, default=150, help="for the real tables")
     options.add_argument("--smooth", action="store_true", help="for the real tables")
     names = chosen([*tables.INDEX.index, *FUNCTIONS, *BOOK], __doc__, [options])
     tabled = partial(real_tables, options=vars(options.parse_known_args()[0]))

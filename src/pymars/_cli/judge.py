@@ -67,7 +67,7 @@ def _bootstrap(estimator: Any, given: Given, n_resamples: int) -> pymars.Bootstr
     if given.sample_weight is None and training.weight_type != "none":
         raise ValueError("This model was fitted with weights; name their column with --weights.")
     if given.groups is None and training.has_groups:
-        raise ValueError("This model was tuned by a column's groups; name it with --groups.")
+        raise ValueError("This model was fitted with a column's groups; name it with --groups.")
     return pymars.bootstrap(
         estimator,
         given.X,

@@ -96,17 +96,13 @@ class _LastRows(Holdout):
 
 @dataclass(frozen=True)
 class _ByColumn(Holdout):
-    """An estimator that tunes itself makes its folds in the same way."""
+    """The estimator gets the column as its groups, for its criterion or its folds."""
 
     column: str
 
     def fit(self, estimator: Any, rows: Any) -> None:
-        tuning = (
-            {"groups": parts.column(rows[[self.column]], self._keys)}
-            if hasattr(estimator, "cv")
-            else {}
-        )
-        estimator.fit(*self.roles.arguments(rows), **tuning)
+        groups = parts.column(rows[[self.column]], self._keys)
+        estimator.fit(*self.roles.arguments(rows), groups=groups)
 
     def _keys(self, part: pd.DataFrame) -> Any:
         raise NotImplementedError
@@ -123,11 +119,11 @@ class _Latest(_ByColumn):
         return f"the last {counted(n_rows, 'row')} by {self.column}"
 
     def fit(self, estimator: Any, rows: Any) -> None:
-        if self.roles.holdout is None:  # a tuned estimator finds the same column itself
+        # Without --holdout-by, a tuned estimator finds the same column itself.
+        if self.roles.holdout is None or not hasattr(estimator, "cv"):
             Holdout.fit(self, estimator, rows)
             return
-        if hasattr(estimator, "cv"):
-            estimator.cv = "forward"
+        estimator.cv = "forward"
         super().fit(estimator, rows)
 
     def _keys(self, part: pd.DataFrame) -> Floats:

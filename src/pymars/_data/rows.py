@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from pymars._data.distribution import Distribution
 from pymars._numeric.arrays import Floats, Integers
@@ -17,6 +18,7 @@ from pymars._numeric.memory import require_memory
 from pymars._numeric.threads import Threads
 
 SHARD_ROWS = 2**16  # keeps each kernel call short, so that Ctrl-C is prompt
+N_CLUSTERS = 2**14
 _BLOCK_ROWS = 4096
 _ONES = np.ones(SHARD_ROWS)
 Sums = tuple[Floats, ...]
@@ -33,6 +35,7 @@ class Sample:
     weights: Floats | None  # they sum to the sample size N
     counts: Floats | None  # how many rows each row stands for
     offset: Floats | None
+    clusters: Floats | None = None  # see `cluster_codes`
 
     @property
     def size(self) -> float:
@@ -40,11 +43,11 @@ class Sample:
 
     def take(self, rows: Integers) -> "Sample":
         """Some of the rows, as a sample of their own."""
-        weights, counts, offset = (
+        weights, counts, offset, clusters = (
             None if values is None else values[rows]
-            for values in (self.weights, self.counts, self.offset)
+            for values in (self.weights, self.counts, self.offset, self.clusters)
         )
-        part = Sample(self.table[rows], self.y[rows], weights, counts, offset)
+        part = Sample(self.table[rows], self.y[rows], weights, counts, offset, clusters)
         if weights is None:
             return part
         return replace(part, weights=weights * (part.size / weights.sum()))
@@ -63,6 +66,7 @@ class Shard:
     targets: Floats
     working_weights: Floats
     bins: Integers | None = None  # (n_inputs, n) each value's cell among the candidate knots
+    clusters: Floats | None = None
 
     def __sizeof__(self) -> int:
         """Dask decides by this what to move and what to spill."""
@@ -91,6 +95,7 @@ class Shard:
             targets,
             working_weights,
             self.bins,
+            self.clusters,
         )
 
     def with_bins(self, bins: Integers) -> "Shard":
@@ -124,8 +129,21 @@ def cut_shard(sample: Sample, rows: slice) -> Shard:
         _ONES[: y.shape[1]] if values is None else copied(values)
         for values in (sample.weights, sample.counts)
     )
-    offset = None if sample.offset is None else copied(sample.offset)
-    return Shard(copied(sample.table), y, weights, counts, offset, y, weights)
+    offset, clusters = (None if a is None else copied(a) for a in (sample.offset, sample.clusters))
+    return Shard(copied(sample.table), y, weights, counts, offset, y, weights, None, clusters)
+
+
+def cluster_codes(groups: Any) -> Floats:
+    """A code from 1 to `N_CLUSTERS` for each row's group, with a sign, by a hash of its label.
+
+    Parts need not agree on a list of groups. Those that share a code cancel on average in a sum of
+    squares, as in a count sketch (Charikar, Chen and Farach-Colton, 2002).
+    """
+    codes, labels = pd.factorize(groups, use_na_sentinel=False)
+    # A part with a gap holds its whole numbers as floats.
+    texts = pd.Series(labels, dtype=object).map(str).str.removesuffix(".0")
+    hashes = pd.util.hash_array(texts.to_numpy(object))
+    return np.asarray(np.where(hashes >> 63, -1.0, 1.0) * (1 + hashes % N_CLUSTERS))[codes]
 
 
 def shard_slices(n_rows: int, n_threads: int = 1) -> list[slice]:

@@ -14,7 +14,7 @@ from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from pymars._data.parts import Given
+from pymars._data.parts import Given, Parts
 from pymars._data.survey import Survey, parts_of, read_chunk, survey_of
 from pymars._estimators import options
 from pymars._estimators.editing import edit, kept_terms, read_edits
@@ -81,7 +81,9 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
     _steps_by_default: ClassVar = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -94,8 +96,11 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             Read as `weight_type` says. A row of weight 0 is dropped.
         offset : array of shape (n_samples,) or (n_samples, n_outputs), optional
             A known part of the prediction on the link scale, such as the log of exposure.
+        groups : array of shape (n_samples,), optional
+            A label for each row's subject, site or other cluster. The criterion then counts the
+            clusters where their errors are shared, and any folds keep each one together.
         """
-        return self._fit(Given(X, y, sample_weight, offset))
+        return self._fit(Given(X, y, sample_weight, offset, groups))
 
     def refit(
         self,
@@ -107,6 +112,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         *,
         sample_weight: Any = None,
         offset: Any = None,
+        groups: Any = None,
     ) -> "BaseMARS":
         """A new model with edited terms, and their coefficients fitted to these rows. No search.
 
@@ -116,7 +122,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
+        X, y, sample_weight, offset, groups
             As for `fit`, with the same columns. Weights and an offset are required if it had them.
         drop : list, optional
             Terms as `terms()` prints them, or columns, which lose all their terms.
@@ -136,7 +142,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
                 setattr(recipe, name, default)
         options.check_options(vars(recipe))
         custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
-        job = recipe._job_like(model, Given(X, y, sample_weight, offset))
+        job = recipe._job_like(model, Given(X, y, sample_weight, offset, groups))
         model = described_anew(model, job.encoding.columns)
         edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
         settings = replace(job.settings, smooth=False, split_hook=None)
@@ -233,8 +239,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         response = self._response()
         chunks = parts_of(given).map(read_chunk, response.read)
         encoding = self._encoding(survey_of(chunks, self.categorical_features, response.has_labels))
-        settings = self._settings(encoding)
-        return Job(chunks.map(Encoded.of, encoding), encoding, settings, self.n_jobs)
+        return self._job_of(chunks, encoding, given)
 
     def _job_like(self, model: Model, given: Given) -> Job:
         """`_job`, with the rows read as a fitted model reads them."""
@@ -249,8 +254,10 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         survey = survey_of(chunks, are_categories, model.response.has_labels)
         for column in survey.columns:
             column.marked = True  # the model has settled what they hold
-        encoding = self._encoding(survey, model)
-        settings = self._settings(encoding)
+        return self._job_of(chunks, self._encoding(survey, model), given)
+
+    def _job_of(self, chunks: Parts, encoding: Encoding, given: Given) -> Job:
+        settings = replace(self._settings(encoding), has_groups=given.groups is not None)
         return Job(chunks.map(Encoded.of, encoding), encoding, settings, self.n_jobs)
 
     def _encoding(self, survey: Survey, like: Model | None = None) -> Encoding:

@@ -7,23 +7,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from pymars._addresses import public
-from pymars._data.rows import Rows, Sample, Shard, load_rows
+from pymars._data.rows import Rows, Shard, load_rows
 from pymars._estimators.base import BaseMARS
-from pymars._estimators.job import Job
+from pymars._estimators.job import Encoded, Job
 from pymars._estimators.mars import plain_copy
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Regressor
-from pymars._estimators.tuning.dependence import find_dependence
+from pymars._estimators.tuning.dependence import Dependence, find_dependence
 from pymars._estimators.tuning.folds import Fold
 from pymars._glm.losses.custom import CustomLoss
 from pymars._glm.objective import Fit, Objective, polish
 from pymars._mars.assembly import Outcome, assemble, measure_bounds, without_moments
 from pymars._mars.backward import prune
+from pymars._mars.clustered import grow_in_groups
 from pymars._mars.dataset import Dataset
-from pymars._mars.forward import grow, starting_fit
+from pymars._mars.forward import starting_fit
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
 from pymars._mars.smoothing import smooth_fit
@@ -164,14 +166,18 @@ class BoostedMARS(Regressor):
     def _plain_copy(self) -> BaseMARS:
         return plain_copy(self)
 
-    def _split(self, sample: Sample, job: Job) -> Fold:
-        """For early stopping: the latest rows if they are in time, and otherwise random units."""
-        dependence = find_dependence(sample, job.encoding, job.settings)
+    def _split(self, whole: Encoded, job: Job) -> Fold:
+        """For early stopping: whole groups, or the latest rows in time, or else random units."""
+        sample, groups, dependence = whole.sample, whole.groups, Dependence()
+        if groups is None:
+            dependence = find_dependence(sample, job.encoding, job.settings)
         if (times := dependence.times(sample)) is not None:
             start = np.nanquantile(times, 1 - self.validation_fraction, method="higher")
             is_tested = (times >= start) & (times > np.nanmin(times))
         else:
             units = dependence.units(sample)
+            if groups is not None:
+                units = pd.factorize(groups, use_na_sentinel=False)[0]
             _, tested = train_test_split(
                 np.arange(units.max() + 1),
                 test_size=self.validation_fraction,
@@ -184,7 +190,7 @@ class BoostedMARS(Regressor):
         whole = job.in_memory(type(self).__name__)
         schedule = Schedule(self.n_boosters, self.learning_rate)
         if self.early_stopping:
-            train, test = self._split(whole.sample, job)
+            train, test = self._split(whole, job)
             validation = load_rows(whole.sample.take(test), Threads())
             schedule = schedule._replace(validation=validation, patience=self.n_iter_no_change)
             job = job.on(whole._replace(sample=whole.sample.take(train)))
@@ -291,7 +297,7 @@ def _small_model(data: Dataset, whole: Objective, settings: Settings) -> Fit | N
     if objective.total <= whole.negligible:
         return None
     # Knots stay on the coarse grid, so that rounds often share a term and the sum stays short.
-    grown = grow(data, objective, replace(settings, coarse=True))
+    grown = grow_in_groups(data, objective, replace(settings, coarse=True))
     fits = prune(grown, exact=False)[1:]
     if not fits:
         return None

@@ -18,6 +18,7 @@ from pymars._glm.sums import mean_loss
 from pymars._inspection.curves import knots_of
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
+from pymars._mars.clustered import in_groups
 from pymars._mars.dataset import Dataset, require_independent
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import Knot
@@ -99,7 +100,7 @@ def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model
         edited.training,
         edits=(*model.training.edits, *record),
         edited_inputs=tuple(sorted({*model.training.edited_inputs, *edits.inputs})),
-        has_groups=model.training.has_groups,
+        has_groups=model.training.has_groups or settings.has_groups,
     )
     return replace(edited, training=training)
 
@@ -114,7 +115,7 @@ def _fit_every_size(
     objective = data.objective(settings)
     plain = tuple(term for term in terms if tabled_input(term) is None)
     full = replace(settings, max_terms=len(plain) + 1, kept=(), verbose=0)
-    grown = grow(replace(data, kept=plain), objective, full)
+    grown = in_groups(grow(replace(data, kept=plain), objective, full), settings)
     shrunken = shrink_again(grown.objective, grown.fit, terms, path)
     return shrunken or (grown.objective, prune(grown))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymars._data.parts import OnePart, Parts
-from pymars._data.rows import Rows, Sample, Shard, Sums
+from pymars._data.rows import Rows, Sample, Shard, Sums, cluster_codes
 from pymars._data.survey import Chunk
 from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
@@ -34,7 +34,10 @@ class Encoded(NamedTuple):
         given = chunk.given
         if not len(chunk.y):
             return None
-        return cls(encoding.apply(chunk), given.y, given.groups, chunk.kept, given.position)
+        encoded = cls(encoding.apply(chunk), given.y, given.groups, chunk.kept, given.position)
+        if (groups := encoded.groups) is None:
+            return encoded
+        return encoded._replace(sample=replace(encoded.sample, clusters=cluster_codes(groups)))
 
     @property
     def groups(self) -> Any:

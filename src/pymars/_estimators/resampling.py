@@ -87,6 +87,7 @@ def bootstrap(
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         job = estimator._job_like(fitted, given)
     settings = replace(_as_edited(job.settings, fitted), verbose=0, is_partial=True)
+    settings = replace(settings, has_groups=fitted.training.has_groups)
     job = replace(job, settings=settings, n_jobs=1)
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []

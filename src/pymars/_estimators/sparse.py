@@ -20,8 +20,8 @@ from pymars._glm.losses.custom import CustomLoss
 from pymars._glm.newton import Expansion, Regulariser
 from pymars._glm.objective import EXACT, Fit, Objective, Surrogate, polish
 from pymars._mars.assembly import Outcome, assemble, measure_moments
+from pymars._mars.clustered import grow_in_groups
 from pymars._mars.dataset import Dataset
-from pymars._mars.forward import grow
 from pymars._mars.settings import Settings
 from pymars._mars.smoothing import smoothed
 from pymars._model.model import Model
@@ -204,7 +204,7 @@ class ElasticNet(Regulariser):
 def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_ratio: float) -> Model:
     """With no `strength`, the one with the least GCV is chosen."""
     started = time.perf_counter()
-    grown = grow(data, data.objective(settings), settings)
+    grown = grow_in_groups(data, data.objective(settings), settings)
     forward_seconds = time.perf_counter() - started
     objective, pool = grown.objective, grown.fit.terms
     if settings.smooth:
@@ -227,7 +227,9 @@ def fit_sparse(data: Dataset, settings: Settings, strength: float | None, l1_rat
         )
         assert fit.expansion is not None
         start = fit.coefficients
-        size = size_of(_without_zeros(fit).terms, surcharge)
+        size = size_of(terms := _without_zeros(fit).terms, surcharge)
+        if objective.clusters:
+            size = size._replace(design_effect=1 + objective.clusters.excess(terms))
         freedom = net.freedom(fit.expansion, fit.coefficients.T)
         effective = size._replace(n_terms=min(size.n_terms, 1 + round(freedom)))
         fits.append(fit)

@@ -48,12 +48,6 @@ class _Tuned(BaseMARS):
     random_state: Any
     selection: str
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
-    ) -> Self:
-        """Tune and fit. The arguments are those of `MARS.fit`, and `groups` for the splitter."""
-        return self._fit(Given(X, y, sample_weight, offset, groups))
-
     @property
     def best_params_(self) -> dict[str, float | int]:
         """The equation's `max_degree` and `max_terms`, and the best single fit's `shrinkage`."""

@@ -14,6 +14,7 @@ import numpy as np
 from pymars._data.rows import Rows
 from pymars._glm import sums
 from pymars._glm.blocks import Block, penalised
+from pymars._glm.clusters import Clusters
 from pymars._glm.constraints import ConstraintSet
 from pymars._glm.losses.base import Loss
 from pymars._glm.newton import (
@@ -87,6 +88,7 @@ class Objective:
     blocks: tuple[Block, ...] = ()
     constraints: ConstraintSet = field(default_factory=ConstraintSet)
     n_fixed: int = 1  # every fit starts with these terms, which are the last to be dropped
+    clusters: Clusters | None = None
 
     @property
     def on_rows(self) -> "Objective":
@@ -118,9 +120,10 @@ class Objective:
         return self.rows.n_samples * n_terms * len(self.output_weights) > times * _COSTLY
 
     def quality(self, fit: Fit, penalty: Penalty, surcharge: Surcharge = NO_SURCHARGE) -> Quality:
-        unpriced = Quality(
-            fit.loss, fit.dispersion, math.nan, math.nan, fit.converged, (), fit.relief
-        )
+        relief = fit.relief
+        if self.clusters:
+            relief = relief._replace(clustering=self.clusters.excess(fit.terms))
+        unpriced = Quality(fit.loss, fit.dispersion, math.nan, math.nan, fit.converged, (), relief)
         return priced(unpriced, self.criterion, size_of(fit.terms, surcharge), penalty)
 
     def selections(

@@ -250,7 +250,7 @@ class Scored(NamedTuple):
     def totals_by(self, column: Any, marks: pd.Index, are_edges: bool) -> Floats:
         """(n_outputs, 4, n_groups): by mark or band, then by special value, then in the gaps."""
         cells = self._cells(column)
-        table, y, weights, _, offset = vars(self.sample).values()
+        table, y, weights, _, offset, _ = vars(self.sample).values()
         if are_edges:
             bands = marks[1:-1].searchsorted(cells.fillna(marks[0]), "right")
             codes = np.where(cells.isna(), -1, bands)

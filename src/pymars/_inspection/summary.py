@@ -79,6 +79,9 @@ def _facts(model: Model) -> Iterator[tuple[str, str]]:
     if training.weight_type != "none":
         size = f"{training.n_samples:,.10g}"
         yield "Weights", f"{_WEIGHTS[training.weight_type]}, so the sample size is {size}"
+    if training.has_groups and not model.frontier:
+        effect = 1 + model.quality.relief.clustering
+        yield "Groups", f"the criterion counts {effect:.3g} rows as one (the design effect)"
     yield "Inputs", f"{len(model.used)} used of {len(model.columns)}"
     yield "Terms", _size(model)
     yield "Stopped", training.stop_reason

@@ -39,7 +39,7 @@ _STALE = 0.05  # share by which an expansion may misjudge a rise in the loss
 def prune(grown: Grown, exact: bool = True) -> list[Fit]:
     """The best fit of each size, from the smallest up. Unless `exact`, only to compare."""
     objective, full = grown.objective, grown.fit
-    if isinstance(objective, Surrogate) and not objective.constraints:
+    if isinstance(objective, Surrogate) and not (objective.constraints or objective.clusters):
         return _least_squares(objective)
     constraints = objective.constraints.on_subsets(full.terms)
     is_smooth = exact and objective.loss.is_bounded and not objective.loss.n_rescalings
@@ -52,9 +52,9 @@ def prune(grown: Grown, exact: bool = True) -> list[Fit]:
         len(full.terms), _COSTLY_TO_PRUNE
     )
     tolerance = EXACT if is_smooth and not is_costly else ROUGH
-    fits = _Pruner(objective, full, constraints, tolerance, is_smooth and is_costly).fits(
-        {} if objective.constraints else forward
-    )
+    charges = _charges(objective, full) if objective.clusters else None
+    pruner = _Pruner(objective, full, constraints, tolerance, is_smooth and is_costly, charges)
+    fits = pruner.fits({} if objective.constraints or charges else forward)
     if not is_smooth:
         return [polish(objective, fit, constraints(fit.terms)) if exact else fit for fit in fits]
     if is_costly:
@@ -78,7 +78,7 @@ def prune_shrunken(objective: Objective, shrinkage: Shrinkage, pool: Terms, near
     on_rows, is_least_squares = objective, objective.loss.is_quadratic
     if is_least_squares:
         objective, is_costly = objective.near(full, pool), False
-    charges = _charges(objective, shrinkage, full)
+    charges = _charges(objective, full, shrinkage)
     pruner = _Pruner(objective, full, constraints, EXACT if is_exact else ROUGH, is_costly, charges)
     fits = pruner.fits({})
     if is_costly and not objective.loss.n_rescalings:
@@ -107,7 +107,9 @@ def _unpenalised(objective: Objective, shrinkage: Shrinkage, fit: Fit) -> Fit:
     return fit._replace(loss=loss, dispersion=dispersion, relief=relief)
 
 
-def _charges(objective: Objective, shrinkage: Shrinkage, full: Fit) -> dict[BasisFunction, float]:
+def _charges(
+    objective: Objective, full: Fit, shrinkage: Shrinkage | None = None
+) -> dict[BasisFunction, float]:
     """About what each term must take off the penalised loss, for the criterion to keep it.
 
     A weak term's penalty is about half of the two dispersions that a degree of freedom costs.
@@ -115,9 +117,14 @@ def _charges(objective: Objective, shrinkage: Shrinkage, full: Fit) -> dict[Basi
     criterion = objective.criterion
     constant, one_term = (criterion(0.0, 1.0, Size(n), SEARCH_PENALTY) for n in (1, 2))
     searched = min(criterion.n_samples * (one_term - constant), _DEAREST * criterion.width)
-    own = [sum(factor._freedom for factor in term.hinges) for term in full.terms]
-    weak = (_freedoms(shrinkage, full) + own) * criterion.width
-    charges = np.where([term in shrinkage.weak for term in full.terms], weak, searched)
+    charges = np.full(len(full.terms), searched)
+    if shrinkage:
+        own = [sum(factor._freedom for factor in term.hinges) for term in full.terms]
+        weak = (_freedoms(shrinkage, full) + own) * criterion.width
+        charges = np.where([term in shrinkage.weak for term in full.terms], weak, searched)
+    if objective.clusters:
+        # The penalty of a weak term is no help against the groups' errors, so it pays in full.
+        charges += searched * (objective.clusters.design_effects(full.terms) - 1)
     return dict(zip(full.terms, (charges * full.dispersion).tolist(), strict=True))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from pymars._glm.objective import Fit, Objective
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
+from pymars._mars.clustered import grow_in_groups
 from pymars._mars.dataset import Dataset
-from pymars._mars.forward import Grown, grow
+from pymars._mars.forward import Grown
 from pymars._mars.refine import refine
 from pymars._mars.settings import Settings
 from pymars._mars.shrinkage import shrink, with_pilot_tables
@@ -28,7 +29,7 @@ def fit_friedman(data: Dataset, settings: Settings, keep_all: bool) -> Model:
     started = time.perf_counter()
     objective = data.objective(settings)
     searched = with_pilot_tables(data, objective, settings)
-    grown = grow(searched, replace(objective, n_fixed=1 + len(searched.kept)), settings)
+    grown = grow_in_groups(searched, replace(objective, n_fixed=1 + len(searched.kept)), settings)
     forward_seconds = time.perf_counter() - started
 
     objective = grown.objective

@@ -41,6 +41,7 @@ class Settings:
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
     criterion: Rule | None = None  # None is the loss's own
     kept: Terms = ()  # terms to start from, which are never pruned
+    has_groups: bool = False  # of rows, which the criterion then counts
     is_partial: bool = False  # the rows are only some of the user's, and may not bear those out
     verbose: int = 0
 

@@ -20,20 +20,21 @@ class Size(NamedTuple):
     freedom: float = 0.0  # degrees of freedom spent on choosing level sets
     search_charge: float = 0.0  # variances, for choosing its inputs from very many
     n_weak: int = 0  # terms that no search chose
+    design_effect: float = 1.0  # the rows of a group that say as much as one independent row
 
     def relieved(self, relief: "Relief", width: int) -> "Size":
         searched = 1 - relief.n_weak / max(1, self.n_terms - 1)
         freedom = self.freedom - width * relief.freedom
-        return self._replace(
-            freedom=freedom, search_charge=searched * self.search_charge, n_weak=relief.n_weak
-        )
+        charge = searched * self.search_charge
+        return Size(*self[:2], freedom, charge, relief.n_weak, 1 + relief.clustering)
 
 
 class Relief(NamedTuple):
-    """What shrinkage takes off a model's charges."""
+    """What shrinkage takes off a model's charges, and what groups of rows add."""
 
     freedom: float = 0.0  # the terms, less their effective degrees of freedom
     n_weak: int = 0
+    clustering: float = 0.0  # the terms' mean design effect, less 1
 
 
 NO_RELIEF = Relief()
@@ -102,13 +103,15 @@ class Criterion:
     width: int = 1  # free coefficients in a term: the classes less one, for a multinomial model
 
     def __call__(self, loss: float, dispersion: float, size: Size, penalty: Penalty) -> float:
-        n, rank = self.n_effective * self.width, size.n_terms * self.width
+        n_independent = self.n_samples / size.design_effect
+        n = min(self.n_effective, n_independent) * self.width
+        rank, dispersion = size.n_terms * self.width, dispersion * size.design_effect
         used = complexity(rank, size, penalty) / n
         if used >= 1:
             return math.inf
         # BIC charges a coefficient log N, where the others charge about 2.
         counted = rank - size.n_weak * self.width * (self.rule != "bic")
-        surcharge = max(0.0, math.log(self.n_samples) - 2) * counted / n * ("bic" in self.rule)
+        surcharge = max(0.0, math.log(n_independent) - 2) * counted / n * ("bic" in self.rule)
         if "gcv" in self.rule:
             inflation = 1 / (1 - used) ** 2 + surcharge
         else:

@@ -15,6 +15,7 @@ from pymars._data.columns import Column
 from pymars._data.rows import Sample, load_rows
 from pymars._estimators.tuning.teacher import Teacher
 from pymars._glm.baseline import predictions_at
+from pymars._glm.losses.base import Loss
 from pymars._glm.objective import Objective
 from pymars._model.equation import Equation
 from pymars._numeric.arrays import Floats, Integers
@@ -23,6 +24,7 @@ from pymars._numeric.threads import Threads
 _INVENTED = 2500
 _ANCHORS = 1000  # real rows among which they lie; finding neighbours costs the square of this
 _LEAST_WEIGHT = 0.02  # of the mean curvature, so that rows which are certain still count
+_CHORD = 0.25  # the share of a row's chord that it weighs at least
 _NEIGHBOURS = 10
 _PROBED_ROWS = 150
 _PULLS = 2
@@ -63,7 +65,9 @@ class Lessons:
             means = Sample(table, loss.link.inverse(shifted), weights, counts, offset)
             at = loss.derivatives(np.ascontiguousarray(means.y.T), shifted.T)
             relative = (loss.search_weights(at, curvatures) / curvatures).mean(axis=0)
-            weights = weights * (relative + _LEAST_WEIGHT)
+            constant = shifted - linear + objective.null.coefficients[0]
+            chords = _chords(loss, means.y.T, shifted.T, constant.T) / curvatures.mean()
+            weights = weights * (np.maximum(relative, _CHORD * chords) + _LEAST_WEIGHT)
         sample = Sample(table, linear, weights * (counts.sum() / weights.sum()), counts, None)
         costs = objective.output_weights * curvatures[:, 0]
         return cls(sample, costs, dispersion, replace(objective, loss=loss), means)
@@ -79,6 +83,17 @@ class Lessons:
         )
         excess = self.objective.output_weights @ (own.deviance - least.deviance)
         return float(np.average(excess, weights=means.weights))
+
+
+def _chords(loss: Loss, means: Floats, taught: Floats, constant: Floats) -> Floats:
+    """The curvature at which each row's squared distance from the constant is its real cost.
+
+    Where the teacher is certain, the loss is flat, but ignoring the teacher would be ruinous.
+    """
+    means = np.ascontiguousarray(means)
+    there, here = (loss.derivatives(means, eta).deviance for eta in (constant, taught))
+    distances = ((taught - constant) ** 2).sum(axis=0)
+    return np.asarray(np.nan_to_num((there - here).sum(axis=0)) / (distances + 1e-6))
 
 
 def _weights(real: Sample, n_invented: int) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ from pymars._mars.smoothing import widest_fit
 from pymars._mars.tables import can_have_tables, may_have_table, with_tables
 from pymars._model.equation import Compiler, Equation
 from pymars._model.jumps import tabled_input
-from pymars._model.terms import BasisFunction, Terms
+from pymars._model.terms import INTERCEPT, BasisFunction, Terms
 
 _OVERGROWTH = 1.75  # the forward pass's terms, over the most that are kept
 _GRID = 24  # knots an input, unless the terms need more, which then move freely
@@ -200,19 +200,10 @@ class _Student:
         return objective.refitted((terms[0], *self._data.independent(tuple(terms[1:]))), fit)
 
     def _sound_terms(self, fit: Fit) -> Terms:
-        """Without any that rests on invented rows alone, or that a constraint holds at zero."""
-        columns = self._data.columns
-        is_sound = np.asarray(fit.coefficients.any(axis=1))
-        design = Equation(columns, fit.terms, fit.coefficients).design(self._part.sample.table)
-        is_sound &= design.any(axis=0)
-        if any(columns[j].is_whole for term in fit.terms for j in term.variables):
-            independent = {
-                fit.terms[0],
-                *self._data.independent(fit.terms[1:]),
-            }  # two hinges make a step
-            is_sound &= [term in independent for term in fit.terms]
-        is_sound[: self._objective.n_fixed] = True
-        return tuple(dict.fromkeys(compress(fit.terms, is_sound)))
+        """Without any that only invented rows tell apart, or that a constraint holds at zero."""
+        n_fixed, is_used = self._objective.n_fixed, fit.coefficients.any(axis=1)
+        used = compress(fit.terms[n_fixed:], is_used[n_fixed:])
+        return (INTERCEPT, *self._part.data.independent((*fit.terms[1:n_fixed], *used)))
 
 
 def _dataset(lessons: Lessons, part: Part, teacher: Teacher, n_terms: int) -> Dataset:
