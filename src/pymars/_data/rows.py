@@ -125,9 +125,9 @@ def cut_shard(sample: Sample, rows: slice) -> Shard:
         return np.array(values[rows].T, dtype=np.float64, order="C")
 
     y = copied(sample.y)
+    ones = _ONES[: y.shape[1]] if y.shape[1] <= SHARD_ROWS else np.ones(y.shape[1])
     weights, counts = (
-        _ONES[: y.shape[1]] if values is None else copied(values)
-        for values in (sample.weights, sample.counts)
+        ones if values is None else copied(values) for values in (sample.weights, sample.counts)
     )
     offset, clusters = (None if a is None else copied(a) for a in (sample.offset, sample.clusters))
     return Shard(copied(sample.table), y, weights, counts, offset, y, weights, None, clusters)
@@ -173,6 +173,10 @@ class Rows(ABC):
     @abstractmethod
     def greatest(self, function: Callable[..., Floats], *args: Any) -> Floats:
         """The greatest, over the shards, of each cell of `function`'s result."""
+
+    @abstractmethod
+    def gathered(self, function: Callable[[Shard], Floats], most: int) -> Floats:
+        """`function`'s results, (k, n), side by side. From a cluster, about `most` of the rows."""
 
     @abstractmethod
     def derive(self, function: Callable[..., Shard], *args: Any) -> "Rows":
@@ -240,6 +244,9 @@ class LocalRows(Rows):
     def greatest(self, function: Callable[..., Floats], *args: Any) -> Floats:
         results = self._threads.map(lambda shard: function(shard, *args), self.shards)
         return np.asarray(np.max(results, axis=0))
+
+    def gathered(self, function: Callable[[Shard], Floats], most: int) -> Floats:
+        return np.hstack([*map(function, self.shards)])
 
     def derive(self, function: Callable[..., Shard], *args: Any) -> "LocalRows":
         shards = self._threads.map(lambda shard: function(shard, *args), self.shards)

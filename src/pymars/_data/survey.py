@@ -86,6 +86,7 @@ class Survey:
     y_is_matrix: bool
     classes: Tally
     class_dtype: str
+    class_order: tuple[Any, ...]  # if y is an ordered categorical
     has_offset: bool
     weighted: bool  # whether any weight is other than 1
     n_rows: int
@@ -131,6 +132,7 @@ def _take_survey(chunk: Chunk, categorical_features: Any, has_labels: bool) -> S
         chunk.y.ndim == 2,
         classes,
         chunk.y.dtype.str,
+        vectors.order_of(chunk.given.y),
         chunk.offset is not None,
         not chunk.kept.all() or (weights is not None and bool((weights != 1).any())),
         len(chunk.y),

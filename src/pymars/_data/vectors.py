@@ -22,6 +22,17 @@ def response_names(y: Any, n_responses: int) -> tuple[str, ...]:
     return ("y",) if n_responses == 1 else tuple(f"y{k}" for k in range(n_responses))
 
 
+def order_of(y: Any) -> tuple[Any, ...]:
+    """The labels of an ordered categorical, from the lowest; otherwise none."""
+    if is_frame(y):
+        y = to_pandas(y).iloc[:, 0]
+    dtype = getattr(
+        to_series(y) if hasattr(y, "dtype") and not isinstance(y, np.ndarray) else y, "dtype", None
+    )
+    is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    return tuple(dtype.categories.tolist()) if is_ordered else ()  # type: ignore[union-attr]
+
+
 def by_name(y: Any, names: Sequence[str]) -> Any:
     """A frame of several responses, with its columns in the model's order.
 

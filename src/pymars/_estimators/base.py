@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -20,9 +21,9 @@ from pymars._estimators import options
 from pymars._estimators.editing import edit, kept_terms, read_edits
 from pymars._estimators.fitted import FittedModel, with_model
 from pymars._estimators.job import Encoded, Job
-from pymars._estimators.options import apart_from_cycles, with_cycles
+from pymars._estimators.options import with_cycles
 from pymars._glm.losses.base import Loss
-from pymars._glm.monotone import Monotone
+from pymars._glm.shapes import Convex, Monotone
 from pymars._inspection.scores import score
 from pymars._mars.dataset import prepare
 from pymars._mars.search.families import Split
@@ -78,8 +79,11 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
     periodic_features: Any
     step_features: Any
     special_values: Any
+    keep_features: Any
+    convex_cst: Any
 
     _steps_by_default: ClassVar = False
+    _keeps_terms: ClassVar = True
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -116,7 +120,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
     ) -> "BaseMARS":
         """A new model with edited terms, and their coefficients fitted to these rows. No search.
 
-        The loss and any monotone constraints are this model's. With no edit it recalibrates. A
+        The loss and any constraints are this model's. With no edit it recalibrates. A
         tuned, sparse or boosted model gives a plain `MARS` or `MARSClassifier`, with no shrinkage.
         Otherwise the terms keep the penalties that the fit chose, unless `shrinkage` is False.
 
@@ -136,7 +140,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         model = self._model
         edited = self._plain_copy()
         # What only a search needs may have been saved by name alone.
-        recipe = copy.copy(edited).set_params(knots="auto", keep_terms=None)
+        recipe = copy.copy(edited).set_params(knots="auto", keep_terms=None, keep_features=None)
         for name, default in (("penalty", model.quality.penalty), ("hinge_types", None)):
             if isinstance(getattr(recipe, name), Unsaved):
                 setattr(recipe, name, default)
@@ -154,6 +158,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         if kept != edits.kept or not kept:
             names = Names(model.columns, edited._model.terms)
             edited.keep_terms = [names.term(term) for term in kept] or None
+            edited.keep_features = None
         return edited
 
     def transform(self, X: Any) -> Floats:
@@ -211,7 +216,9 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
     def _score(self, given: Given) -> float:
         model = self._model
-        return score(model, self._loss(model.response), parts_of(given), self.n_jobs, owner=self)
+        return score(
+            model, self._loss(model.response.judged), parts_of(given), self.n_jobs, owner=self
+        )
 
     def _finish(self, model: Model, started: float) -> None:
         if not model.quality.converged:
@@ -262,7 +269,8 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
 
     def _encoding(self, survey: Survey, like: Model | None = None) -> Encoding:
         class_weight = getattr(self, "class_weight", None)
-        encoding = Encoding.of(survey, self._response(), self._weight_type(survey), class_weight)
+        response = like.response if like else self._response()
+        encoding = Encoding.of(survey, response, self._weight_type(survey), class_weight)
         encoding = encoding if like is None else encoding.like(like)
         columns = with_cycles(self.periodic_features, encoding.columns)
         if like is not None:  # which has settled the special values
@@ -278,7 +286,9 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         loss = self._loss(encoding.response)
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
-        signs = options.monotone_signs(self.monotonic_cst, columns)
+        signs = options.signs_of(self.monotonic_cst, columns, "monotonic_cst")
+        bends = options.signs_of(self.convex_cst, columns, "convex_cst")
+        constraints = (*starmap(Monotone, signs.items()), *starmap(Convex, bends.items()))
         linear = options.numeric_positions(self.linear_features, columns, "linear_features")
         steps = self.step_features
         if isinstance(steps, str) and steps == "auto":
@@ -287,10 +297,10 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         rules = Rules(
             degree,
             Spans(minspan, endspan, self.alpha, len(columns)),
-            apart_from_cycles(groups, signs, columns),
+            options.kept_apart(groups, constraints, columns),
             tuple(self.hinge_types or [HingeFunction]),
             self._is_valid_interaction if self._overrides("_is_valid_interaction") else None,
-            stepped=options.stepped_inputs(steps, columns, linear),
+            stepped=options.stepped_inputs(steps, columns, linear, frozenset(bends)),
         )
         kept = options.listed_terms(self.keep_terms, columns, "keep_terms", rules.custom_types)
         if not hasattr(self, "shrinkage") and any(tabled_input(term) is not None for term in kept):
@@ -303,12 +313,13 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             self.threshold,
             options.knot_rule(self.knots, columns, linear),
             linear,
-            tuple(Monotone(j, sign) for j, sign in signs.items()),
+            constraints,
             extrapolation=self.extrapolation,
             smooth=self.smooth,
             split_hook=self._call_split_hook if self._overrides("_find_best_split") else None,
             criterion=None if self.criterion == "auto" else cast(Rule, self.criterion),
             kept=kept,
+            kept_features=options.kept_inputs(self.keep_features, columns),
             verbose=int(self.verbose),
         )
 

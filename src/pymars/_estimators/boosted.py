@@ -19,6 +19,7 @@ from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Regressor
 from pymars._estimators.tuning.dependence import Dependence, find_dependence
 from pymars._estimators.tuning.folds import Fold
+from pymars._glm.losses.base import Profiled
 from pymars._glm.losses.custom import CustomLoss
 from pymars._glm.objective import Fit, Objective, polish
 from pymars._mars.assembly import Outcome, assemble, measure_bounds, without_moments
@@ -93,6 +94,8 @@ class BoostedMARS(Regressor):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -127,6 +130,8 @@ class BoostedMARS(Regressor):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.loss = loss
         self.quantile = quantile
         self.power = power
@@ -187,6 +192,8 @@ class BoostedMARS(Regressor):
         return np.flatnonzero(~is_tested), np.flatnonzero(is_tested)
 
     def _fit_job(self, job: Job) -> Model:
+        if isinstance(job.settings.loss, Profiled):
+            raise ValueError("loss='cox' cannot be combined with BoostedMARS; use MARS or MARSCV.")
         whole = job.in_memory(type(self).__name__)
         schedule = Schedule(self.n_boosters, self.learning_rate)
         if self.early_stopping:

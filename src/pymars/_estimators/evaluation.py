@@ -10,7 +10,13 @@ from pymars._inspection.evaluation import Evaluation
 
 
 def evaluate(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    horizon: float | None = None,
 ) -> Evaluation:
     """Score a fitted model on some rows, preferably ones that it has not seen.
 
@@ -23,6 +29,8 @@ def evaluate(
     sample_weight : array, optional
     offset : array, optional
         Required if `fit` had one.
+    horizon : float, optional
+        For a survival model, the time at which risks are judged. The default is the median time.
 
     Returns
     -------
@@ -31,10 +39,13 @@ def evaluate(
     """
     model_of(model)
     parts = parts_of(Given(X, y, sample_weight, offset))
-    return evaluation_of(model, parts, is_weighted=sample_weight is not None)
+    return evaluation_of(model, parts, sample_weight is not None, horizon)
 
 
-def evaluation_of(estimator: BaseMARS, parts: Parts, is_weighted: bool) -> Evaluation:
+def evaluation_of(
+    estimator: BaseMARS, parts: Parts, is_weighted: bool, horizon: float | None = None
+) -> Evaluation:
     """`evaluate` for rows that are in parts already."""
     model = estimator._model
-    return Evaluation(model, estimator._loss(model.response), parts, is_weighted, estimator.n_jobs)
+    loss = estimator._loss(model.response.judged)
+    return Evaluation(model, loss, parts, is_weighted, estimator.n_jobs, horizon)

@@ -147,7 +147,7 @@ class MARS(_Pruned, Regressor):
     loss : str or CustomLoss, default="squared_error"
         Or "absolute_error", "huber", "quantile", or, with a log link, "poisson",
         "negative_binomial", "gamma" and "tweedie"; or "binomial", for shares whose weights are
-        their trials.
+        their trials; or "cox", for a `y` with the columns `time`, `event` and optionally `start`.
     quantile : float or list of float, default=0.5
         The level of the quantile loss. A rising list gives a column of predictions for each, which
         share their terms and never cross.
@@ -167,6 +167,11 @@ class MARS(_Pruned, Regressor):
     special_values : "auto", None or dict, default="auto"
         `{column: values}`, for codes such as -999. Each gets its own effect, and takes no part in
         the column's curve, range or constraints. "auto" finds repeated values far from the rest.
+    keep_features : list of columns, optional
+        Inputs to adjust for. Each enters as a line, or with all its levels but the first, and is
+        never shrunk or pruned. The search may still add bends.
+    convex_cst : dict or list of {-1, 0, 1}, optional
+        Hold the fit concave or convex in these numbers or dates, on the link scale.
     pruning : {"backward", "none"}, default="backward"
         With "none", every term of the forward pass is kept.
     refine : bool, default=False
@@ -204,6 +209,8 @@ class MARS(_Pruned, Regressor):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -235,6 +242,8 @@ class MARS(_Pruned, Regressor):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.loss = loss
         self.quantile = quantile
         self.power = power
@@ -248,12 +257,15 @@ class MARSClassifier(_Pruned, Classifier):
     """MARS for two or more classes, searched and pruned under the log loss.
 
     Two classes get a logistic model, and more a multinomial one over one shared set of terms. The
-    options are those of `MARS`, without `loss`, `quantile` and `power`, and one more.
+    options are those of `MARS`, without `loss`, `quantile` and `power`, and two more.
 
     Parameters
     ----------
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. The sample size does not change.
+    ordinal : bool, default=False
+        Fit proportional odds: one equation, and a cut between each two classes. `y` must be numbers
+        or an ordered categorical.
     """
 
     def __init__(
@@ -283,7 +295,10 @@ class MARSClassifier(_Pruned, Classifier):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         class_weight: Any = None,
+        ordinal: bool = False,
         pruning: str = "backward",
         refine: bool = False,
         shrinkage: bool | str = "auto",
@@ -312,7 +327,10 @@ class MARSClassifier(_Pruned, Classifier):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.class_weight = class_weight
+        self.ordinal = ordinal
         self.pruning = pruning
         self.refine = refine
         self.shrinkage = shrinkage

@@ -1,7 +1,7 @@
 """Check the estimators' options, and resolve those that refer to columns."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -10,6 +10,7 @@ import numpy as np
 
 from pymars._data.columns import Column, position_of, positions_of
 from pymars._data.cycles import CALENDAR, Cycle, is_known_zone
+from pymars._glm.constraints import Constraint
 from pymars._glm.losses import LOSSES
 from pymars._glm.losses.base import Likelihood, Loss
 from pymars._glm.losses.custom import UserLoss
@@ -74,6 +75,7 @@ _CHECKS: dict[str, Check] = {
     "standardize": _FLAG,
     "smooth": _FLAG,
     "refine": _FLAG,
+    "ordinal": _FLAG,
     "shrinkage": _any_of(_one_of("auto"), _FLAG),
     "step_features": _any_of(_one_of("auto", "all"), _NONE, _LIST),
     "special_values": _any_of(_one_of("auto"), _NONE, (lambda v: isinstance(v, Mapping), "a dict")),
@@ -164,16 +166,19 @@ def what_is_shrunk(shrinkage: bool | str, loss: Loss) -> Literal["none", "levels
     return "all" if shrinkage else "none"
 
 
-def stepped_inputs(steps: Any, columns: Sequence[Column], linear: frozenset[int]) -> frozenset[int]:
+def stepped_inputs(
+    steps: Any, columns: Sequence[Column], linear: frozenset[int], convex: frozenset[int]
+) -> frozenset[int]:
     """Given `step_features` as "all", None or a list."""
     if isinstance(steps, str):
         plain = (j for j, c in enumerate(columns) if c.kind in ("number", "date") and not c.cycles)
-        return frozenset(plain) - linear
+        return frozenset(plain) - linear - convex
     positions = numeric_positions(steps, columns, "step_features")
-    if both := sorted(positions & linear):
-        raise ValueError(
-            f"Column {columns[both[0]].name!r} is in both step_features and linear_features."
-        )
+    for others, option in ((linear, "linear_features"), (convex, "convex_cst")):
+        if both := sorted(positions & others):
+            raise ValueError(
+                f"Column {columns[both[0]].name!r} is in both step_features and {option}."
+            )
     return positions
 
 
@@ -234,31 +239,36 @@ def interaction_limits(
     return max_degree, (*groups, frozenset(everything).difference(*groups))
 
 
-def monotone_signs(cst: Any, columns: Sequence[Column]) -> dict[int, int]:
+def signs_of(cst: Any, columns: Sequence[Column], option: str) -> dict[int, int]:
     """The constrained inputs and their directions."""
     names = [column.name for column in columns]
     if cst is None:
         return {}
     if isinstance(cst, Mapping):
-        signs = {position_of(key, names, "monotonic_cst"): sign for key, sign in cst.items()}
+        signs = {position_of(key, names, option): sign for key, sign in cst.items()}
     elif np.shape(cst) == (len(columns),):
         signs = dict(enumerate(cst))
     else:
-        raise ValueError(
-            f"monotonic_cst must be a dict, or have {len(columns)} entries, one a column."
-        )
+        raise ValueError(f"{option} must be a dict, or have {len(columns)} entries, one a column.")
     for position, sign in signs.items():
         if sign not in (-1, 0, 1):
-            raise ValueError(
-                f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {names[position]!r}."
-            )
+            raise ValueError(f"{option} must be -1, 0 or 1; got {sign!r} for {names[position]!r}.")
     signs = {position: int(sign) for position, sign in signs.items() if sign}
+    if option == "convex_cst":
+        numeric_positions(list(signs), columns, option)
     if unordered := [names[j] for j in signs if columns[j].kind == "category"]:
         raise ValueError(
-            f"monotonic_cst applies to numbers, dates and ordered categories, but column "
+            f"{option} applies to numbers, dates and ordered categories, but column "
             f"{unordered[0]!r} is categorical with no order; give it one, or leave it out."
         )
     return signs
+
+
+def kept_inputs(references: Any, columns: Sequence[Column]) -> frozenset[int]:
+    positions = positions_of(references, [column.name for column in columns], "keep_features")
+    if repeating := [columns[j].name for j in sorted(positions) if columns[j].only_repeats]:
+        raise ValueError(f"Column {repeating[0]!r} is in both periodic_features and keep_features.")
+    return positions
 
 
 def as_list(texts: Any, parameter: str) -> list[Any]:
@@ -294,24 +304,27 @@ def with_cycles(periods: Any, columns: tuple[Column, ...]) -> tuple[Column, ...]
     return tuple(result)
 
 
-def apart_from_cycles(
-    groups: Groups, monotone: Collection[int], columns: tuple[Column, ...]
+def kept_apart(
+    groups: Groups, constraints: Sequence[Constraint], columns: Sequence[Column]
 ) -> Groups:
-    """Interaction groups in which no monotone input meets one with cycles.
+    """Interaction groups without the pairs of inputs in whose products a constraint cannot hold.
 
-    The constraint is checked at corners, and a peak has none.
+    It is checked at corners, and a peak has none. It also needs the other input clipped, and an
+    input that is clipped is neither convex nor concave.
     """
     repeating = {j for j, column in enumerate(columns) if column.cycles}
-    for j in repeating.intersection(monotone):
-        raise ValueError(
-            f"Column {columns[j].name!r} is in both periodic_features and monotonic_cst."
-        )
-    if not (repeating and monotone):
-        return groups
-    whole = groups or (frozenset(range(len(columns))),)
-    return tuple(
-        dict.fromkeys(group.difference(out) for group in whole for out in (repeating, monotone))
-    )
+    shaped = {constraint.variable for constraint in constraints}
+    for constraint in constraints:
+        if constraint.variable in repeating:
+            name, option = columns[constraint.variable].name, constraint.option
+            raise ValueError(f"Column {name!r} is in both periodic_features and {option}.")
+    free = sorted({c.variable for c in constraints if c.needs_whole_line})
+    for sides in [(repeating, shaped), *(({j}, shaped - {j}) for j in free)]:
+        if all(sides):
+            whole = groups or (frozenset(range(len(columns))),)
+            parts = dict.fromkeys(group - side for group in whole for side in sides)
+            groups = tuple(one for one in parts if not any(one < other for other in parts))
+    return groups
 
 
 def _cycle(period: Any, column: Column) -> Cycle:

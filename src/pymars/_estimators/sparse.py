@@ -16,6 +16,7 @@ from pymars._estimators.job import Job
 from pymars._estimators.mars import plain_copy
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
 from pymars._estimators.tasks import Regressor
+from pymars._glm.losses.base import Profiled
 from pymars._glm.losses.custom import CustomLoss
 from pymars._glm.newton import Expansion, Regulariser
 from pymars._glm.objective import EXACT, Fit, Objective, Surrogate, polish
@@ -40,7 +41,7 @@ class SparseMARS(Regressor):
     """MARS with elastic-net coefficients in place of the backward pass.
 
     Terms whose coefficient is zero leave the model. The options are those of `MARS`, without
-    `pruning`, and two more. `monotonic_cst` and `keep_terms` are refused.
+    `pruning`, and two more. Constraints, kept terms and inputs, and Cox's loss are refused.
 
     Parameters
     ----------
@@ -78,6 +79,8 @@ class SparseMARS(Regressor):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -108,6 +111,8 @@ class SparseMARS(Regressor):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.loss = loss
         self.quantile = quantile
         self.power = power
@@ -124,6 +129,8 @@ class SparseMARS(Regressor):
         """Refuse, since there was no backward pass."""
         raise ValueError("SparseMARS cannot be pruned; refit it with a larger regularization.")
 
+    _keeps_terms = False
+
     def _plain_copy(self) -> BaseMARS:
         return plain_copy(self)
 
@@ -132,8 +139,11 @@ class SparseMARS(Regressor):
         if settings.constraints:
             option = settings.constraints[0].option
             raise ValueError(f"{option} cannot be combined with SparseMARS; use MARSCV.")
-        if settings.kept:
-            raise ValueError("keep_terms cannot be combined with SparseMARS; use MARS or MARSCV.")
+        if isinstance(settings.loss, Profiled):
+            raise ValueError("loss='cox' cannot be combined with SparseMARS; use MARS or MARSCV.")
+        if settings.kept or settings.kept_features:
+            option = "keep_terms" if settings.kept else "keep_features"
+            raise ValueError(f"{option} cannot be combined with SparseMARS; use MARS or MARSCV.")
         strength = float(self.regularization) if isinstance(self.regularization, Real) else None
         with job.dataset() as data:
             return fit_sparse(data, settings, strength, self.l1_ratio)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +13,8 @@ from sklearn.utils import check_random_state
 
 from pymars._addresses import public
 from pymars._data.cells import to_series
-from pymars._data.parts import Given
 from pymars._data.rows import Sample
 from pymars._estimators.base import BaseMARS
-from pymars._estimators.fitted import NewRows
 from pymars._estimators.job import Encoded, Job
 from pymars._estimators.mars import plain_copy
 from pymars._estimators.options import DEFAULT_POWER, DEFAULT_QUANTILE
@@ -32,7 +30,6 @@ from pymars._model.model import Model
 from pymars._model.records import Tuning
 from pymars._model.responses import Response
 from pymars._model.selection import prune_as_asked
-from pymars._numeric.arrays import Floats
 from pymars._numeric.criterion import Penalty
 from pymars._numeric.threads import Threads, thread_count
 
@@ -257,6 +254,8 @@ class MARSCV(_Tuned, Regressor):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -288,49 +287,14 @@ class MARSCV(_Tuned, Regressor):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.loss = loss
         self.quantile = quantile
         self.power = power
         self.cv = cv
         self.random_state = random_state
         self.selection = selection
-
-    def predict_interval(
-        self, X: Any, coverage: float = 0.9, offset: Any = None, *, sample_weight: Any = None
-    ) -> Floats:
-        """Conformal prediction intervals, wider where the out-of-fold errors were larger.
-
-        Returns lower and upper bounds, (n_samples, 2), with a last axis for several responses.
-        Under `loss="binomial"`, `sample_weight` is each row's trials, and is required if the
-        weights in `fit` were trials. The bounds are then for the share of those that succeed.
-        """
-        intervals = self._model.intervals
-        if intervals is None:
-            raise ValueError(
-                "A model of several quantiles has no predict_interval; two columns of predict are "
-                "an interval already."
-            )
-        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
-            raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")
-        link = self._model.response.link
-        if intervals.need_trials(link) and sample_weight is None:
-            raise ValueError(
-                "A share's interval depends on its trials; pass them as sample_weight, as in fit."
-            )
-        if sample_weight is not None and not intervals.need_trials(link):
-            raise ValueError(
-                "This model's intervals take no sample_weight, since they were not calibrated on "
-                "whole successes in counted trials."
-            )
-
-        def read(model: Model, rows: NewRows) -> Floats:
-            prepared, shift, trials = rows.prepared, rows.offset, rows.weights
-            if trials is not None and not trials.all():
-                raise ValueError("sample_weight must be above 0, since a share needs some trials.")
-            linear = model.linear(prepared) + (0.0 if shift is None else shift)
-            return model.shaped(intervals.bounds(prepared, linear, link, coverage, trials))
-
-        return self._by_row(read, Given(X, None, sample_weight, offset), also=intervals.used)
 
 
 @public("pymars")
@@ -364,7 +328,10 @@ class MARSClassifierCV(_Tuned, Classifier):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         class_weight: Any = None,
+        ordinal: bool = False,
         cv: Any = 5,
         random_state: Any = 0,
         selection: str = "best",
@@ -393,7 +360,10 @@ class MARSClassifierCV(_Tuned, Classifier):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.class_weight = class_weight
+        self.ordinal = ordinal
         self.cv = cv
         self.random_state = random_state
         self.selection = selection

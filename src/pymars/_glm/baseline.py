@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
-from pymars._data.rows import Rows, Sample, load_rows
-from pymars._glm.losses.base import Loss
+from pymars._data.rows import LocalRows, Rows, Sample, cut_shard, load_rows
+from pymars._glm.losses.base import Derivatives, Loss, Profiled
+from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._glm.objective import EXACT, Fit, Objective, polish
 from pymars._glm.sums import Prior, RowPredictions
 from pymars._model.equation import Compiler
@@ -28,12 +30,14 @@ def set_up(
     output_weights: Sequence[float] | None = None,
 ) -> Objective:
     """Without a `rule` the loss chooses, and without weights the outputs are put on one scale."""
+    loss, rows = loss.on(rows)
     couples = loss.link.couples_outputs
     zero = Fit((INTERCEPT,), np.zeros((1, n_outputs)), math.inf, math.inf)
     criterion = Criterion(
         rows.n_samples, rows.n_samples, rule or loss.rule, n_outputs - 1 if couples else 1
     )
     objective = Objective(rows, compile, loss, np.ones(n_outputs), zero, criterion)
+    objective = replace(objective, profiles=isinstance(loss, Profiled))
     if loss.domain and (n_invalid := objective.predictions(zero).count(loss.invalid).sum()):
         raise ValueError(
             f"loss={loss.name!r} needs {loss.domain}, but {n_invalid:.0f} value(s) of y lie "
@@ -62,6 +66,23 @@ def set_up(
 def predictions_at(rows: Rows, n_outputs: int) -> RowPredictions:
     """Predictions that were made elsewhere, and are given as the rows' offset."""
     return RowPredictions(rows, Compiler(())((INTERCEPT,)), np.zeros((1, n_outputs)))
+
+
+def derivatives_at(sample: Sample, linear: Floats, loss: Loss) -> Derivatives:
+    """Of rows in memory, at (n_rows, n_models) predictions that have any offset in them.
+
+    A baseline is estimated on these rows, for each model. With no events, nothing can be wrong.
+    """
+    if not isinstance(loss, Profiled):
+        return loss.derivatives(sample.y.T, linear.T)
+    shard = cut_shard(replace(sample, table=np.zeros((len(linear), 1)), offset=linear), slice(None))
+    try:
+        loss, rows = loss.on(LocalRows([shard], sample.size, Threads()))
+    except NoEventsError:
+        return Derivatives(*np.zeros((3, *linear.T.shape)))
+    with np.errstate(all="ignore"):
+        loss = loss.given(predictions_at(rows, linear.shape[1]))
+        return loss.derivatives(rows.gathered(attrgetter("y"), len(linear)), linear.T)
 
 
 def constant_at(sample: Sample, loss: Loss) -> Floats:

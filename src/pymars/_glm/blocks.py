@@ -64,6 +64,19 @@ def penalised(expand: Expand, blocks: Sequence[Block], terms: Terms) -> Expand:
     return with_penalty(expand, reduce(np.add, [block.precisions(terms) for block in blocks]))
 
 
+def centred(expand: Expand, means: Floats, strength: float) -> Expand:
+    """With `strength * (means @ coefficients)^2` added, for one output."""
+
+    def expand_centred(coefficients: Floats, hessian: Floats | None) -> Expansion:
+        here, level = expand(coefficients, hessian), float(coefficients[0] @ means)
+        if here.hessian is not hessian:  # one that was handed in has it already
+            hessian = here.hessian + strength * np.outer(means, means)
+        loss, gradient = here.loss + strength * level**2, here.gradient - strength * level * means
+        return here._replace(loss=loss, gradient=gradient, hessian=hessian)
+
+    return expand_centred
+
+
 def with_penalty(expand: Expand, shared: Floats) -> Expand:
     """Given precisions as (1 or n_outputs, n_terms)."""
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pymars._data.rows import N_CLUSTERS, Rows, Shard, Sums
-from pymars._glm.sums import Point, with_terms
+from pymars._glm.sums import Point, term_totals
 from pymars._model.equation import Compiler, Program
 from pymars._model.jumps import tabled_input
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
@@ -39,7 +39,7 @@ class Clusters:
     def sizes(self, terms: Terms) -> Floats:
         if new := tuple(term for term in dict.fromkeys(terms) if term not in self._sizes):
             program = self.compile(new)
-            means = self.rows.sum(_totals, program)[0] / self.rows.n_samples
+            means = self.rows.sum(term_totals, program)[0] / self.rows.n_samples
             means *= [term != INTERCEPT for term in new]
             by_group, squares = self.rows.sum(_term_sums, program, means)
             sizes = (by_group**2).sum(axis=1) / squares.clip(1e-300)
@@ -70,10 +70,6 @@ class Clusters:
             return replace(self, correlation=1.0)
         design_effect = ((by_group**2).sum(axis=1) / squares.clip(1e-300)).mean() / left
         return replace(self, correlation=float(np.clip((design_effect - 1) / (sizes[0] - 1), 0, 1)))
-
-
-def _totals(shard: Shard, program: Program) -> Sums:
-    return (with_terms(shard, program, np.ones((1, len(shard.weights))), shard.weights)[0],)
 
 
 def _term_sums(shard: Shard, program: Program, means: Floats) -> Sums:

@@ -44,6 +44,7 @@ class Constraint(ABC):
 
     variable: int
     option: ClassVar[str]  # the estimator's parameter that asks for it
+    needs_whole_line: ClassVar = False  # whether limits on its input, or on a sum, would break it
 
     @property
     @abstractmethod
@@ -84,11 +85,17 @@ class ConstraintSet:
         return self.on_subsets(terms)(terms) if self else FREE
 
     def clip(self, columns: tuple[Column, ...], terms: Terms) -> tuple[Column, ...]:
-        """The columns, with those clipped that some constraint needs to be."""
+        """The columns, clipped or not as the constraints need them to be."""
         clipped = {j for constraint in self.constraints for j in constraint.clipped_inputs(terms)}
+        free = {c.variable for c in self.constraints if c.needs_whole_line}
+        if both := sorted(free & clipped):
+            raise ValueError(
+                f"convex_cst cannot hold on {columns[both[0]].name!r} in a product with another "
+                "constrained input."
+            )
         return tuple(
-            replace(column, clipped=True, reach=None)
-            if j in clipped and not (column.is_categorical or column.cycles)
+            replace(column, clipped=j in clipped, reach=None)
+            if j in clipped | free and not (column.is_categorical or column.cycles)
             else column
             for j, column in enumerate(columns)
         )

@@ -13,10 +13,10 @@ import numpy as np
 
 from pymars._data.rows import Rows
 from pymars._glm import sums
-from pymars._glm.blocks import Block, penalised
+from pymars._glm.blocks import Block, centred, penalised
 from pymars._glm.clusters import Clusters
 from pymars._glm.constraints import ConstraintSet
-from pymars._glm.losses.base import Loss
+from pymars._glm.losses.base import Loss, Profiled
 from pymars._glm.newton import (
     Expand,
     Expansion,
@@ -42,10 +42,12 @@ from pymars._numeric.criterion import (
     Surcharge,
     rounding_level,
 )
+from pymars._numeric.solver import gram_factor, invert_triangle
 
 # What Newton's last step may promise, in dispersions: to compare terms, and to report them.
 ROUGH, EXACT = 1e-2, 1e-7
 _MANY_CLASSES_EXACT = 1e-5  # its steps converge only linearly, and stop within 0.01 standard errors
+_SLOWER = 1e-3  # for a profiled Hessian, which is only close, so that the last step leaves more
 
 _MAX_COUPLED = 5  # classes whose whole Hessian is cheaper than the steps that it saves
 _COSTLY = 200_000  # rows x coefficients
@@ -89,6 +91,7 @@ class Objective:
     constraints: ConstraintSet = field(default_factory=ConstraintSet)
     n_fixed: int = 1  # every fit starts with these terms, which are the last to be dropped
     clusters: Clusters | None = None
+    profiles: bool = False  # whether the Hessian allows for the baseline of a `Profiled` loss
 
     @property
     def on_rows(self) -> "Objective":
@@ -166,6 +169,8 @@ class Objective:
             here = expand(start, None)
         if self.loss.is_quadratic and regulariser.solves_exactly and tolerance >= ROUGH:
             tolerance = math.inf  # one step is exact, but for rounding
+        if self.profiles and tolerance <= EXACT:
+            tolerance *= _SLOWER
         stopping = Stopping(tolerance, self.loss.stall, _SMALL_STEP * n_samples * is_costly)
         if not self.has_exact_hessian:
             stopping = stopping._replace(tolerance=max(tolerance, _MANY_CLASSES_EXACT))
@@ -224,7 +229,11 @@ class Objective:
         return penalised(self._unpenalised(terms), self.blocks, terms)
 
     def _unpenalised(self, terms: Terms) -> Expand:
-        return partial(self._expand_on_rows, self.compile(terms))
+        expand = partial(self._expand_on_rows, program := self.compile(terms))
+        if not self.profiles:
+            return expand
+        means = self.rows.sum(sums.term_totals, program)[0] / self.rows.n_samples
+        return centred(expand, means, self.criterion.n_effective / 2)
 
     def _minimum(
         self, expand: Expand, start: Floats, here: Expansion, regulariser: Regulariser
@@ -243,6 +252,11 @@ class Objective:
         weights = self.output_weights
         if hessian is not None:
             totals, gradient = self.rows.sum(sums.gradients, point)
+        elif self.profiles and isinstance(point.loss, Profiled):
+            totals, gradient, hessian, crossed = self.rows.sum(sums.profiled_hessians, point)
+            if np.isfinite(totals).all():
+                root = invert_triangle(gram_factor(point.loss.baseline_hessian(crossed)))
+                hessian = hessian - (whitened := crossed.T @ root) @ whitened.T
         else:
             coupled = self.loss.link.couples_outputs and self.has_exact_hessian
             totals, gradient, hessian = self.rows.sum(sums.hessians, point, coupled)

@@ -1,14 +1,15 @@
 """What fitting asks of the rows: Gram matrices of terms, and a loss with its derivatives."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pymars._data.rows import Rows, Shard, Sums
-from pymars._glm.losses.base import Derivatives, Loss, RowFunction
+from pymars._glm.losses.base import Derivatives, Loss, Profiled, RowFunction
 from pymars._glm.losses.robust import Quantile
 from pymars._model.equation import Program
 from pymars._model.links import LOG
@@ -131,6 +132,18 @@ class RowPredictions(NamedTuple):
     def count(self, function: RowFunction) -> Floats:  # type: ignore[override]
         return self.rows.sum(_sum, function, *self[1:], "counts")[0]
 
+    def sum(self, function: Callable[[Floats, Floats, Floats], Sums]) -> Sums:
+        return self.rows.sum(_call, function, *self[1:])
+
+
+def _call(
+    shard: Shard, function: Callable[..., Sums], program: Program, coefficients: Floats
+) -> Sums:
+    with np.errstate(all="ignore"):
+        return function(
+            shard.y, shard.shifted(program.predict(shard.x, coefficients)), shard.weights
+        )
+
 
 def _apply(shard: Shard, function: RowFunction, program: Program, coefficients: Floats) -> Floats:
     with np.errstate(all="ignore"):
@@ -157,7 +170,25 @@ def gradients(shard: Shard, point: Point) -> Sums:
 
 def hessians(shard: Shard, point: Point, coupled: bool) -> Sums:
     """The totals, the gradient and the Hessian: a block an output or, if `coupled`, one in all."""
+    return _hessians(shard, point, coupled, *point.at(shard))
+
+
+def profiled_hessians(shard: Shard, point: Point) -> Sums:
+    """`hessians`, and the couplings of a `Profiled` loss's baseline with each term."""
     linear, at, totals = point.at(shard)
+    with np.errstate(all="ignore"):
+        couplings = cast(Profiled, point.loss).couplings(shard.y, shard.shifted(linear))
+    crossed = with_terms(shard, point.program, couplings, shard.weights)
+    return (*_hessians(shard, point, False, linear, at, totals), crossed)
+
+
+def term_totals(shard: Shard, program: Program) -> Sums:
+    return (with_terms(shard, program, np.ones((1, len(shard.weights))), shard.weights)[0],)
+
+
+def _hessians(
+    shard: Shard, point: Point, coupled: bool, linear: Floats, at: Derivatives, totals: Floats
+) -> Sums:
     n_outputs, n_terms = len(linear), point.program.n_terms
     with np.errstate(all="ignore"):
         # Rows with no curvature must still pass their gradient on.

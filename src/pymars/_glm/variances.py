@@ -12,6 +12,7 @@ that of the working model (Breslow and Clayton, 1993).
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -105,7 +106,8 @@ def fit_levels(
     The levels' block of the Hessian is a diagonal D, and their block with the terms is C. So the
     terms are solved for on the Schur complement H - C'(D + p)^-1 C, at a cost linear in the levels.
     """
-    here = objective.expander(fit.terms)(fit.coefficients.T, None)
+    # The levels have a plain diagonal, so the terms must have the plain Hessian to go with it.
+    here = replace(objective, profiles=False).expander(fit.terms)(fit.coefficients.T, None)
     (sums,) = objective.rows.sum(_level_sums, objective.point(fit), j, len(values))
     diagonal, crossed = sums[0], sums[:-2]  # the first term is the intercept
     hessian, values = here.hessian[0, :-1, :-1], values * fit.coefficients[-1, 0]

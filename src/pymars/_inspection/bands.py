@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pymars._inspection.views import View, view_of
 from pymars._model.equation import Equation
 from pymars._model.links import LOGIT
 from pymars._model.model import Model
+from pymars._model.responses import Classes, Response
 from pymars._numeric.arrays import Floats
 
 _NEAR = 0.1  # of the rows, between a knot and one that counts as near it
@@ -26,6 +27,7 @@ _NARROWING = 0.25  # the most; chosen by simulation
 class Replicate(NamedTuple):
     equation: Equation
     effects: dict[int, Equation]  # main effects
+    response: Response
 
 
 @public("pymars")
@@ -47,6 +49,42 @@ class Bootstrap:
         values, table = curves.read_along(model, view, values)
         effect, lower, upper = self._band(view, table, coverage)
         return curves.curve_frame(model, values, effect=effect, lower=lower, upper=upper)
+
+    def contrast(
+        self, column: str | int, values: Any = None, reference: Any = None, coverage: float = 0.9
+    ) -> pd.DataFrame:
+        """An input's main effect at some values, less that at a reference value.
+
+        Parameters
+        ----------
+        column : str or int
+        values : list, optional
+            As for the model's `effect`.
+        reference : optional
+            The default is a category's first level, the lower of two values, or else the median.
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        DataFrame
+            `value`, `effect`, `lower` and `upper`, on the link scale. Where that is a log, `ratio`,
+            `ratio_lower` and `ratio_upper` are the odds, rate or hazard ratio. `attrs` has the
+            `reference`.
+        """
+        warn_if_unpurified(model := self._model)
+        view = view_of(model, model.position(column, "column"), None)
+        values, table = curves.read_along(model, view, values)
+        reference, base = curves.read_reference(model, view, reference)
+        found = dict(
+            zip(("effect", "lower", "upper"), self._band(view, table, coverage, base), strict=True)
+        )
+        if model.response.link.is_of_ratios:
+            with np.errstate(over="ignore"):
+                ratios = np.exp([*found.values()])
+            found |= dict(zip(("ratio", "ratio_lower", "ratio_upper"), ratios, strict=True))
+        frame = curves.curve_frame(model, values, **found)
+        frame.attrs["reference"] = reference
+        return frame
 
     def knots(self, coverage: float = 0.9) -> pd.DataFrame:
         """A row for each knot of the model: `input`, `knot`, `share`, `lower` and `upper`.
@@ -84,19 +122,24 @@ class Bootstrap:
                 np.array([_evaluate(equation, table[rows]) for equation in equations]) + shift[rows]
             )
             centres, inverse = estimates[rows], link.inverse
-            if link.couples_outputs:  # a class's probability rests on every score
-                centres, draws = (LOGIT(link.inverse(linear)) for linear in (centres, draws))
-                inverse = LOGIT.inverse
+            if len(model.response.classes) > 2:  # a class's probability rests on every score or cut
+                centres, inverse = _log_odds(model.response, centres), LOGIT.inverse
+                draws = np.array([*map(_log_odds, (r.response for r in self._replicates), draws)])
             bounds.append(inverse(np.stack(_interval(centres, draws, coverage), axis=1)))
-        return model.shaped(np.concatenate(bounds))
+        return model.response.judged.shaped(np.concatenate(bounds))
 
-    def _band(self, view: View, table: Floats, coverage: float) -> tuple[Floats, Floats, Floats]:
-        viewed = view.of(main_effect(self._model, view.variable))
-        effect = viewed.linear(viewed.prepare(table))
-        effects = (replicate.effects.get(view.variable) for replicate in self._replicates)
-        draws = [
-            0 * effect if other is None else _evaluate(view.of(other), table) for other in effects
-        ]
+    def _band(
+        self, view: View, table: Floats, coverage: float, base: Floats | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The effect and its bounds, less the effect on the one row of any `base`."""
+
+        def along(effect: Equation) -> Floats:
+            viewed = view.of(effect)
+            return _evaluate(viewed, table) - (0.0 if base is None else _evaluate(viewed, base))
+
+        effect = along(main_effect(self._model, view.variable))
+        others = (replicate.effects.get(view.variable) for replicate in self._replicates)
+        draws = [0 * effect if other is None else along(other) for other in others]
         return effect, *_interval(effect, np.array(draws), coverage)
 
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
@@ -115,6 +158,10 @@ class Bootstrap:
                 ends = np.clip(_interval(np.array(knot), pairs.ravel(), coverage), *ends)
             rows.append((knot, n_near / len(others), min(knot, ends[0]), max(knot, ends[1])))
         return rows
+
+
+def _log_odds(response: Response, linear: Floats) -> Floats:
+    return LOGIT(cast(Classes, response).probabilities(linear))
 
 
 def _evaluate(equation: Equation, table: Floats) -> Floats:

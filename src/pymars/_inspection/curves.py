@@ -74,6 +74,23 @@ def read_along(model: Model, view: View, values: Any) -> tuple[pd.Series, Floats
     return cells, table_along(seen, view.variable, cells, warn=view.variable in model.used)
 
 
+def read_reference(model: Model, view: View, reference: Any) -> tuple[Any, Floats]:
+    """The value that the user gave, or the usual one, and an encoded table of one row with it."""
+    column = view.column
+    if np.ndim(reference):
+        raise ValueError(f"reference must be one value of {column.name!r}; got {reference!r}.")
+    if reference is None and column.is_categorical:
+        reference = column.levels[int(np.flatnonzero([*column.shares[:-1], 1])[0])]
+    elif reference is None:
+        place = column.low if len(set(column.quantiles)) <= 2 else column.median
+        reference = bool(place) if column.kind == "boolean" else place
+        reference = as_dates([place], column)[0] if column.kind == "date" else reference
+    table = table_along(view.of(model), view.variable, pd.Series([reference]), warn=False)
+    if column.is_categorical and table[0, view.variable] >= len(column.levels):
+        raise ValueError(f"reference must be a level of {column.name!r}; got {reference!r}.")
+    return reference, table
+
+
 class _Pieces(NamedTuple):
     labels: list[str]
     bounds: dict[str, Any]  # the columns that say where each piece holds

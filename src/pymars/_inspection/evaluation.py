@@ -18,18 +18,21 @@ from pymars._data.parts import Given, Parts
 from pymars._data.rows import Sample, add_up
 from pymars._glm.losses.base import Loss
 from pymars._inspection import scores
+from pymars._inspection.cohort import Cohort
 from pymars._inspection.curves import special_label
 from pymars._inspection.drift import bin_counts, stability_index
 from pymars._inspection.layout import Section, Summary, figure
 from pymars._inspection.scores import Totals, with_predictions
 from pymars._model.model import Model
 from pymars._model.responses import Response
+from pymars._model.survival import Survival
 from pymars._numeric.arrays import Flags, Floats, Integers
 
 _SHOWN_INPUTS = 10
 _LONG_BAND = 7  # days, from which a label leaves out the time
-_AMOUNTS = "loss", "rmse"  # the other metrics are shares
+_AMOUNTS = "loss", "rmse", "horizon"  # the other metrics are shares
 _LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
+_LABELS |= {"ks": "KS", "brier": "Brier score", "c_index": "C-index"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
 _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball loss"}
 
@@ -45,20 +48,34 @@ class Evaluation:
     ----------
     metrics : dict
         `loss` is the mean of the model's own loss, and `explained` its fall from the best constant
-        on these rows. Where they apply, it also has `r2`, `rmse`, `accuracy`, `auc` and `gini`.
+        on these rows. Where they apply, it also has `r2`, `rmse`, `accuracy`, `auc`, `gini`, `ks`,
+        `brier` and `calibration_slope`. A survival model has `c_index`, and the `predicted_risk`
+        and `observed_risk` of an event by the `horizon`.
         `explained` is NaN if the response is constant, as for rows of one class.
         Quantiles have the share of rows at or below each, such as `below_0.9`.
     """
 
     def __init__(
-        self, model: Model, loss: Loss, parts: Parts, is_weighted: bool, n_jobs: int | None
+        self,
+        model: Model,
+        loss: Loss,
+        parts: Parts,
+        is_weighted: bool,
+        n_jobs: int | None,
+        horizon: float | None = None,
     ) -> None:
         self._model, self._is_weighted = model, is_weighted
+        self._response, self._cohort = model.response.judged, None
+        if horizon is not None and not isinstance(model.response, Survival):
+            raise ValueError("horizon applies only to a model that was fitted with loss='cox'.")
         self._parts = parts.map(Scored.of, model, loss)
         with self._parts.map(attrgetter("sample")).rows(n_jobs) as rows:
             self._n_rows = rows.n_rows
-            self._ranked = scores.rank(rows, model.response.link, len(model.output_names))
+            self._ranked = scores.rank(rows, self._response.link, self._response.n_outputs)
             self.metrics = scores.metrics(model, loss, rows, self._ranked)
+            if isinstance(model.response, Survival):
+                self._cohort = Cohort(rows, model.quality.shape, horizon)
+                self.metrics |= self._cohort.metrics()
         self._is_exposed = any((totals.exposure != totals.weight).any() for totals in self._ranked)
 
     def by(self, column: Any, bins: int = 10) -> pd.DataFrame:
@@ -97,6 +114,17 @@ class Evaluation:
         groups = [scores.in_groups(totals, bins) for totals in self._ranked]
         return self._frame(groups, pd.RangeIndex(1, bins + 1, name="group"))
 
+    def calibration(self, horizon: float | None = None, bins: int = 5) -> pd.DataFrame:
+        """For a survival model, the risk of an event by a time, in groups by rising prediction.
+
+        The columns are `weight`, `predicted`, and Kaplan and Meier's `observed` with its
+        `std_error`. The default horizon is that of `metrics`.
+        """
+        _check_bins(bins)
+        if self._cohort is None:
+            raise ValueError("calibration is for survival models; for others, use lift.")
+        return self._cohort.calibration(horizon, bins)
+
     def drift(self) -> pd.DataFrame:
         """A row for each input, the one that has moved furthest from training first.
 
@@ -125,6 +153,9 @@ class Evaluation:
         sections = [self._scores()]
         if len(self._ranked) == 1:
             sections.append(totals_section("Lift, by rising prediction", self.lift()))
+        if self._cohort:
+            heading = f"Risk of an event by {figure(self.metrics['horizon'])}, by rising prediction"
+            sections.append(totals_section(heading, self.calibration()))
         title = f"Evaluation of a model of {', '.join(self._model.response.names)}"
         return Summary(title, (*sections, self._drift_section()))
 
@@ -161,9 +192,9 @@ class Evaluation:
             .drop(columns=[] if self._is_exposed else "exposure")
             .query("weight > 0")
             .eval("ratio = actual / expected")
-            for name, totals in zip(self._model.output_names, by_output, strict=True)
+            for name, totals in zip(self._response.output_names, by_output, strict=True)
         }
-        if not self._model.response.is_matrix:
+        if not self._response.is_matrix:
             return next(iter(frames.values()))
         return pd.concat(frames, names=["output"]).swaplevel()
 
@@ -260,7 +291,9 @@ class Scored(NamedTuple):
         for special in specials_of(self.model, column, cells.name):
             codes = np.where(as_numbers(cells) == special, n_groups - 1, codes)
             n_groups += 1
-        amounts = scores.amounts(y, table[:, : y.shape[1]], offset, self.model.response.link)
+        response = self.model.response.judged
+        y, linear = (columns[:, : response.n_outputs] for columns in (y, table))
+        amounts = scores.amounts(y, linear, offset, response.link)
         by_output = amounts.transpose(2, 0, 1) * weights
         return np.array(
             [[np.bincount(codes % n_groups, a, n_groups) for a in columns] for columns in by_output]

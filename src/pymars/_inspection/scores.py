@@ -14,17 +14,22 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from pymars._data import vectors
+from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
 from pymars._data.parts import Given, Parts
 from pymars._data.rows import Rows, Sample, Shard, Sums
-from pymars._glm.baseline import best_constant, predictions_at
-from pymars._glm.losses.base import Loss
+from pymars._glm.baseline import best_constant, predictions_at, set_up
+from pymars._glm.losses.base import Loss, Profiled
 from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._glm.losses.robust import Quantile
+from pymars._glm.objective import exact_fit
 from pymars._glm.sums import mean_loss
-from pymars._model.links import LOG, Link
+from pymars._model.equation import Compiler
+from pymars._model.factors import Linear
+from pymars._model.links import LOG, LOGIT, Link
 from pymars._model.model import Model
 from pymars._model.responses import shares_below, variances_of
+from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Flags, Floats
 
 
@@ -50,7 +55,8 @@ def with_predictions(given: Given, model: Model, owner: Any = None) -> tuple[Sam
     if offset is not None:
         offset = offset[kept]
         linear += offset
-    scored = scored_table(linear, offset, response.link)
+    linear, truth, offset = response.for_judging(linear, truth, offset, model.quality.shape)
+    scored = scored_table(linear, offset, response.judged.link)
     return Sample(scored, truth, weights[kept], None, offset), kept
 
 
@@ -59,7 +65,7 @@ def score(model: Model, loss: Loss, parts: Parts, n_jobs: int | None, owner: Any
     name = model.response.score_name
     with parts.map(with_predictions, model, owner).map(_sample).rows(n_jobs) as rows:
         rows = _normalised(rows)
-        found = model.response.metrics(rows)
+        found = model.response.judged.metrics(rows)
         value = found[name] if name in found else _losses(model, loss, rows)[name]
     if math.isnan(value):
         message = f"The score, {name}, is not defined on so few rows, or on rows all alike."
@@ -69,8 +75,8 @@ def score(model: Model, loss: Loss, parts: Parts, n_jobs: int | None, owner: Any
 
 def metrics(model: Model, loss: Loss, rows: Rows, ranked: list[Totals]) -> dict[str, float]:
     """Every metric that applies. Several responses are averaged."""
-    response, rows = model.response, _normalised(rows)
-    found = _losses(model, loss, rows)
+    response, rows = model.response.judged, _normalised(rows)
+    found = {} if isinstance(loss, Profiled) else _losses(model, loss, rows)
     found |= {name: x for name, x in response.metrics(rows).items() if not math.isnan(x)}
     if isinstance(loss, Quantile) and loss.option and not response.levels:
         found[f"below_{loss.level:g}"] = shares_below(rows, response.link, [loss.level]).mean()
@@ -78,14 +84,18 @@ def metrics(model: Model, loss: Loss, rows: Rows, ranked: list[Totals]) -> dict[
         mixed = [totals for totals in ranked if 0 < totals.actual.sum() < totals.weight.sum()]
         if areas := [auc(totals) for totals in mixed]:
             found |= {"auc": np.mean(areas), "gini": 2 * np.mean(areas) - 1}
-    elif not response.levels and _are_amounts(rows, ranked):
+            found["ks"] = np.mean([*map(ks, mixed)])
+        if response.link == LOGIT and len(mixed) == len(ranked) == 1:
+            found["calibration_slope"] = calibration_slope(rows.derive(_without_offset), loss)
+    elif not (response.levels or isinstance(loss, Profiled)) and _are_amounts(rows, ranked):
         found["gini"] = np.mean([*map(gini, ranked)])
+    found = {name: x for name, x in found.items() if name == "explained" or not math.isnan(x)}
     return {name: float(value) for name, value in found.items()}
 
 
 def _losses(model: Model, loss: Loss, rows: Rows) -> dict[str, Any]:
     """The mean loss, and the share by which it is under that of the best constant."""
-    loss, n_outputs = loss.with_shape(model.quality.shape), model.response.n_outputs
+    loss, n_outputs = loss.with_shape(model.quality.shape), model.response.judged.n_outputs
     predictions = predictions_at(rows.derive(_offset_by_prediction, n_outputs), n_outputs)
     # A loss with a width takes it from the model's residuals.
     measure = loss if loss.has_shape else loss.calibrated(predictions)
@@ -99,6 +109,27 @@ def _losses(model: Model, loss: Loss, rows: Rows) -> dict[str, Any]:
         null = 0.0
     has_something_to_explain = null > 0 and variances_of(rows).any()
     return {"loss": mean, "explained": 1 - mean / null if has_something_to_explain else math.nan}
+
+
+def calibration_slope(rows: Rows, loss: Loss) -> float:
+    """The response's coefficient on the prediction, which is the rows' first input (Cox, 1958).
+
+    It is under 1 if the predictions are too extreme, and NaN if they are all alike.
+    """
+    ends = rows.greatest(_ends)
+    if not ends.sum() > 0:
+        return math.nan
+    objective = set_up(rows, Compiler([Column("prediction")]), loss, 1)
+    terms = INTERCEPT, BasisFunction([Linear(0, -float(ends[0]))])
+    return float(exact_fit(objective, terms, objective.null.start_for(terms)).coefficients[1, 0])
+
+
+def _ends(shard: Shard) -> Floats:
+    return np.array([-shard.x[0].min(), shard.x[0].max()])
+
+
+def _without_offset(shard: Shard) -> Shard:
+    return replace(shard, offset=None)
 
 
 def _are_amounts(rows: Rows, ranked: list[Totals]) -> bool:
@@ -165,7 +196,7 @@ def _totals(shards: Iterable[Shard], link: Link, rates: list[Floats]) -> Sums:
     for shard in shards:
         linear = shard.x[: len(rates)].T
         offset = None if shard.offset is None else shard.offset.T
-        weighted = amounts(shard.y.T, linear, offset, link) * shard.weights[:, None]
+        weighted = amounts(shard.y[: len(rates)].T, linear, offset, link) * shard.weights[:, None]
         for k, (edges, sums) in enumerate(zip(rates, totals, strict=True)):
             places = edges[:-1].searchsorted(shard.x[len(rates) + k])
             for total, values in zip(sums, weighted[..., k], strict=True):
@@ -183,6 +214,12 @@ def in_groups(ranked: Totals, count: int) -> Totals:
 def auc(ranked: Totals) -> float:
     """A share counts as so many successes and so many failures."""
     return 1 - _area(ranked.weight - ranked.actual, ranked.actual)
+
+
+def ks(ranked: Totals) -> float:
+    """Kolmogorov and Smirnov's largest gap between the successes' and failures' distributions."""
+    failures, successes = (ranked.weight - ranked.actual).cumsum(), ranked.actual.cumsum()
+    return float(np.abs(failures / failures[-1] - successes / successes[-1]).max())
 
 
 def gini(ranked: Totals) -> float:

@@ -165,12 +165,16 @@ def _fit(model: Model) -> Iterator[tuple[str, str]]:
     is_shrunken = bool(model.stages or model.tuning)
     rule, caveat = _RULES[model.training.criterion.rule], _SHRUNKEN * is_shrunken
     yield rule, f"{gcv} (penalty {quality.penalty:g}{caveat})"
-    if quality.shape:
+    if loss == "negative_binomial":
         yield (
             "Dispersion",
             f"{', '.join(f'{a:.4g}' for a in quality.shape)} (a, in variance = mean + a mean^2)",
         )
-    elif model.response.link == LOG and (spare := model.training.n_samples - len(model.terms)) > 0:
+    elif (
+        model.response.link == LOG
+        and loss != "cox"
+        and (spare := model.training.n_samples - len(model.terms)) > 0
+    ):
         yield "Dispersion", f"{quality.dispersion * model.training.n_samples / spare:.4g}"
     if loss == "custom":
         # Its zero is arbitrary, so a share of it would mean nothing. The engine doubles it.

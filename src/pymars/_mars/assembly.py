@@ -75,6 +75,8 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
 
     def judged(fit: Fit) -> Quality:
         quality = objective.quality(fit, settings.penalty)
+        if objective.profiles:
+            return quality._replace(shape=objective.point(fit).loss.shape)
         if not objective.loss.has_shape:
             return quality
         return quality._replace(shape=objective.calibrated(fit).loss.shape)
@@ -122,8 +124,8 @@ def assemble(data: Dataset, settings: Settings, outcome: Outcome) -> Model:
         fit.terms,
         np.ascontiguousarray(fit.coefficients),
         data.named,
-        data.response,
-        judged(fit),
+        data.response.with_shape((quality := judged(fit)).shape),
+        quality,
         training,
         path.moments_of(path.of_size(len(fit.terms)))
         if path
@@ -212,6 +214,11 @@ def measure_bounds(
     is_log = objective.loss.link == LOG
     categories = {j for j, column in enumerate(objective.compile.columns) if column.is_categorical}
     members = [_held_terms(terms, is_log, categories) for terms, _ in equations]
+    free = {c.variable for c in settings.constraints if c.needs_whole_line}
+    members = [
+        held if all(free.isdisjoint(terms[m].variables) for m in held) else ()
+        for (terms, _), held in zip(equations, members, strict=True)
+    ]
     if settings.extrapolation == "unbounded" or not any(members):
         return [None] * len(equations)
 
@@ -255,7 +262,11 @@ def _extremes(
     for block in shard.blocks():
         values = coefficients.T @ program.design(block.x)
         if floors is not None:
-            by_output = values.reshape(-1, *block.y.shape)
-            np.maximum(by_output, np.where(block.y > 0, -np.inf, floors[:, None]), out=by_output)
+            by_output = values.reshape(-1, len(floors), values.shape[1])
+            np.maximum(
+                by_output,
+                np.where(block.y[: len(floors)] > 0, -np.inf, floors[:, None]),
+                out=by_output,
+            )
         np.maximum(extremes, [-values.min(axis=1), values.max(axis=1)], out=extremes)
     return extremes

@@ -15,6 +15,7 @@ from pymars._data.specials import find_specials
 from pymars._glm.baseline import set_up
 from pymars._glm.constraints import ConstraintSet
 from pymars._glm.objective import Objective
+from pymars._mars.lines import plain_terms
 from pymars._mars.search.basis import Basis
 from pymars._mars.search.knots import NO_KNOTS, Grid, Knots, choose_knots
 from pymars._mars.search.pairs import find_bins
@@ -54,11 +55,10 @@ class Dataset:
 
     def independent(self, terms: Terms) -> Terms:
         """Without those that are constant on the rows, or a sum of earlier ones."""
-        n_outputs = self.response.n_outputs
         # A table that the user asked for has no values yet.
         unfitted = [term for term in terms if term.hinges[:1] and _is_unfitted(term.hinges[0])]
         fitted = (INTERCEPT, *(term for term in terms if term not in unfitted))
-        found = Basis.of(self.rows, self.compile, fitted, n_outputs).terms[1:]
+        found = Basis.of(self.rows.derive(_with_one_target), self.compile, fitted, 1).terms[1:]
         return tuple(term for term in dict.fromkeys(terms) if term in (*found, *unfitted))
 
     def with_gap_fills(self, term: BasisFunction) -> BasisFunction:
@@ -79,6 +79,10 @@ class Dataset:
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""
         return min(max_terms, self.rows.n_rows + 1)
+
+
+def _with_one_target(shard: Shard) -> Shard:
+    return shard.with_problem(shard.y[:1], shard.weights)
 
 
 def _is_unfitted(factor: Factor) -> bool:
@@ -122,12 +126,28 @@ def prepare(rows: Rows, encoding: Encoding, settings: Settings) -> Dataset:
         "Lower knots (to 'auto' or a count), max_terms or max_degree, or use fewer columns.",
     )
     data = replace(data, rows=rows.binned(find_bins, grid.cells))
-    if not settings.kept:
-        return data
-    wanted = tuple(map(data.with_gap_fills, settings.kept))
-    data = replace(data, kept=data.independent(wanted))
+    return _with_kept(data, settings) if settings.kept or settings.kept_features else data
+
+
+def _with_kept(data: Dataset, settings: Settings) -> Dataset:
+    listed = tuple(map(data.with_gap_fills, settings.kept))
+    plain = [term for j in sorted(settings.kept_features) for term in plain_terms(j, data.columns)]
+    if (
+        plain
+        and (n_terms := len({*listed, *plain})) >= settings.max_terms
+        and not settings.is_partial
+    ):
+        raise ValueError(f"keep_features needs max_terms of at least {n_terms + 1}.")
+    data = replace(data, kept=data.independent((*listed, *plain)))
     if not settings.is_partial:
-        require_independent(wanted, data.kept, data, "keep_terms")
+        require_independent(listed, data.kept, data, "keep_terms")
+        # Not every term, since inputs are often missing together.
+        for j in sorted(settings.kept_features):
+            if not any(j in term.variables for term in data.kept):
+                raise ValueError(
+                    f"keep_features has {data.columns[j].name!r}, which on these rows is constant, "
+                    "or a sum of other kept inputs, so it can have no coefficient of its own."
+                )
     return data
 
 

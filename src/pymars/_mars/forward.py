@@ -255,7 +255,7 @@ def _ask(
     hook: SplitHook, stepper: Stepper, best: Callable[[], Advance | None]
 ) -> Advance | _Stop | None:
     """The step that the user's `_find_best_split` chooses."""
-    rows, fit = stepper.data.rows, stepper.fit
+    rows, fit = stepper.objective.rows, stepper.fit
     assert isinstance(rows, LocalRows)
     point = stepper.objective.point(fit)._replace(prior=None)
     residuals = np.hstack([point.at(shard)[1].gradient for shard in rows.shards]).T

@@ -41,6 +41,7 @@ class Settings:
     output_weights: Sequence[float] | None = None  # None puts the responses on one scale
     criterion: Rule | None = None  # None is the loss's own
     kept: Terms = ()  # terms to start from, which are never pruned
+    kept_features: frozenset[int] = frozenset()  # inputs whose plain terms join those
     has_groups: bool = False  # of rows, which the criterion then counts
     is_partial: bool = False  # the rows are only some of the user's, and may not bear those out
     verbose: int = 0
@@ -72,6 +73,10 @@ class Settings:
             for conflict, other in (
                 (custom, "custom hinge_types"),
                 (self.smooth, "smooth=True"),
+                (
+                    constraint.needs_whole_line and self.extrapolation == "clip",
+                    "extrapolation='clip'",
+                ),
                 (multinomial, "three or more classes"),
             ):
                 if conflict:

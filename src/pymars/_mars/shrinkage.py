@@ -163,7 +163,8 @@ def _open_inputs(data: Dataset, settings: Settings) -> list[int]:
     """Those that may get a term which the search did not offer."""
     if settings.split_hook or settings.rules.custom_types:
         return []
-    return [j for j in range(len(data.columns)) if j not in settings.rules.frozen]
+    closed = settings.rules.frozen | settings.kept_features
+    return [j for j in range(len(data.columns)) if j not in closed]
 
 
 def _weak_terms(data: Dataset, settings: Settings, strong: Terms) -> Iterator[BasisFunction]:

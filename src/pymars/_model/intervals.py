@@ -65,7 +65,8 @@ class Intervals:
         tail = 1 - (1 + coverage) / 2 * (self.n_errors + 1) / self.n_errors
         if tail < -1e-9:
             raise ValueError(
-                f"coverage={coverage} needs over {self.n_errors:.0f} training rows; lower it."
+                f"coverage={coverage} needs over {self.n_errors:.0f} held-out rows or groups; "
+                "lower it."
             )
         levels = [max(tail, 0.0), min(1 - tail, 1.0)]
         ends = np.quantile(self.errors, levels, axis=0)

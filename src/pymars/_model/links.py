@@ -19,6 +19,7 @@ class Link:
     floor: ClassVar[float | None] = None  # the least prediction
     ceiling: ClassVar[float | None] = None
     couples_outputs: ClassVar = False  # whether only the differences between outputs matter
+    is_of_ratios: ClassVar = False  # whether a difference is the log of a ratio of rates or odds
     latex: ClassVar = "{output}"  # the left side of an equation
     latex_of_class: ClassVar = ""  # and a classifier's, if that differs
     latex_note: ClassVar = ""
@@ -57,6 +58,7 @@ class Link:
 
 class Log(Link):
     name = "log"
+    is_of_ratios = True
     floor = 0.0
     latex = r"\log {output}"
 
@@ -78,6 +80,7 @@ class Log(Link):
 
 class Logit(Link):
     name = "logit"
+    is_of_ratios = True
     floor, ceiling = 0.0, 1.0
     latex = r"\operatorname{{logit}} {output}"
     latex_of_class = r"\operatorname{{logit}} \Pr({response} = {output})"
@@ -151,5 +154,18 @@ class Ordered(Link):
         return "quantile" if output is None else output
 
 
+class Cumulative(Link):
+    """The log-odds of being above any one of some ordered classes, but for that class's cut."""
+
+    name = "cumulative logit"
+    is_of_ratios = True
+    latex = r"\eta"
+    latex_note = r"\operatorname{logit} \Pr(y > k) ={}& \eta - \theta_k"
+
+    def label(self, output: str | None) -> str:
+        return f"log-odds of {super().label(output)}"
+
+
 IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED = Link(), Log(), Logit(), Softmax(), Ordered()
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED)}
+CUMULATIVE = Cumulative()
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, SOFTMAX, ORDERED, CUMULATIVE)}

@@ -119,6 +119,24 @@ class Response:
         predictions = self.link.expressions(scores)
         return dict(zip(names if len(names) > 1 else ["prediction"], predictions, strict=True)), {}
 
+    def with_shape(self, shape: tuple[float, ...]) -> "Response":
+        """With whatever it needs of the parameters that the loss fitted besides the terms."""
+        return self
+
+    def accepts_shape(self, shape: tuple[float, ...]) -> bool:
+        return len(shape) == self.n_outputs * (self.loss == "negative_binomial")
+
+    @property
+    def judged(self) -> "Response":
+        """The kind of response that its predictions are scored as."""
+        return self
+
+    def for_judging(
+        self, linear: Floats, y: Floats, offset: Floats | None, shape: tuple[float, ...]
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """The prediction with its offset, the encoded y and the offset, as `judged` has them."""
+        return linear, y, offset
+
     def metrics(self, rows: Rows) -> dict[str, float]:
         """For rows whose first inputs are the predictions on the link scale.
 
@@ -221,7 +239,7 @@ class Classes(Response):
         return labels
 
     def surveyed(self, survey: Survey) -> Self:
-        labels = np.array(sorted(survey.classes), dtype=survey.class_dtype)
+        labels = np.array(self.order(survey), dtype=survey.class_dtype)
         if len(labels) == 1:
             raise ValueError(f"y has only one class, {labels[0]}; a classifier needs two.")
         require_few_outputs(len(labels), "classes", "Merge the rare ones")
@@ -232,6 +250,10 @@ class Classes(Response):
             classes=tuple(labels.tolist()),
             class_dtype=labels.dtype.str,
         )
+
+    def order(self, survey: Survey) -> Sequence[Any]:
+        """The survey's labels, sorted unless they are these classes."""
+        return self.classes if set(self.classes) == set(survey.classes) else sorted(survey.classes)
 
     def codes(self, labels: NDArray[Any]) -> Integers:
         """Each label's position among the classes, or -1 if it has none."""
@@ -272,7 +294,8 @@ class Classes(Response):
 
     def metrics(self, rows: Rows) -> dict[str, float]:
         ((right, total),) = rows.sum(_hits, self)
-        return {"accuracy": right / total}
+        errors = rows.sum(_squared_errors, self.link)[0].sum()
+        return {"accuracy": right / total, "brier": errors / total}
 
     def problem(self) -> str | None:
         if not all(isinstance(label, Hashable) for label in self.classes):
@@ -286,9 +309,6 @@ class Classes(Response):
         if len(self.names) != 1 or self.is_matrix != (self.n_outputs > 1):
             return "a classifier has one response, and is_matrix must go with its classes"
         return None
-
-
-RESPONSES = {response.kind: response for response in (Response, Quantiles, Classes)}
 
 
 def require_few_outputs(count: int, kind: str, remedy: str) -> None:

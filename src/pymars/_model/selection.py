@@ -107,6 +107,7 @@ def prune(model: Model, penalty: Penalty | None, n_terms: int | None) -> Model:
         )
     return replace(
         model,
+        response=model.response.with_shape(subset.quality.shape),
         tuning=tuning,
         intervals=intervals and replace(intervals, size=sizes.index(n_terms)),
         columns=with_reach(model.columns, terms),

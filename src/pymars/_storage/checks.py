@@ -8,6 +8,7 @@ from typing import Any
 
 from pymars._data.columns import Column
 from pymars._glm.losses import LOSSES
+from pymars._glm.losses.base import Profiled
 from pymars._model import records
 from pymars._model.anova import Pieces
 from pymars._model.effects import group_by_inputs
@@ -32,9 +33,10 @@ def check(model: Model) -> None:
     require(_distinct([column.name for column in model.columns]), "two columns have the same name")
     _training(model.training, model.columns)
     require(model.quality.penalty >= 0, "the penalty is negative")
-    family = LOSSES.get(model.response.loss)
-    n_shapes = n_outputs if family and family.has_shape else 0
-    require(len(model.quality.shape) == n_shapes, "the loss's shape is missing, or out of place")
+    subsets = model.path.subsets if model.path else ()
+    for quality in (model.quality, *(subset.quality for subset in subsets)):
+        fits = model.response.accepts_shape(quality.shape)
+        require(fits, "the loss's shape is missing, or out of place")
     if model.moments is not None:
         _moments(model.moments, model.terms, n_outputs)
     else:
@@ -137,7 +139,7 @@ def _response(response: Response) -> None:
     elif type(response) is Response:
         loss, link = response.loss, response.link
         family = LOSSES.get(loss.partition(" ")[0])  # a level or a power may follow the name
-        fits = family is not None and link == family.link
+        fits = family is not None and link == family.link and not issubclass(family, Profiled)
         require(fits, f"the loss {loss!r} does not go with the {link.name} link")
 
 

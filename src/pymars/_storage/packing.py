@@ -17,9 +17,13 @@ from pymars._data.levels import Level
 from pymars._model import curves, jumps, withholding  # noqa: F401 (their factors join KINDS)
 from pymars._model.factors import KINDS, Factor, is_custom
 from pymars._model.links import LINKS, Link
-from pymars._model.responses import RESPONSES, Response
+from pymars._model.ordinal import Ordinal
+from pymars._model.responses import Classes, Quantiles, Response
+from pymars._model.survival import Survival
 from pymars._model.terms import BasisFunction
 from pymars._storage.values import decode
+
+_RESPONSES = {kind.kind: kind for kind in (Response, Quantiles, Classes, Ordinal, Survival)}
 
 
 def pack(value: Any, fields_of: Callable[[Any], Mapping[str, Any]] | None = None) -> Any:
@@ -75,7 +79,7 @@ def unpack(data: Any, hint: Any, place: str) -> Any:
         return data if isinstance(data, Factor) else _factor(_leaf(data, dict, place), place)
     if hint is Response:
         fields = dict(_leaf(data, dict, place))
-        kind = _named(RESPONSES, fields.pop("kind", None), place)
+        kind = _named(_RESPONSES, fields.pop("kind", None), place)
         return kind(**_record(fields, kind, place))
     if is_dataclass(hint) or hasattr(hint, "_fields"):
         return hint(**_record(data, hint, place))

@@ -71,6 +71,12 @@ class DaskRows(Rows):
         (result,) = self._reduce(Sealed(_greatest, self.steps, function, args), _merge_greatest)
         return np.asarray(result)
 
+    def gathered(self, function: Callable[[Shard], Floats], most: int) -> Floats:
+        step = -(-self.n_rows // most)
+        return np.hstack(
+            self._reduce(Sealed(_gather, self.steps, function, step), Sealed(_chained))
+        )
+
     def derive(self, function: Callable[..., Shard], *args: Any) -> "DaskRows":
         return replace(self, steps=(*self.steps, (function, args)))
 
@@ -144,6 +150,20 @@ def _greatest(
 ) -> list[Floats]:
     shards = chain(*partitions)
     return _merge_greatest([[function(_derived(steps, shard), *args)] for shard in shards])
+
+
+def _gather(
+    steps: Steps,
+    function: Callable[[Shard], Floats],
+    step: int,
+    partitions: list[list[Shard]],
+    bins: object = None,
+) -> list[Floats]:
+    return [function(_derived(steps, shard))[:, ::step] for shard in chain(*partitions)]
+
+
+def _chained(parts: Sequence[list[Floats]]) -> list[Floats]:
+    return list(chain(*parts))
 
 
 def _merge_greatest(parts: Sequence[list[Floats]]) -> list[Floats]:

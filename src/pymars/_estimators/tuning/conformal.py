@@ -1,16 +1,18 @@
-"""Learn prediction intervals from the out-of-fold errors."""
+"""Learn prediction intervals from the errors on held-out rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import nnls
 from sklearn.linear_model import LogisticRegression
 
 from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
 from pymars._data.rows import Sample, load_rows
+from pymars._estimators.job import Job
 from pymars._estimators.tuning.folds import Fold
 from pymars._glm.baseline import constant_at
 from pymars._glm.losses.base import Loss
@@ -26,9 +28,12 @@ from pymars._model.intervals import LEVELS, Counts, Intervals, Successes, counts
 from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars._model.responses import Response
+from pymars._model.selection import prune
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.threads import Threads
 
+COMPARED_ROWS = 4000  # on which the errors of all the sizes are kept
+_FEWEST_ROWS = 10
 _COUNTS = "poisson", "negative_binomial"
 _MANY_LEVELS = 20
 _MAX_QUANTILES = 2001
@@ -46,6 +51,37 @@ class OutOfFold(NamedTuple):
     some_rows: Integers
     every_size: Floats  # (n_some_rows, n_sizes, n_outputs)
     chosen: int  # a position among the sizes
+
+
+def calibrated(model: Model, job: Job) -> Model:
+    """The model, with intervals from rows that it has not seen."""
+    rows = job.in_memory("calibrate")
+    sample, path = rows.sample, model.path
+    if sample.size < _FEWEST_ROWS:
+        raise ValueError(f"calibrate needs at least {_FEWEST_ROWS} rows; got {sample.size:g}.")
+    if job.settings.loss.invalid(sample.y.T, sample.y.T).any():
+        loss = job.settings.loss
+        raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
+
+    def linear(equation: Equation, step: int = 1) -> Floats:
+        predicted = equation.linear(equation.prepare(sample.table[::step], warn=False))
+        return predicted if sample.offset is None else predicted + sample.offset[::step]
+
+    def of_size(n_terms: int) -> Model:
+        try:
+            return prune(model, None, n_terms)
+        except ValueError:  # nor can the user prune to it
+            return model
+
+    step, positions = 1 + len(sample.y) // COMPARED_ROWS, np.arange(len(sample.y))
+    sizes = path.sizes if path else [len(model.terms)]
+    by_size = np.stack([linear(of_size(size) if path else model, step) for size in sizes], axis=1)
+    chosen = sizes.index(len(model.terms))
+    held_out = OutOfFold(positions, linear(model), positions[::step], by_size, chosen)
+    intervals = calibrate_intervals(model, held_out, sample, job.encoding, Threads(), False)
+    if rows.groups is not None:
+        intervals = replace(intervals, n_errors=float(len(pd.unique(rows.groups))))
+    return replace(model, intervals=intervals if path else replace(intervals, shifts=()))
 
 
 def with_either_drift(
@@ -137,6 +173,7 @@ def _spread(sizes: Sample, model: Model, encoding: Encoding, threads: Threads) -
     A category of many levels that the model does not use may name people, so it is not read.
     """
     inputs = {j for j, column in enumerate(model.columns) if len(column.levels) <= _MANY_LEVELS}
+    inputs -= {j for j, column in enumerate(model.columns) if column.withheld}
     inputs |= {*model.used, len(model.columns)}
     columns = (*encoding.columns, Column("prediction"))
     encoding = replace(encoding, columns=columns, response=Response("gamma", LOG, ("spread",)))
@@ -144,7 +181,9 @@ def _spread(sizes: Sample, model: Model, encoding: Encoding, threads: Threads) -
     settings = Settings(Gamma(), rules, 11, 2.0, 1e-4, "auto", extrapolation="clip")
     data = prepare(load_rows(sizes, threads), encoding, settings)
     fitted = fit_friedman(data, settings, keep_all=False)
-    return Equation(fitted.columns, fitted.terms, fitted.coefficients)
+    pairs = zip(model.columns, fitted.columns, strict=False)
+    columns = (*(old if old.withheld else new for old, new in pairs), fitted.columns[-1])
+    return Equation(columns, fitted.terms, fitted.coefficients)
 
 
 def _count_variance(y: Floats, means: Floats) -> Floats:

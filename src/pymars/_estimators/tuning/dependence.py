@@ -14,6 +14,7 @@ from scipy import special
 
 from pymars._data.columns import Column, quoted
 from pymars._data.rows import Sample, load_rows
+from pymars._glm.baseline import derivatives_at
 from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._mars.dataset import prepare
 from pymars._mars.friedman import fit_friedman
@@ -203,7 +204,7 @@ def _errors_on_new_units(
             continue
         linear = model.linear(model.prepare(new.table, warn=False))
         linear = linear if new.offset is None else linear + new.offset
-        errors[is_new] = objective.loss.derivatives(new.y.T, linear.T).gradient[0]
+        errors[is_new] = derivatives_at(new, linear, objective.loss).gradient[0]
     return errors
 
 

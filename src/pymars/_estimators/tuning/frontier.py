@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pymars._estimators.tuning.conformal import OutOfFold
+from pymars._estimators.tuning.conformal import COMPARED_ROWS, OutOfFold
 from pymars._estimators.tuning.ensemble import Ensemble
 from pymars._estimators.tuning.lessons import Lessons
 from pymars._estimators.tuning.members import Part
@@ -24,7 +24,6 @@ from pymars._model.equation import Equation
 from pymars._model.records import Table
 from pymars._numeric.arrays import Floats
 
-_COMPARED_ROWS = 4000  # on which the errors of all the sizes are kept
 # A term's price is the lesser of these shares, of the held-out loss and of the teacher's gain,
 _OF_THE_LOSS, _OF_THE_GAIN = 3e-4, 3e-3
 _OF_A_COEFFICIENT = 0.6  # but at least this share of what a useless coefficient gains
@@ -44,8 +43,9 @@ class Frontier:
             constant = (fold.objective or ensemble.objective).null.coefficients[0]
             return np.stack([np.broadcast_to(constant, taught.shape), taught], axis=1)
 
-        self._linear = self._judge.shifted(np.vstack([*map(both, folds)]), self._rows)
-        self._losses = self._judge.losses(self._linear, self._rows)
+        linear = [self._judge.shifted(both(fold), fold.held_out) for fold in folds]
+        self._linear = np.vstack(linear)
+        self._losses = np.vstack([*map(self._judge.losses, linear, (f.held_out for f in folds))])
         self._judge.discount_lone_rows(self._losses, self._rows)
         pairs = zip(np.split(self._losses, ends), folds, strict=True)
         self._by_fold = np.array(
@@ -89,7 +89,7 @@ class Frontier:
 
     def out_of_fold(self, equations: Sequence[Equation], chosen: int) -> OutOfFold:
         """The folds' teachers' predictions, moved by what each equation misses of the teacher."""
-        sample, step = self._lessons.sample, 1 + len(self._rows) // _COMPARED_ROWS
+        sample, step = self._lessons.sample, 1 + len(self._rows) // COMPARED_ROWS
 
         def linear(position: int, step: int) -> Floats:
             rows, (constant, taught) = self._rows[::step], self._linear[::step].swapaxes(0, 1)

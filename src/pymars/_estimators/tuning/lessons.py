@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 from pymars._data.columns import Column
 from pymars._data.rows import Sample, load_rows
 from pymars._estimators.tuning.teacher import Teacher
-from pymars._glm.baseline import predictions_at
+from pymars._glm.baseline import derivatives_at, predictions_at
 from pymars._glm.losses.base import Loss
 from pymars._glm.objective import Objective
 from pymars._model.equation import Equation
@@ -54,13 +54,13 @@ class Lessons:
         shifted = linear if real.offset is None else linear + real.offset[origins]
         taught = replace(real, table=real.table[:, :1], offset=shifted[:n_real])
         loss = loss.calibrated(predictions_at(load_rows(taught, Threads()), linear.shape[1]))
-        at = loss.derivatives(real.y[origins].T, shifted.T)
-        curvatures = np.average(at.curvature[:, :n_real], 1, weights[:n_real])[:, None] + 1e-300
-        squares = np.average(at.gradient[:, :n_real] ** 2, 1, weights[:n_real])
+        at = derivatives_at(real, shifted[:n_real], loss)
+        curvatures = np.average(at.curvature, 1, weights[:n_real])[:, None] + 1e-300
+        squares = np.average(at.gradient**2, 1, weights[:n_real])
         dispersion = float(objective.output_weights @ loss.dispersions(squares, curvatures[:, 0]))
         weights *= counts.sum() / weights.sum()
         means = None
-        if not loss.has_flat_weights:
+        if not (loss.has_flat_weights or objective.profiles):
             offset = None if real.offset is None else real.offset[origins]
             means = Sample(table, loss.link.inverse(shifted), weights, counts, offset)
             at = loss.derivatives(np.ascontiguousarray(means.y.T), shifted.T)

@@ -26,9 +26,13 @@ class Steepness(Block):
 
     strengths: Floats  # (n_outputs, 1)
     spreads: Floats  # of the inputs
+    kept: Terms  # the user's own, which are not shrunk
 
     def precisions(self, terms: Terms) -> Floats:
-        is_held = [term.degree > 0 and tabled_input(term) is None for term in terms]
+        is_held = [
+            term.degree > 0 and tabled_input(term) is None and term not in self.kept
+            for term in terms
+        ]
         scales = np.array([natural_scale(term, self.spreads) for term in terms])
         return self.strengths * scales**2 * is_held
 
@@ -45,7 +49,7 @@ class RidgePaths:
         curvatures = objective.scales(fit) ** 2
         if objective.loss.link.couples_outputs:
             curvatures[:] = curvatures.mean()
-        self._ridge = Steepness(curvatures, spreads)
+        self._ridge = Steepness(curvatures, spreads, self.pool[: objective.n_fixed])
         if not objective.loss.is_quadratic:
             shrunken = replace(objective, blocks=(*objective.blocks, self._at(_REFERENCE)))
             fit = shrunken.fit(self.pool, fit.coefficients, FREE)

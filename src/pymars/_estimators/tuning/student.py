@@ -75,7 +75,10 @@ def recentred(part: Part, fit: Fit) -> Fit:
     linear = Equation(part.data.columns, fit.terms, fit.coefficients).linear(sample.table)
     offset = linear if sample.offset is None else linear + sample.offset
     coefficients = fit.coefficients.copy()
-    coefficients[0] += constant_at(replace(sample, offset=offset), part.settings.loss)
+    if objective.profiles:
+        coefficients[0] -= np.average(linear, 0, sample.weights)
+    else:
+        coefficients[0] += constant_at(replace(sample, offset=offset), part.settings.loss)
     return objective.evaluated(fit._replace(coefficients=coefficients))
 
 
@@ -114,7 +117,9 @@ class _Student:
         self._doubt = _DOUBT * min(
             1.0, abs(noise) * part.data.rows.n_samples / part.objective.total
         )
-        ridge = Steepness(self._doubt * self._plain.output_weights[:, None], part.spreads)
+        ridge = Steepness(
+            self._doubt * self._plain.output_weights[:, None], part.spreads, part.data.kept
+        )
         self._objective = replace(self._plain, blocks=(ridge,))
 
     def fits(self) -> list[Fit]:
@@ -152,7 +157,9 @@ class _Student:
         objective = replace(self._data, rows=load_rows(means, part.threads)).objective(
             part.settings
         )
-        ridge = Steepness(self._doubt * objective.scales(objective.null) ** 2, part.spreads)
+        ridge = Steepness(
+            self._doubt * objective.scales(objective.null) ** 2, part.spreads, part.data.kept
+        )
         objective = replace(objective, blocks=(ridge,))
         return [objective.fit(fit.terms, fit.coefficients) for fit in fits]
 
@@ -197,11 +204,11 @@ class _Student:
         found = with_tables(objective, start, [], tabled, roughly=True).precisions
         terms = others(fit)
         terms[objective.n_fixed : objective.n_fixed] = found
-        return objective.refitted((terms[0], *self._data.independent(tuple(terms[1:]))), fit)
+        return objective.refitted((terms[0], *self._part.data.independent(tuple(terms[1:]))), fit)
 
     def _sound_terms(self, fit: Fit) -> Terms:
         """Without any that only invented rows tell apart, or that a constraint holds at zero."""
-        n_fixed, is_used = self._objective.n_fixed, fit.coefficients.any(axis=1)
+        n_fixed, is_used = self._objective.n_fixed, np.asarray(fit.coefficients.any(axis=1))
         used = compress(fit.terms[n_fixed:], is_used[n_fixed:])
         return (INTERCEPT, *self._part.data.independent((*fit.terms[1:n_fixed], *used)))
 

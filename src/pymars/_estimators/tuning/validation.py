@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pymars._data.rows import Sample
-from pymars._glm.losses.base import Derivatives
+from pymars._glm.baseline import derivatives_at
 from pymars._glm.objective import Objective
 from pymars._model.records import Table
 from pymars._numeric.arrays import Floats, Integers
@@ -14,6 +14,7 @@ from pymars._numeric.arrays import Floats, Integers
 Predict = Callable[[Floats], Floats]  # from a table to (n_rows, n_models, n_outputs)
 
 _BLOCK_CELLS = 2**18
+_STRATUM = 2048  # held-out rows that share a baseline, where the loss has one
 _WORST = 1e100  # a model that overflows simply loses
 _EVIDENCE = 2.0  # standard errors by which the teacher must beat the constant
 _FEW_EVENTS = 40  # with this effective sample, twice as many
@@ -43,12 +44,20 @@ class Validator:
         return linear if offset is None else linear + offset[rows, None]
 
     def losses(self, linear: Floats, rows: Integers) -> Floats:
-        """Each row's loss under each model, (n_rows, n_models)."""
+        """Each row's loss under each model, (n_rows, n_models), for the rows of one fold."""
         n_rows, n_models, n_outputs = linear.shape
-        y = self._sample.y[rows].repeat(n_models, axis=0).T
-        eta = linear.reshape(-1, n_outputs).T
-        with np.errstate(all="ignore"):
-            losses = self._objective.output_weights @ self._sharp.derivatives(y, eta).deviance
+        if self._objective.profiles:
+            losses = np.empty((n_rows, n_models))
+            for block in _strata(n_rows):
+                at = derivatives_at(
+                    self._sample.take(rows[block]), linear[block, :, 0], self._sharp
+                )
+                losses[block] = at.deviance.T
+        else:
+            y = self._sample.y[rows].repeat(n_models, axis=0).T
+            eta = linear.reshape(-1, n_outputs).T
+            with np.errstate(all="ignore"):
+                losses = self._objective.output_weights @ self._sharp.derivatives(y, eta).deviance
         return np.where(losses < _WORST, losses, _WORST).reshape(n_rows, n_models)
 
     def mean_losses(self, predict: Predict, rows: Integers, n_models: int) -> Floats:
@@ -84,12 +93,14 @@ class Validator:
         hessian = np.zeros((n_models,) * 2)
         for block in self._blocks(rows, n_models):
             linear = self.linear(predict, block)
-            at: Derivatives = loss.derivatives(self._sample.y[block].T, linear[:, 0].T)
+            at = derivatives_at(self._sample.take(block), linear[:, 0], loss)
             curvatures = np.ones((1, 1))
             if not loss.has_flat_weights:
                 curvatures = loss.search_weights(at, at.curvature.mean(axis=1, keepdims=True))
             weights = self._objective.output_weights[:, None] * self.weights[block]
             changes = (linear - linear[:, :1]).transpose(1, 2, 0).reshape(n_models, -1)
+            if self._objective.profiles:  # the baseline takes up any change of level
+                changes -= np.average(changes, 1, (weights * curvatures)[0] + 1e-300)[:, None]
             gradient += changes @ (weights * at.gradient).ravel()
             changes *= np.sqrt(weights * curvatures).ravel()
             hessian += changes @ changes.T
@@ -112,5 +123,12 @@ class Validator:
         return bool(gain > evidence * math.sqrt(variance / min(weights.sum(), self._sample.size)))
 
     def _blocks(self, rows: Integers, n_models: int) -> Iterator[Integers]:
+        if self._objective.profiles:
+            return (rows[block] for block in _strata(len(rows)))
         step = max(64, _BLOCK_CELLS // (n_models * self._sample.y.shape[1]))
         return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _strata(n_rows: int) -> list[slice]:
+    count = -(-n_rows // _STRATUM)
+    return [slice(k, None, count) for k in range(count)]

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from pymars._data.rows import Rows, Sums
 from pymars._model.links import IDENTITY, Link
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.criterion import Rule
@@ -41,6 +42,9 @@ class Predictions(Protocol):
 
     def count(self, function: RowFunction) -> Floats:
         """The rows where the function is true, whatever their relative weights."""
+
+    def sum(self, function: Callable[[Floats, Floats, Floats], Sums]) -> Sums:
+        """Any arrays, from the y, eta and weights of each block of rows, added up."""
 
 
 class Loss(ABC):
@@ -108,6 +112,10 @@ class Loss(ABC):
         """The curvature that the search should take each row to have."""
         raise NotImplementedError
 
+    def on(self, rows: Rows) -> tuple["Loss", Rows]:
+        """The loss and the rows, ready for each other. This comes before all else."""
+        return self, rows
+
     def given(self, fit: Predictions) -> "Loss":
         """The loss as a sum over separate rows, at exactly this fit.
 
@@ -148,3 +156,30 @@ class Likelihood(Loss):
         # With its own curvature, a surprising row would promise more than the deviance that it has.
         least = at.gradient**2 / np.maximum(at.deviance, at.curvature + 1e-300)
         return np.maximum(at.curvature, least)
+
+
+class Profiled(Likelihood):
+    """A likelihood with a baseline of its own, which `given` estimates anew for each fit.
+
+    The baseline takes the intercept's place, so only the differences between rows matter. An
+    `Objective` holds the terms' mean at 0. `shape` is the baseline, as a model keeps it.
+    """
+
+    has_dispersion = False
+
+    @abstractmethod
+    def couplings(self, y: Floats, eta: Floats) -> Floats:
+        """For one output, the curvature between eta and each of the baseline's parameters."""
+
+    @abstractmethod
+    def baseline_hessian(self, couplings: Floats) -> Floats:
+        """That among its parameters, given the sums of their `couplings` with each term."""
+
+    def starts(self, offsets: Predictions) -> list[Floats]:
+        return [0 * offsets.mean(lambda _, eta: eta)]
+
+    def dispersions(self, squares: Floats, curvatures: Floats) -> Floats:
+        return np.ones_like(squares)
+
+    def prior_scale(self, null: Predictions, dispersions: Floats) -> Floats:
+        return np.ones(len(dispersions))

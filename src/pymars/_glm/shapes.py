@@ -1,15 +1,16 @@
-"""Hold the fitted function monotone in some inputs, everywhere.
+"""Hold the fitted function monotone, convex or concave in some inputs, everywhere.
 
 Between two knots of a constrained input, the slope is a sum of functions of the other inputs, each
 linear between its own knots. Each such function is therefore least at a corner of its grid of
 knots, and the slope is nowhere negative if the sum of those least values is not. That is exact for
-degree 2, and on the safe side above.
+degree 2, and on the safe side above. The change in slope at a knot is held in the same way.
 
 A hinge grows without bound, so an input that multiplies a constrained one is held to its training
 range. Otherwise almost no interaction could be monotone beyond the data.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -26,25 +27,23 @@ from pymars._numeric.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Monotone(Constraint):
+class _OnSlopes(Constraint):
     variable: int
-    sign: int  # +1 for increasing, and -1 for decreasing
+    sign: int  # +1 or -1
 
-    option = "monotonic_cst"
-
-    @property
-    def shape(self) -> str:
-        return "increasing" if self.sign > 0 else "decreasing"
+    @abstractmethod
+    def held(self, factors: Sequence[Factor], column: Column) -> Floats:
+        """What must not be negative, for each factor alone, (n_places, n_factors)."""
 
     def inequalities(self, pool: Terms, columns: Sequence[Column]) -> Inequalities | None:
         if self.variable in map(tabled_input, pool):
             raise ValueError(
-                f"monotonic_cst on {columns[self.variable].name!r} cannot hold in a table of its "
+                f"{self.option} on {columns[self.variable].name!r} cannot hold in a table of its "
                 "levels. Use sets of them."
             )
         factors = (f for term in pool for f in term.hinges if isinstance(f, Curve | LevelSet))
         if any(factor.variable == self.variable for factor in factors):
-            return _Slopes(self.variable, self.sign, pool, columns)
+            return _AtCorners(self, pool, columns)
         return None
 
     def clipped_inputs(self, terms: Terms) -> set[int]:
@@ -52,12 +51,41 @@ class Monotone(Constraint):
         return {j for term in sharing for j in term.variables} - {self.variable}
 
 
-class _Slopes:
-    """The signed slope along one input, as a linear function of the pool's coefficients."""
+class Monotone(_OnSlopes):
+    option = "monotonic_cst"
 
-    option = Monotone.option
+    @property
+    def shape(self) -> str:
+        return "increasing" if self.sign > 0 else "decreasing"
 
-    def __init__(self, variable: int, sign: int, pool: Terms, columns: Sequence[Column]) -> None:
+    def held(self, factors: Sequence[Factor], column: Column) -> Floats:
+        """The slope between each two knots, and the rise at each step or to each ordered level."""
+        if sets := [factor for factor in factors if isinstance(factor, LevelSet)]:
+            inside = [[level in one.levels for one in sets] for level in column.levels[:-1]]
+            rises = np.diff(np.array(inside, dtype=np.float64).reshape(-1, len(sets)), axis=0)
+            return self.sign * rises
+        return self.sign * np.vstack(_slopes_and_jumps(factors))
+
+
+class Convex(_OnSlopes):
+    option = "convex_cst"
+    needs_whole_line = True
+
+    @property
+    def shape(self) -> str:
+        return "convex" if self.sign > 0 else "concave"
+
+    def held(self, factors: Sequence[Factor], column: Column) -> Floats:
+        """The change of slope at each knot. A step must neither rise nor fall."""
+        slopes, jumps = _slopes_and_jumps(factors)
+        return np.vstack([self.sign * np.diff(slopes, axis=0), jumps, -jumps])
+
+
+class _AtCorners:
+    """What a constraint holds along one input, as a linear function of the pool's coefficients."""
+
+    def __init__(self, constraint: _OnSlopes, pool: Terms, columns: Sequence[Column]) -> None:
+        variable, self.option = constraint.variable, constraint.option
         factors = {
             m: factor
             for m, term in enumerate(pool)
@@ -68,12 +96,12 @@ class _Slopes:
             cause = "periodic_features" if columns[factor.variable].cycles else factor._curved_by
             if cause:
                 raise ValueError(
-                    f"monotonic_cst on {columns[variable].name!r} cannot hold in a term with a "
+                    f"{self.option} on {columns[variable].name!r} cannot hold in a term with a "
                     f"factor that needs {cause}."
                 )
-        by_interval = _factor_slopes(list(factors.values()), columns[variable])
+        by_interval = constraint.held(list(factors.values()), columns[variable])
         slopes = np.zeros((len(by_interval), len(pool)))  # of each term's factor
-        slopes[:, list(factors)] = sign * by_interval
+        slopes[:, list(factors)] = by_interval
         groups: dict[frozenset[int], dict[int, BasisFunction]] = {}
         for m in factors:
             rest = BasisFunction(f for f in pool[m].hinges if f.variable != variable)
@@ -105,19 +133,15 @@ class _Slopes:
         return rows
 
 
-def _factor_slopes(factors: Sequence[Factor], column: Column) -> Floats:
-    """(n_intervals, n_factors): between each two knots, at each step, or between ordered levels."""
-    sets = [factor for factor in factors if isinstance(factor, LevelSet)]
-    if sets:
-        inside = [[level in level_set.levels for level_set in sets] for level in column.levels[:-1]]
-        return np.diff(np.array(inside, dtype=np.float64).reshape(-1, len(sets)), axis=0)
+def _slopes_and_jumps(factors: Sequence[Factor]) -> tuple[Floats, Floats]:
+    """A row for each interval between two knots, and one for each step; a column a factor."""
     corners = [factor._corner or (-math.inf, 1) for factor in factors]
     knots, directions = np.array(corners).T
     is_step = np.array([isinstance(factor, Jump) for factor in factors])
     lower_ends = np.unique([-math.inf, *knots[~is_step]])[:, None]
     slopes = directions * ((lower_ends >= knots) == (directions > 0)) * ~is_step
     jumps = directions * (np.unique(knots[is_step])[:, None] == knots) * is_step
-    return np.vstack([slopes, jumps])
+    return slopes, jumps
 
 
 def _corner_values(terms: Terms, columns: Sequence[Column]) -> Floats:
