@@ -1,104 +1,114 @@
-"""How often the bootstrap's 90% intervals hold the truth, by simulation.
+"""How often the bootstrap's 95% intervals hold the truth, and how wide they are beside Wald's.
 
-Coverage is averaged over the samples and over 41 points. Knot intervals are compared with those of
-R's `segmented`, where R is installed, which is told that there is exactly one bend.
+Each sample has 600 rows and seven correlated inputs. Six have straight effects of 0 to 6 standard
+errors, and the last has a bend. Half of the six are yes or no. In the clustered cases, 60 groups
+share half of the variance of each input, and some noise. The model has its default settings.
+
+Wald's interval is that of the true model, with a clustered variance where there are groups. Under a
+link, shared noise attenuates an effect, so the truth is that model's fit to very many rows.
 """
 
 import argparse
-import subprocess
-import tempfile
-from shutil import which
+import warnings
 
 import numpy as np
+import pandas as pd
+import statsmodels.api as sm
 from common import print_header, print_row
 from joblib import Parallel, delayed
-from scipy.special import expit
+from statsmodels.duration.hazard_regression import PHReg
 
 import pymars
 
-KNOT = 0.4
-POINTS = np.column_stack([np.linspace(0.02, 0.98, 41), *np.random.default_rng(0).random((2, 41))])
-# The truth on the link scale, and the degree. The inputs are uniform, and the noise is 1.
-CASES = {
-    "one bend": (lambda x: 10 * np.maximum(x[:, 0] - KNOT, 0), 1),
-    "smooth curve": (lambda x: 2 * np.sin(2 * np.pi * x[:, 0]), 1),
-    "interaction": (lambda x: 12 * np.maximum(x[:, 0] - KNOT, 0) * x[:, 1], 2),
-    "logistic": (lambda x: 8 * np.maximum(x[:, 0] - KNOT, 0) - 1.5, 1),
-    "no effect": (lambda x: 0 * x[:, 0], 1),
+ROWS, GROUP, MANY_ROWS = 600, 10, 120_000
+STRENGTHS = np.array([0, 1, 2, 3, 4, 6])
+FAMILIES = {
+    "squared_error": sm.families.Gaussian(),
+    "logistic": sm.families.Binomial(),
+    "poisson": sm.families.Poisson(),
+    "cox": None,
 }
-SEGMENTED = """
-d <- read.csv(commandArgs(TRUE)[1], header = FALSE, col.names = c("k", "x", "y"))
-for (s in split(d, d$k)) {
-  fit <- segmented::segmented(lm(y ~ x, s), ~x)
-  cat(confint(fit, level = 0.9)[2:3], "")
-}
-"""
 
 
-def sample(case, rows, seed):
-    rng = np.random.default_rng(seed)
-    x = rng.random((rows, 3))
-    signal = CASES[case][0](x)
-    if case == "logistic":
-        return x, rng.random(rows) < expit(signal)
-    return x, signal + rng.normal(size=rows)
+def draw(loss, is_clustered, slopes, rng, n_rows=ROWS):
+    groups = np.arange(n_rows) // GROUP
+    own, shared = rng.normal(size=(n_rows, 9)), rng.normal(size=(n_rows // GROUP, 9))[groups]
+    normal = (own + shared) / np.sqrt(2) if is_clustered else own
+    x = 0.9 * normal[:, :7] + 0.44 * normal[:, 7:8]
+    x[:, 1:6:2] = x[:, 1:6:2] > 0
+    eta = x[:, :6] @ slopes + 0.6 * np.maximum(x[:, 6], 0) - 0.7 + 0.5 * is_clustered * shared[:, 8]
+    if loss == "cox":
+        failure, censoring = rng.exponential(np.exp(-eta)), rng.exponential(1.5, n_rows)
+        y = pd.DataFrame({"time": np.minimum(failure, censoring), "event": failure < censoring})
+    elif loss == "poisson":
+        y = rng.poisson(np.exp(eta))
+    else:
+        y = eta + rng.logistic(size=n_rows) > 0 if loss == "logistic" else rng.normal(eta)
+    return x, y, groups if is_clustered else None
 
 
-def true_effect(function):
-    middles = (np.arange(200) + 0.5) / 200
-
-    def average(value):
-        return function(np.column_stack([np.full(200, value), middles, middles])).mean()
-
-    return np.array([*map(average, POINTS[:, 0])]) - np.mean([*map(average, middles)])
-
-
-def trial(case, rows, seed, resamples):
-    (function, degree), (x, y) = CASES[case], sample(case, rows, seed)
-    estimator = pymars.MARSClassifier if case == "logistic" else pymars.MARS
-    found = pymars.bootstrap(estimator(max_degree=degree, n_jobs=1).fit(x, y), x, y, resamples)
-    truth = expit(function(POINTS)) if case == "logistic" else function(POINTS)
-    (low, high), band = found.mean_interval(POINTS).T, found.band(0, POINTS[:, 0])
-    effect = true_effect(function)
-    knots = found.knots().query("input == 'x0'").nlargest(1, "share") if case == "one bend" else ()
-    ends = knots[["lower", "upper"]].to_numpy()[0] if len(knots) else (np.nan, np.nan)
-    inside = (low <= truth) & (truth <= high), (band.lower <= effect) & (effect <= band.upper)
-    return *np.mean(inside, axis=1), *ends
+def true_fit(loss, x, y, groups):
+    """The coefficients and standard errors of the six lines and the bend."""
+    design = np.column_stack([x[:, :6], np.maximum(x[:, 6], 0)])
+    if loss == "cox":
+        time, event = y.to_numpy(float).T
+        fit = PHReg(time, design, event, ties="efron").fit(groups=groups)
+        return fit.params, fit.bse
+    clustered = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    fit = sm.GLM(1.0 * y, sm.add_constant(design), FAMILIES[loss]).fit(**clustered)
+    return fit.params[1:], fit.bse[1:]
 
 
-def segmented(rows, repeats):
-    if not which("Rscript"):
-        return None
-    samples = (sample("one bend", rows, seed) for seed in range(repeats))
-    table = np.vstack([np.c_[np.full(rows, k), x[:, 0], y] for k, (x, y) in enumerate(samples)])
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        np.savetxt(file.name, table, delimiter=",")
-        ends = subprocess.check_output(["Rscript", "-e", SEGMENTED, file.name])
-    return np.array(ends.split(), dtype=float).reshape(-1, 2)
+def set_up(loss, is_clustered):
+    """The slopes that have the wanted strengths, and the true contrasts that they give."""
+    rng, slopes = np.random.default_rng(0), np.zeros(6)
+    fits = [true_fit(loss, *draw(loss, is_clustered, slopes, rng)) for _ in range(5)]
+    slopes = STRENGTHS * np.mean([errors[:6] for _, errors in fits], axis=0)
+    if not is_clustered or loss in ("squared_error", "poisson"):
+        return slopes, np.append(slopes, 0.6)
+    x, y, _ = draw(loss, is_clustered, slopes, rng, MANY_ROWS)
+    design = np.column_stack([x[:, :6], np.maximum(x[:, 6], 0)])
+    return slopes, estimator(loss, max_terms=8, keep_features=range(7)).fit(
+        design, y
+    ).coefficients_[1:]
+
+
+def estimator(loss, **options):
+    options["n_jobs"] = 1
+    return (
+        pymars.MARSClassifier(**options)
+        if loss == "logistic"
+        else pymars.MARS(loss=loss, **options)
+    )
+
+
+def trial(loss, is_clustered, slopes, truths, seed, n_resamples):
+    """For each input, whether its contrast of 1 against 0 is covered, and its width over Wald's."""
+    warnings.simplefilter("ignore")
+    x, y, groups = draw(loss, is_clustered, slopes, np.random.default_rng(seed))
+    model = estimator(loss).fit(x, y, groups=groups)
+    resampled = pymars.bootstrap(model, x, y, n_resamples, seed, groups=groups)
+    found = pd.concat([resampled.contrast(j, [1], 0, coverage=0.95) for j in range(7)])
+    lower, upper = found["lower"].to_numpy(), found["upper"].to_numpy()
+    wald = 2 * 1.96 * true_fit(loss, x, y, groups)[1]
+    return (lower <= truths) & (truths <= upper), (upper - lower) / wald
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=40, help="samples of each case")
+    parser.add_argument("--samples", type=int, default=100)
     parser.add_argument("--resamples", type=int, default=100)
-    arguments, knots = parser.parse_args(), {}
-    print_header("case", "rows", "mean", "effect")
-    for case in CASES:
-        for rows in (200, 2000):
-            tasks = (
-                delayed(trial)(case, rows, seed, arguments.resamples)
-                for seed in range(arguments.repeats)
-            )
-            results = np.array(Parallel(-1)(tasks))
-            print_row(case, rows, *(f"{share:.0%}" for share in results[:, :2].mean(axis=0)))
-            if case == "one bend":
-                knots["PyMARS", rows] = results[:, 2:]
-                knots["segmented", rows] = segmented(rows, arguments.repeats)
-    print_header("knot interval", "rows", "coverage", "median width")
-    for name, ends in knots.items():
-        if ends is not None:
-            covered = np.mean((ends[:, 0] <= KNOT) & (ends[:, 1] >= KNOT))
-            print_row(*name, f"{covered:.0%}", f"{np.nanmedian(np.diff(ends)):.3f}")
+    arguments = parser.parse_args()
+    print_header("case", *(f"{z} errors" for z in STRENGTHS), "a bend", "width of the lines")
+    for loss in FAMILIES:
+        for is_clustered in (False, True):
+            case = loss, is_clustered, *set_up(loss, is_clustered)
+            seeds = range(1, 1 + arguments.samples)
+            trials = Parallel(-1)(delayed(trial)(*case, s, arguments.resamples) for s in seeds)
+            covered, widths = np.mean(trials, axis=0)
+            cells = (f"{share:.0%}" for share in covered)
+            width = f"{widths[:6].min():.2f} to {widths[:6].max():.2f}"
+            print_row(loss + ", clustered" * is_clustered, *cells, width)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,6 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
     convex_cst: Any
 
     _steps_by_default: ClassVar = False
-    _keeps_terms: ClassVar = True
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None

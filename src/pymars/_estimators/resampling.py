@@ -26,12 +26,11 @@ from pymars._estimators.editing import kept_terms
 from pymars._estimators.fitted import model_of
 from pymars._estimators.job import Job
 from pymars._estimators.tuning.dependence import find_units
-from pymars._estimators.unselected import main_effects, with_plain_inputs
+from pymars._estimators.unselected import unselected
 from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._inspection.bands import Bootstrap, Replicate
 from pymars._mars.progress import Progress
 from pymars._mars.settings import Settings
-from pymars._model.equation import Equation
 from pymars._model.model import Model
 from pymars._model.selection import prune
 from pymars._model.withholding import described_anew
@@ -58,9 +57,9 @@ def bootstrap(
 ) -> Bootstrap:
     """The uncertainty of a model's effects, knots and means, with the search as part of it.
 
-    The search that the model's options describe is repeated on random halves of the rows,
-    from a line for every input, so that one which the model lacks has an interval too. An input
-    whose terms a `refit` dropped, added or moved keeps exactly its edited terms in each of them.
+    The search that the model's options describe is repeated on random halves of the rows, and
+    each is refitted with a line for every input, so that one which the model lacks has an interval
+    too. An input whose terms a `refit` dropped, added or moved keeps exactly its edited terms.
     It runs on the model's `n_jobs`, and shows progress on a terminal or if the model is `verbose`.
 
     Parameters
@@ -93,15 +92,11 @@ def bootstrap(
     if any(column.withheld for column in fitted.columns):  # a resample may use them
         with job.dataset() as data:
             fitted = described_anew(fitted, data.columns)
-    size = fitted.training.asked_size
-    if estimator._keeps_terms:
-        n_kept, settings = len(settings.kept), with_plain_inputs(settings, fitted)
-        size = size and size + len(set(settings.kept[n_kept:]) - set(fitted.terms))
     job = replace(job, settings=settings, n_jobs=1)
     halves = _halves(job, n_resamples, check_random_state(random_state))
     found = []
     with Progress(int(estimator.verbose) or sys.stderr.isatty(), n_resamples, "fit") as progress:
-        for replicate in _replicates(estimator, job, size, halves, n_resamples):
+        for replicate in _replicates(estimator, job, halves, n_resamples):
             found.append(replicate)
             progress.step("resampled")
     pairs = (found[start : start + 2] for start in range(0, n_resamples, 2))
@@ -164,11 +159,11 @@ def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats
 
 
 def _replicates(
-    estimator: BaseMARS, job: Job, size: int | None, halves: Iterator[Floats], count: int
+    estimator: BaseMARS, job: Job, halves: Iterator[Floats], count: int
 ) -> Iterator[Replicate | None]:
-    yield _replicate(estimator, job, size, next(halves))  # which may have to load the kernels
+    yield _replicate(estimator, job, next(halves))  # which may have to load the kernels
     started = time.perf_counter()
-    yield _replicate(estimator, job, size, next(halves))
+    yield _replicate(estimator, job, next(halves))
     n_jobs = thread_count(estimator.n_jobs)
     seconds = count * (time.perf_counter() - started)
     is_large = job.in_memory("A bootstrap").sample.table.size >= _THREAD_WORTHY
@@ -178,7 +173,7 @@ def _replicates(
     batch_size = _BATCH * n_jobs if n_jobs > 1 else 1
     with Parallel(n_jobs, prefer="threads" if is_large else None) as parallel:
         while batch := list(islice(halves, batch_size)):
-            yield from parallel(delayed(_replicate)(estimator, job, size, half) for half in batch)
+            yield from parallel(delayed(_replicate)(estimator, job, half) for half in batch)
 
 
 def _of_size(model: Model, n_terms: int | None) -> Model:
@@ -189,7 +184,7 @@ def _of_size(model: Model, n_terms: int | None) -> Model:
     return prune(model, None, min(sizes, key=lambda size: abs(size - n_terms)))
 
 
-def _replicate(estimator: BaseMARS, job: Job, size: int | None, shares: Floats) -> Replicate | None:
+def _replicate(estimator: BaseMARS, job: Job, shares: Floats) -> Replicate | None:
     whole = job.in_memory("A bootstrap")
     sample, is_in = whole.sample, shares > 0
     if sample.counts is not None and sample.weights is not None:
@@ -199,9 +194,7 @@ def _replicate(estimator: BaseMARS, job: Job, size: int | None, shares: Floats) 
     job = job.on(whole._replace(sample=sample.take(np.flatnonzero(is_in)), kept=kept))
     try:
         with single_threaded_blas():
-            model = _of_size(estimator._fit_job(job), size)
-            effects = main_effects(model, job.in_memory("A bootstrap").sample, job.settings)
+            model = _of_size(estimator._fit_job(job), estimator._model.training.asked_size)
+            return unselected(model, job.in_memory("A bootstrap").sample, job.settings)
     except NoEventsError:
         return None
-    equation = Equation(model.columns, model.terms, model.coefficients, bound=model.bound)
-    return Replicate(equation, effects, model.response)

@@ -129,8 +129,6 @@ class SparseMARS(Regressor):
         """Refuse, since there was no backward pass."""
         raise ValueError("SparseMARS cannot be pruned; refit it with a larger regularization.")
 
-    _keeps_terms = False
-
     def _plain_copy(self) -> BaseMARS:
         return plain_copy(self)
 

@@ -1,98 +1,107 @@
-"""Give every input an estimate in a resample, whatever the search would have made of it.
+"""Undo, in a resample, what selection and shrinkage did to each input's effect.
 
 A search drops a modest effect as often as not, and shrinks it otherwise. Intervals from such fits
 would have no width, or miss the truth, and would miss it for the inputs that it confounds too (Leeb
-and Pötscher, 2005). So a resample starts from the plain regression on all the inputs, and searches
-for what that lacks. Where there are too many for that, the rest are regressed on what is left.
+and Pötscher, 2005). So the main effects that it found are fitted again with no penalty, beside a
+line or the levels of every input. Where the rows cannot afford that many terms, each of the other
+inputs is regressed alone on what is then left.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from pymars._data.columns import Column
 from pymars._data.rows import Sample, load_rows
-from pymars._glm.baseline import derivatives_at, predictions_at
-from pymars._glm.losses.base import Loss
+from pymars._glm.baseline import derivatives_at, set_up
+from pymars._glm.newton import FREE
+from pymars._glm.objective import ROUGH, settled
+from pymars._inspection.bands import Replicate
+from pymars._mars.dataset import independent
 from pymars._mars.lines import plain_terms
 from pymars._mars.settings import Settings
-from pymars._model.equation import Equation
-from pymars._model.jumps import LevelTable
+from pymars._mars.steps import MAX_RESCALINGS
+from pymars._model.equation import Compiler, Equation
+from pymars._model.jumps import LevelTable, tabled_input
 from pymars._model.model import Model
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import Threads
 
-_ROWS_A_TERM = 16  # effective ones in the whole, so that a half has eight
+_ROWS_A_TERM = 8  # effective ones
 _MOST_TERMS = 100
 
 
-def with_plain_inputs(settings: Settings, model: Model) -> Settings:
-    """Settings that keep as many inputs as the rows afford: the model's own, then the smallest."""
-    columns, rules = model.columns, settings.rules
-    if settings.split_hook or rules.custom_types:  # the user has said what a term can be
-        return settings
-    terms = {
-        j: plain_terms(j, columns)
-        for j, column in enumerate(columns)
-        if not (j in rules.frozen or j in settings.kept_features or column.cycles)
-    }
-    room = min(_MOST_TERMS, model.training.criterion.n_effective / _ROWS_A_TERM)
-    added: list[BasisFunction] = []
-    for j in sorted(terms, key=lambda j: (j not in model.used, len(terms[j]))):
-        if len(added) + len(terms[j]) <= room and all(map(rules.accepts_term, terms[j])):
-            added += [term for term in terms[j] if term not in settings.kept]
-    return replace(
-        settings, kept=(*settings.kept, *added), max_terms=settings.max_terms + len(added)
-    )
-
-
-def main_effects(model: Model, sample: Sample, settings: Settings) -> dict[int, Equation]:
-    """Each input's, and for one that was not kept, with a Newton step on what the model leaves."""
-    effects = {inputs[0]: f.equation for inputs, f in model.functions.items() if len(inputs) == 1}
-    settled = {*settings.rules.frozen, *settings.kept_features}
-    settled |= {j for j in model.used if set(plain_terms(j, model.columns)) & set(settings.kept)}
-    settled |= {j for j in model.used if not model.columns[j].is_categorical}
-    if rest := [j for j in range(len(model.columns)) if j not in settled]:
-        table = np.column_stack([*map(Column.marked, model.columns, sample.table.T)])
-        pulls, curvatures = _errors(model, sample, settings.loss)
-        for j in rest:
-            step = _step(model, j, table, pulls, curvatures)
-            effects[j] = _added(effects[j], step) if j in effects else step
-    return effects
-
-
-def _errors(model: Model, sample: Sample, loss: Loss) -> tuple[Floats, Floats]:
-    """Each row's weighted gradient and curvature, (n_outputs, n_rows)."""
-    linear = model.linear(model.prepare(sample.table, warn=False))
+def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
+    """`model` was fitted to `sample`. An input that the user edited or barred is left as it is."""
+    columns, n_outputs, rules = model.columns, model.response.n_outputs, settings.rules
+    lines = {j: plain_terms(j, columns) for j in range(len(columns)) if j not in rules.frozen}
+    lines = {j: own for j, own in lines.items() if own and all(map(rules.accepts_term, own))}
+    table = np.column_stack([*map(Column.marked, columns, sample.table.T)])
+    linear = model.linear(model.prepare(table, warn=False))
     linear = linear if sample.offset is None else linear + sample.offset
-    taught = load_rows(replace(sample, table=sample.table[:, :1], offset=linear), Threads())
-    loss = loss.with_shape(model.quality.shape).calibrated(predictions_at(taught, linear.shape[1]))
-    at, weights = (
-        derivatives_at(sample, linear, loss),
-        1.0 if sample.weights is None else sample.weights,
-    )
-    # The mean, since a row's own can be next to nothing.
-    curvatures = np.ones_like(at.curvature) * weights
-    return at.gradient * weights, curvatures * np.average(at.curvature, 1, sample.weights)[:, None]
+    sample = replace(sample, table=table, offset=linear)
+    rows, compile = load_rows(sample, Threads()), Compiler(columns)
+    wanted = tuple(_affordable(model, lines))
+    terms = (INTERCEPT, *independent(rows, compile, wanted))
+
+    objective = set_up(rows, compile, settings.loss, n_outputs)
+    fit = objective.fit(terms, objective.null.start_for(terms), FREE)
+    objective, fit = settled(objective, fit, FREE, ROUGH, 0.1, MAX_RESCALINGS)
+    change = Equation(columns, terms, fit.coefficients)
+    effects = {inputs[0]: f.equation for inputs, f in model.functions.items() if len(inputs) == 1}
+    means = np.average(change.design(table), 0, sample.weights)
+    steps = {j: _part(change, j, means) for j in change.used}
+    if rest := lines.keys() - {term.variables[0] for term in wanted}:
+        at = derivatives_at(sample, linear + change.linear(table), objective.loss)
+        # By the mean curvature, since that of a few rows can be next to nothing.
+        errors = at.gradient.T / np.average(at.curvature, 1, sample.weights)
+        steps |= {j: _regressed(errors, sample, lines[j], columns) for j in rest}
+    effects |= {j: _sum(effects[j], step) if j in effects else step for j, step in steps.items()}
+    shape = objective.point(fit).loss.shape if objective.profiles else model.quality.shape
+    whole = Equation(columns, model.terms, model.coefficients, bound=model.bound)
+    return Replicate(_sum(whole, change), effects, model.response.with_shape(shape))
 
 
-def _step(model: Model, j: int, table: Floats, pulls: Floats, curvatures: Floats) -> Equation:
-    """The least-squares fit of the errors on one input alone, with a mean of 0."""
-    column, n_outputs = model.columns[j], len(pulls)
-    if column.is_categorical and n_outputs == 1:
-        codes, size = table[:, j].astype(np.intp), len(column.levels)
-        sums, totals = (np.bincount(codes, a[0], size + 1)[:size] for a in (pulls, curvatures))
-        values = tuple((sums / totals.clip(1e-300)).tolist())
-        terms: Terms = (INTERCEPT, BasisFunction([LevelTable(j, column.levels, values)]))
-        return Equation(model.columns, terms, np.array([[0.0], [1.0]]))
-    terms = (INTERCEPT, *plain_terms(j, model.columns)[:_MOST_TERMS])
-    design = Equation(model.columns, terms, np.zeros((len(terms), n_outputs))).design(table)
-    roots = np.sqrt(curvatures[0])[:, None]
-    coefficients = np.linalg.lstsq(design * roots, (pulls / curvatures).T * roots, rcond=None)[0]
-    return Equation(model.columns, terms, coefficients)
+def _affordable(model: Model, lines: dict[int, Terms]) -> Iterator[BasisFunction]:
+    """The lines of the inputs in use, then of the others, and then the model's own main effects."""
+    found = (term for term in model.terms if term.degree == 1 and tabled_input(term) is None)
+    groups = [lines[j] for j in sorted(lines, key=lambda j: (j not in model.used, len(lines[j])))]
+    groups.append(tuple(term for term in found if term.variables[0] in lines))
+    room = min(_MOST_TERMS, model.training.criterion.n_effective / _ROWS_A_TERM)
+    for terms in groups:
+        if len(terms) <= room:
+            room -= len(terms)
+            yield from terms
 
 
-def _added(effect: Equation, step: Equation) -> Equation:
-    coefficients = np.vstack([effect.coefficients, step.coefficients])
-    return replace(effect, terms=(*effect.terms, *step.terms), coefficients=coefficients)
+def _part(equation: Equation, j: int, means: Floats) -> Equation:
+    """The terms on one input, less their mean."""
+    members = [m for m, term in enumerate(equation.terms) if term.variables == [j]]
+    terms, coefficients = (equation.terms[m] for m in members), equation.coefficients[members]
+    centred = np.vstack([-means[members] @ coefficients, coefficients])
+    return Equation(equation.columns, (INTERCEPT, *terms), centred)
+
+
+def _regressed(
+    errors: Floats, sample: Sample, line: Terms, columns: tuple[Column, ...]
+) -> Equation:
+    """The least-squares fit of the errors, (n_rows, n_outputs), on one input."""
+    weights = np.ones(len(errors)) if sample.weights is None else sample.weights
+    levels = columns[j := line[0].variables[0]].levels
+    if not levels:
+        terms, roots = (INTERCEPT, *line), np.sqrt(weights)[:, None]
+        design = Equation(columns, terms, errors[:0]).design(sample.table)
+        coefficients = np.linalg.lstsq(design * roots, errors * roots, rcond=None)[0]
+        return Equation(columns, terms, np.asarray(coefficients, np.float64))
+    codes, size = sample.table[:, j].astype(np.intp), len(levels)
+    totals, *sums = (np.bincount(codes, weights * a, size)[:size] for a in (1.0, *errors.T))
+    tables = (LevelTable(j, levels, tuple((row / totals.clip(1e-300)).tolist())) for row in sums)
+    terms = (INTERCEPT, *(BasisFunction([one]) for one in tables))
+    return Equation(columns, terms, np.eye(len(terms))[:, 1:])
+
+
+def _sum(first: Equation, second: Equation) -> Equation:
+    coefficients = np.vstack([first.coefficients, second.coefficients])
+    return replace(first, terms=(*first.terms, *second.terms), coefficients=coefficients)

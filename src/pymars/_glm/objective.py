@@ -169,7 +169,7 @@ class Objective:
             here = expand(start, None)
         if self.loss.is_quadratic and regulariser.solves_exactly and tolerance >= ROUGH:
             tolerance = math.inf  # one step is exact, but for rounding
-        if self.profiles and tolerance <= EXACT:
+        if self.profiles and tolerance <= EXACT and not is_costly:
             tolerance *= _SLOWER
         stopping = Stopping(tolerance, self.loss.stall, _SMALL_STEP * n_samples * is_costly)
         if not self.has_exact_hessian:

@@ -207,7 +207,7 @@ def _totals(shards: Iterable[Shard], link: Link, rates: list[Floats]) -> Sums:
 def in_groups(ranked: Totals, count: int) -> Totals:
     """Merged into at most `count` groups of about equal exposure."""
     middles = (ranked.exposure.cumsum() - ranked.exposure / 2) / ranked.exposure.sum()
-    groups = np.unique((middles * count).astype(int), return_inverse=True)[1]
+    groups = np.unique((middles * count).astype(int).clip(max=count - 1), return_inverse=True)[1]
     return Totals._make(np.bincount(groups, column, count) for column in ranked)
 
 

@@ -133,9 +133,10 @@ def smaller_fits(objective: Objective, fit: Fit, smallest: int) -> list[Fit]:
     constraints = objective.constraints.on_subsets(fit.terms)
     if objective.loss.is_quadratic:
         objective = objective.near(fit, fit.terms)
-        if constraints(fit.terms) is FREE:
+        if constraints(fit.terms) is FREE and not objective.clusters:
             return _least_squares(objective)[smallest - 1 :]
-    return _Pruner(objective, fit, constraints, ROUGH).fits({}, smallest)
+    charges = _charges(objective, fit) if objective.clusters else None
+    return _Pruner(objective, fit, constraints, ROUGH, charges=charges).fits({}, smallest)
 
 
 def _least_squares(objective: Surrogate) -> list[Fit]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pymars._glm.clusters import Clusters
 from pymars._glm.newton import FREE
 from pymars._glm.objective import Fit, Objective
-from pymars._mars.backward import prune
+from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
 from pymars._mars.forward import Grown, grow
 from pymars._mars.settings import Settings
@@ -27,7 +27,9 @@ def grow_in_groups(data: Dataset, objective: Objective, settings: Settings) -> G
     paying = _paying(grown, clusters)  # even if the errors' correlation is 1
     for _ in range(2):
         clusters = clusters.at(paying.terms, grown.objective.point(paying))
-        paying = _paying(grown, clusters)
+        before, paying = paying, _paying(grown, clusters)
+        if paying.terms == before.terms:
+            break
     effects = clusters.design_effects(grown.fit.terms)
     crowding = {
         term.variables[-1]
@@ -37,9 +39,7 @@ def grow_in_groups(data: Dataset, objective: Objective, settings: Settings) -> G
     objective = replace(grown.objective.on_rows, clusters=clusters)
     inputs = frozenset(range(len(data.columns))) - crowding
     settings = replace(settings, rules=replace(settings.rules, inputs=inputs), verbose=0)
-    further = grow(
-        data, objective, settings, objective.fit(paying.terms, paying.coefficients, FREE)
-    )
+    further = grow(data, objective, settings, paying)
     return further._replace(stop_reason=further.stop_reason if inputs else grown.stop_reason)
 
 
@@ -53,6 +53,8 @@ def in_groups(grown: Grown, settings: Settings) -> Grown:
 
 
 def _paying(grown: Grown, clusters: Clusters) -> Fit:
-    objective = replace(grown.objective, clusters=clusters)
-    sizes = prune(grown._replace(objective=objective), exact=False)[objective.n_fixed - 1 :]
-    return min(sizes, key=lambda fit: objective.quality(fit, SEARCH_PENALTY).gcv)
+    """The terms that pay for themselves, by the loss's expansion."""
+    nearby = replace(grown.objective.near(grown.fit, grown.fit.terms), clusters=clusters)
+    sizes = smaller_fits(nearby, grown.fit, nearby.n_fixed)
+    best = min(sizes, key=lambda fit: nearby.quality(fit, SEARCH_PENALTY).gcv)
+    return grown.objective.fit(best.terms, best.coefficients, FREE)

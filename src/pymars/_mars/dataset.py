@@ -54,12 +54,7 @@ class Dataset:
         return replace(objective, constraints=constraints, n_fixed=1 + len(self.kept))
 
     def independent(self, terms: Terms) -> Terms:
-        """Without those that are constant on the rows, or a sum of earlier ones."""
-        # A table that the user asked for has no values yet.
-        unfitted = [term for term in terms if term.hinges[:1] and _is_unfitted(term.hinges[0])]
-        fitted = (INTERCEPT, *(term for term in terms if term not in unfitted))
-        found = Basis.of(self.rows.derive(_with_one_target), self.compile, fitted, 1).terms[1:]
-        return tuple(term for term in dict.fromkeys(terms) if term in (*found, *unfitted))
+        return independent(self.rows, self.compile, terms)
 
     def with_gap_fills(self, term: BasisFunction) -> BasisFunction:
         if any(isinstance(factor, IsPresent) for factor in term.hinges):
@@ -79,6 +74,15 @@ class Dataset:
     def term_limit(self, max_terms: int) -> int:
         """No more terms than rows can be independent."""
         return min(max_terms, self.rows.n_rows + 1)
+
+
+def independent(rows: Rows, compile: Compiler, terms: Terms) -> Terms:
+    """Without those that are constant on the rows, or a sum of earlier ones."""
+    # A table that the user asked for has no values yet.
+    unfitted = [term for term in terms if term.hinges[:1] and _is_unfitted(term.hinges[0])]
+    fitted = (INTERCEPT, *(term for term in terms if term not in unfitted))
+    found = Basis.of(rows.derive(_with_one_target), compile, fitted, 1).terms[1:]
+    return tuple(term for term in dict.fromkeys(terms) if term in (*found, *unfitted))
 
 
 def _with_one_target(shard: Shard) -> Shard:
