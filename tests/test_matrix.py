@@ -49,7 +49,7 @@ ESTIMATORS = {
 }
 CLASSIFIERS = ["MARSClassifier", "MARSClassifierCV"]
 REGRESSORS = [name for name in ESTIMATORS if name not in CLASSIFIERS]
-LOSSES = {name: {"loss": name} for name in NAMED_LOSSES} | {
+LOSSES = {name: {"loss": name} for name in NAMED_LOSSES if name != "cox"} | {
     "quantile": {"loss": "quantile", "quantile": 0.7},
     "custom": {
         "loss": CustomLoss(

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from export_cases import Case
 from export_runners import run_python
+from sklearn.base import is_classifier
 
 import pymars
 
@@ -46,6 +47,17 @@ def terms(model):
 def rises_with_dose(model):
     by_dose = [scores(model, X.assign(dose=dose)) for dose in np.linspace(-1, 2, 13)]
     return np.diff(by_dose, axis=0).min() > -1e-9
+
+
+def bends_upwards(model):
+    by_dose = [scores(model, X.assign(dose=dose)) for dose in np.linspace(-1, 2, 13)]
+    linear = (
+        np.log(by_dose)
+        if model._model.response.link.floor == 0 and not is_classifier(model)
+        else by_dose
+    )
+    is_uncrossed = np.ndim(by_dose) > 2  # whose quantiles may then stop at each other
+    return is_uncrossed or np.diff(linear, 2, axis=0).min() > -1e-9
 
 
 def repeats_with_angle(model):
@@ -122,6 +134,8 @@ OPTIONS = {
     "gamma": Option({"loss": "gamma"}, says("log link"), "loss"),
     "huber": Option({"loss": "huber"}, says("huber"), "loss"),
     "quantiles": Option({"loss": "quantile", "quantile": [0.3, 0.7]}, has_ordered_outputs, "loss"),
+    "cox": Option({"loss": "cox"}, says("Cox"), "loss"),
+    "ordinal": Option({"ordinal": True}, says("proportional odds"), "loss"),
     "refine": Option({"refine": True}, beats, is_relative=True),
     "smooth": Option({"smooth": True}, has_no_corner),
     "monotone": Option({"monotonic_cst": {"dose": 1}}, rises_with_dose),
@@ -129,6 +143,8 @@ OPTIONS = {
     "kept": Option(
         {"keep_terms": ["[site in {c}]"]}, lambda model: "[site in {c}]" in terms(model)
     ),
+    "convex": Option({"convex_cst": {"dose": 1}}, bends_upwards),
+    "adjusted": Option({"keep_features": ["site"]}, lambda model: "[site in {c}]" in terms(model)),
     "special": Option({"special_values": {"age": [-1]}}, takes_no_amount_from_the_code),
     "shrinkage": Option({"shrinkage": True}, lambda model: model._model.path.precisions.any()),
     "bic": Option({"criterion": "bic"}, says("BIC")),
@@ -147,31 +163,47 @@ REFUSED = {
     ("forward", "bic"): (ValueError, "folds choose the size"),
     ("sparse", "monotone"): (ValueError, "monotonic_cst cannot be combined with SparseMARS"),
     ("sparse", "kept"): (ValueError, "keep_terms cannot be combined with SparseMARS"),
+    **{
+        (own, "cox"): (ValueError, "loss='cox' cannot be combined") for own in ("sparse", "boosted")
+    },
+    ("sparse", "convex"): (ValueError, "convex_cst cannot be combined with SparseMARS"),
+    ("sparse", "adjusted"): (ValueError, "keep_features cannot be combined with SparseMARS"),
+    ("smooth", "convex"): (ValueError, "convex_cst cannot be combined with smooth=True"),
+    ("convex", "clip"): (ValueError, "convex_cst cannot be combined with extrapolation='clip'"),
     ("boosted", "dask"): (ValueError, "BoostedMARS needs the rows in memory"),
     ("smooth", "monotone"): (ValueError, "monotonic_cst cannot be combined with smooth=True"),
 }
 
 
 def fit(*options):
-    task = "MARSClassifier" if "classes" in options else "MARS"
+    task = "MARSClassifier" if {"classes", "ordinal"} & set(options) else "MARS"
     name = ESTIMATORS.get(options[0], "{}").format(task)
     arguments = {"max_terms": 10, "max_degree": 1}
     for option in options:
         arguments |= OPTIONS[option].arguments
     estimator = getattr(pymars, name)(**arguments)
     noisy = Y + np.random.default_rng(1).normal(0, 0.3, N)
-    table = X.assign(y=noisy > Y.median() if "classes" in options else Y, **EXTRAS)
+    y = (
+        noisy > Y.median()
+        if "classes" in options
+        else pd.qcut(noisy, 3, False)
+        if "ordinal" in options
+        else Y
+    )
+    table = X.assign(y=y, time=np.exp(-noisy), event=np.arange(N) % 7 > 0, **EXTRAS)
     if "dask" in options:
         table = dd.from_pandas(table, npartitions=2)
     extras = {name: table[name] for name in EXTRAS if "extras" in options}
     with dask.config.set(scheduler="synchronous"):
-        return estimator.fit(table[list(X)], table["y"], **extras)
+        return estimator.fit(
+            table[list(X)], table[["time", "event"] if "cox" in options else "y"], **extras
+        )
 
 
 def pairs():
     for pair in combinations(OPTIONS, 2):
         first, second = (OPTIONS[own].choice for own in pair)
-        has_no_estimator = pair in (("sparse", "classes"), ("boosted", "classes"))
+        has_no_estimator = pair[0] in ("sparse", "boosted") and pair[1] in ("classes", "ordinal")
         if not has_no_estimator and not (first and first == second):
             yield pair
 
@@ -188,7 +220,10 @@ def test_pair(pair, tmp_path):
         option = OPTIONS[name]
         assert option.holds(fit(other), model) if option.is_relative else option.holds(model), name
     found = scores(model, X)
-    assert np.corrcoef(found.reshape(N, -1)[:, 0], Y)[0, 1] > 0.75
+    assert (
+        np.corrcoef((np.log(found) if "cox" in pair else found).reshape(N, -1)[:, 0], Y)[0, 1]
+        > 0.75
+    )
 
     model.save(tmp_path / "model.json")
     loaded = pymars.load(tmp_path / "model.json")

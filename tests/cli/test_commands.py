@@ -410,3 +410,29 @@ def test_a_class_that_the_model_lacks_is_an_error(data, capsys):
     data.assign(y=np.where(data["y"] > 14, "huge", labels)).to_csv("data.csv", index=False)
     assert main(["evaluate", "m.json", "data.csv"]) == 1
     assert "'y' holds 'huge', which is not among the model's classes" in capsys.readouterr().err
+
+
+def test_a_survival_model_is_fitted_judged_and_reported(data, run):
+    rng = np.random.default_rng(1)
+    frame = data.assign(days=rng.exponential(np.exp(-data["x"] / 3)), died=rng.random(300) < 0.8)
+    frame.drop(columns=["y", "day"]).to_csv("data.csv", index=False)
+    options = "--loss cox --event died --keep-features shop --convex x"
+    assert "Held-out C-index" in run(f"fit data.csv --target days {options} -o cox.json")
+    y = frame[["days", "died"]].set_axis(["time", "event"], axis=1)
+    model = pymars.MARS(loss="cox", keep_features=["shop"], convex_cst={"x": 1})
+    expected = model.fit(frame[["x", "shop"]], y).predict(frame[["x", "shop"]])
+    assert_allclose(as_frame(run("predict cox.json data.csv"))["prediction"], expected)
+    assert "Risk of an event by 0.2" in run(
+        "evaluate cox.json data.csv --time days --event died --horizon 0.2"
+    )
+    run("report cox.json data.csv --time days --event died -o cox.html")
+    assert "C-index" in Path("cox.html").read_text(encoding="utf-8")
+
+
+def test_ordered_classes_are_listed_from_the_lowest(data, run):
+    grades = pd.qcut(data["y"] + np.resize([-2, 0, 2], 300), 3, ["low", "fair", "high"])
+    data.assign(y=grades).to_csv("data.csv", index=False)
+    assert "low < fair < high" in run("fit data.csv --target y --ordinal Low,fair,high -o m.json")
+    assert list(as_frame(run("predict m.json data.csv")))[1] == "probability_low"
+    run("report m.json data.csv -o m.html")
+    assert "Brier score" in Path("m.html").read_text(encoding="utf-8")

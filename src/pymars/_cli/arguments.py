@@ -10,7 +10,7 @@ TASKS = "regression", "classification"
 DEFAULT_TABLE = "data"
 
 _LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"]
-_LOSSES += ["negative_binomial", "binomial"]
+_LOSSES += ["negative_binomial", "binomial", "cox"]
 _EXPORTS = "sql", "python", "c", "excel", "latex", "onnx", "workbook", "rating-table"
 
 _EXAMPLES = """\
@@ -117,6 +117,13 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         type=_levels,
         help="for --loss quantile, one or as in 0.1,0.5,0.9 (0.5)",
     )
+    add(
+        "--ordinal",
+        metavar="CLASSES",
+        nargs="?",
+        const="",
+        help="the classes have an order: as in low,medium,high, unless they are numbers",
+    )
     add("--power", metavar="P", type=float, help="for --loss tweedie (1.5)")
     add(
         "--extrapolation",
@@ -133,6 +140,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         ("--categorical", "read these as categories, exactly as written"),
         ("--increasing", "the prediction never falls as these rise"),
         ("--decreasing", "the prediction never rises as these rise"),
+        ("--convex", "the effect bends only upwards along these"),
+        ("--concave", "the effect bends only downwards along these"),
+        ("--keep-features", "adjust for these: never shrink or prune their lines and levels"),
         ("--steps", "look for jumps in these, or in all or none (none; all for --auto)"),
     ):
         add(option, metavar="COLS", action="append", default=[], help=meaning)
@@ -167,6 +177,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="frequency, for counts of repeated rows, or relative (the default)",
     )
     add("--offset", metavar="COL", help="a known part of the prediction, such as log exposure")
+    add("--event", metavar="COL", help="for --loss cox: 1 if the target's time ends in an event")
+    add("--start", metavar="COL", help="for --loss cox: the time of a late entry")
     _add_data(parser, _FORMATS)
 
 
@@ -179,7 +191,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs="?",
         const=0.9,
-        help="add lower and upper bounds (0.9); needs a model fitted with --auto",
+        help="add lower and upper bounds (0.9); needs --auto, or calibrate",
     )
     add("--weights", metavar="COL", help="for --interval under --loss binomial: each row's trials")
     add("--clip", action="store_true", help="hold each input to its training range")
@@ -204,6 +216,13 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         "--by", metavar="COLS", action="append", default=[], help="actual against expected by these"
     )
     add("--weights", metavar="COL", help="each row's weight")
+    add(
+        "--horizon",
+        metavar="TIME",
+        type=float,
+        help="for survival: when to judge (the median time)",
+    )
+    _add_survival(parser)
     _add_offset_and_output(parser)
     _add_scheduler(parser)
     _add_data(parser, f"{_FORMATS}; with the target column")
@@ -220,9 +239,17 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
         help="add bands and knot intervals, from N more fits (200); give the training rows",
     )
     parser.add_argument("--groups", metavar="COL", help="for --bootstrap: rows that stay together")
+    _add_survival(parser)
     _add_offset_and_output(parser)
     _add_scheduler(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
+
+
+def _add_survival(parser: argparse.ArgumentParser) -> None:
+    for name, meaning in (("time", "times"), ("event", "events"), ("start", "late entries")):
+        parser.add_argument(
+            f"--{name}", metavar="COL", help=f"for survival: the {meaning} ({name})"
+        )
 
 
 def _add_scheduler(parser: argparse.ArgumentParser) -> None:

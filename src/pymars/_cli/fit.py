@@ -13,7 +13,7 @@ from sklearn.base import clone
 import pymars
 from pymars._cli import parts, streams
 from pymars._cli.arguments import TASKS
-from pymars._cli.problem import Roles, assign_roles, pose
+from pymars._cli.problem import Roles, assign_roles, in_order, pose
 from pymars._cli.splits import Holdout, choose_split
 from pymars._cli.tables.names import counted
 from pymars._data.cells import as_numbers
@@ -46,9 +46,12 @@ def fit(arguments: Namespace) -> None:
     with parts.cluster(arguments):
         table = streams.open_data(arguments, [arguments.target])
         roles = assign_roles(table, arguments)
-        problem = pose(
-            table, roles, "regression" if arguments.loss else arguments.task, arguments.zone
-        )
+        task = "regression" if arguments.loss else arguments.task
+        if arguments.ordinal is None:
+            problem = pose(table, roles, task, arguments.zone)
+        else:
+            problem = pose(table, roles, "classification", arguments.zone)
+            problem, options["ordinal"] = in_order(problem, roles.target, arguments.ordinal), True
         estimator = _estimator(arguments, roles, problem.classify, options)
         split = choose_split(problem.rows, roles, estimator, arguments.seed)
         with Progress(estimator.verbose, 2, "fit") as progress:
@@ -80,6 +83,12 @@ def _check_combinations(arguments: Namespace) -> None:
     for conflict, message in (
         ("quantile" in given and arguments.loss != "quantile", "--quantile needs --loss quantile"),
         ("power" in given and arguments.loss != "tweedie", "--power needs --loss tweedie"),
+        (("event" in given) != (arguments.loss == "cox"), "--loss cox and --event need each other"),
+        ("start" in given and arguments.loss != "cox", "--start needs --loss cox"),
+        (
+            "ordinal" in given and (arguments.loss or arguments.task == "regression"),
+            "--ordinal is for classes",
+        ),
         ("weight_type" in given and "weights" not in given, "--weight-type needs --weights"),
         ("loss" in given and arguments.task == "classification", "--loss is for regression"),
         ("penalty" in given and arguments.auto, "--auto chooses the size, so takes no --penalty"),
@@ -97,6 +106,8 @@ def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict
     options = options | {
         "categorical_features": roles.categorical or None,
         "monotonic_cst": roles.monotone or None,
+        "convex_cst": roles.convex or None,
+        "keep_features": roles.kept or None,
         "periodic_features": roles.periodic or None,
         "step_features": roles.steps,
         "special_values": roles.specials,
@@ -111,6 +122,7 @@ def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict
 def columns_read(model: Model, roles: Roles) -> Section:
     rows = [[_printable(column.name), column.kind, _contents(column)] for column in model.columns]
     others = [(roles.target, "target"), (roles.weights, "weights"), (roles.offset, "offset")]
+    others += [(name, role) for role, name in roles.survival.items()]
     others += [(name, "left out") for name in roles.dropped]
     rows += [[_printable(name), role, ""] for name, role in others if name is not None]
     return Section("Columns", rows, "<<<")
@@ -184,6 +196,8 @@ def _scores(found: Evaluation, model: Model) -> dict[str, str]:
         scores["accuracy"] = f"{metrics['accuracy']:.4f} ({baseline})"
     if "auc" in metrics:
         scores["AUC"] = f"{metrics['auc']:.4f}"
+    if "c_index" in metrics:
+        scores["C-index"] = f"{metrics['c_index']:.4f}"
     if "rmse" in metrics:
         is_defined = "r2" in metrics and not np.isnan(metrics["explained"])
         scores["R²"] = f"{metrics['r2']:.4f}" if is_defined else "undefined: the rows are all alike"

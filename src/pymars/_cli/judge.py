@@ -18,6 +18,7 @@ from pymars._estimators.evaluation import evaluation_of
 from pymars._estimators.fitted import model_of, with_model
 from pymars._inspection.evaluation import totals_section
 from pymars._model.model import Model
+from pymars._model.survival import Survival
 from pymars._numeric.arrays import Flags
 from pymars.exceptions import InputWarning
 
@@ -34,7 +35,7 @@ def evaluate(arguments: Namespace) -> None:
         estimator, table = _open(arguments)
         names = table.find_all(arguments.by)
         rows = _read(table, model_of(estimator), arguments, "evaluate", names)
-        found = evaluation_of(estimator, rows, is_weighted=arguments.weights is not None)
+        found = evaluation_of(estimator, rows, arguments.weights is not None, arguments.horizon)
         summary = found._summary()
         groups = [totals_section(f"By {name}", found.by(name)) for name in names]
     summary = replace(summary, sections=(*summary.sections, *groups))
@@ -91,8 +92,8 @@ def _read(
     table: Table, model: Model, arguments: Namespace, judge: str | None, by: list[str]
 ) -> Parts:
     """The rows whose response is known, or else all. `judge` names whatever needs a response."""
-    pieces = table.in_parts().map(_with_truth, model)
-    names = listed(model.response.names)
+    targets = _targets(table, model, arguments)
+    pieces, names = table.in_parts().map(_with_truth, model, targets), listed([*targets.values()])
     n_rows, n_known = np.sum(pieces.results(lambda p: (len(p.is_known), p.is_known.sum())), axis=0)
     if not n_known and judge:
         raise ValueError(f"{judge} needs the target column, with values of {names}.")
@@ -110,12 +111,23 @@ def _read(
     return pieces.map(_as_given, model, arguments, n_known > 0, by, pieces.is_distributed)
 
 
-def _with_truth(table: Table, model: Model) -> _Piece:
-    names, classes = model.response.names, model.response.classes
-    if not all(matches(name, table.names) for name in names):
+def _targets(table: Table, model: Model, arguments: Namespace) -> dict[str, str]:
+    """For each column of y, the table's."""
+    given = {role: name for role in ("time", "event", "start") if (name := vars(arguments)[role])}
+    if isinstance(model.response, Survival):
+        usual = "time", "event", *["start"] * bool(matches("start", table.names))
+        return {role: role for role in usual} | {role: table.find(n) for role, n in given.items()}
+    if given:
+        raise ValueError(f"--{next(iter(given))} is for a model that was fitted with --loss cox.")
+    return {name: name for name in model.response.names}
+
+
+def _with_truth(table: Table, model: Model, targets: dict[str, str]) -> _Piece:
+    names, classes = list(targets), model.response.classes
+    if not all(matches(name, table.names) for name in targets.values()):
         return _Piece(table, pd.DataFrame(), np.zeros(len(table.frame), dtype=bool))
     like = Column("", "category", classes) if classes else Column("")
-    truth = pd.DataFrame({name: table.like(replace(like, name=name)) for name in names})
+    truth = pd.DataFrame({n: table.like(replace(like, name=own)) for n, own in targets.items()})
     is_known = truth.notna().all(axis=1)
     if classes and len(unknown := truth[is_known & ~truth[names[0]].isin(classes)]):
         raise ValueError(

@@ -40,17 +40,24 @@ class Roles:
     steps: list[str] | str | None  # as `step_features` takes them
     specials: dict[str, list[float]] | str | None  # as `special_values` does
     holdout: str | None  # it may be an input too
+    convex: dict[str, int]
+    kept: list[str]
+    survival: dict[str, str]  # the columns of Cox's y besides the time, by their names there
 
     @property
     def quantities(self) -> set[str]:
         """The inputs that some option needs as numbers or dates."""
-        options = self.monotone, self.periodic, self.steps, self.specials
+        options = self.monotone, self.convex, self.periodic, self.steps, self.specials
         return {name for names in options for name in _columns_in(names)}
 
     def arguments(self, rows: Any) -> tuple[Any, Any, Any, Any]:
         """X, y, the weights and the offset, as `fit` takes them."""
         weights, offset = (None if n is None else rows[n] for n in (self.weights, self.offset))
-        return rows[self.inputs], rows[self.target], weights, offset
+        y = rows[self.target]
+        if self.survival:
+            names = {self.target: "time"} | {column: role for role, column in self.survival.items()}
+            y = rows[list(names)].rename(columns=names)
+        return rows[self.inputs], y, weights, offset
 
 
 class Problem(NamedTuple):
@@ -62,7 +69,7 @@ class Problem(NamedTuple):
 
 def assign_roles(table: Table, arguments: Namespace) -> Roles:
     named = {}
-    for option in ("target", "weights", "offset"):
+    for option in ("target", "weights", "offset", "event", "start"):
         name = getattr(arguments, option)
         named[option] = [] if name is None else [table.find(name)]
     for option in ("drop", "categorical", "increasing", "decreasing"):
@@ -80,8 +87,15 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         "periodic": [*periodic],
         "steps": _columns_in(steps),
         "special": _columns_in(specials),
+        "convex": table.find_all(arguments.convex),
+        "concave": table.find_all(arguments.concave),
+        "keep-features": table.find_all(arguments.keep_features),
     }
+    if both := [name for name in shaped["convex"] if name in shaped["concave"]]:
+        raise ValueError(f"{both[0]!r} cannot be in both --convex and --concave.")
+    survival = {role: name for role in ("event", "start") for name in named[role]}
     others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
+    others |= set(survival.values())
     candidates = [name for name in table.names if name not in others]
     asked_for = {*owners, *_named_in(arguments.keep_terms or [], candidates)}.union(
         *shaped.values()
@@ -110,6 +124,9 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
         steps,
         specials,
         holdout,
+        dict.fromkeys(shaped["convex"], 1) | dict.fromkeys(shaped["concave"], -1),
+        shaped["keep-features"],
+        survival,
     )
 
 
@@ -175,7 +192,11 @@ def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Prob
     rows[name] = table.labels(name) if classify else table.amounts(name)
     for name in roles.inputs:
         rows[name] = _read_input(table, name, roles)
-    for role, column in (("weight", roles.weights), ("offset", roles.offset)):
+    for role, column in (
+        ("weight", roles.weights),
+        ("offset", roles.offset),
+        *roles.survival.items(),
+    ):
         if column is not None:
             rows[column] = table.complete(column, role)
     if roles.holdout is not None and roles.holdout not in rows:
@@ -183,6 +204,25 @@ def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Prob
     _set_zone(rows, roles, zone)
     merged = {name: table.respelled(name, rows[name]) for name in roles.inputs}
     return Problem(rows, classify, reason, merged)
+
+
+def in_order(problem: Problem, target: str, listed_classes: str) -> Problem:
+    """With the target as an ordered category, if --ordinal listed its classes."""
+    rows, wanted = problem.rows, [name.strip().casefold() for name in listed_classes.split(",")]
+    classes = _survey(rows[target], "The data")[1]
+    if not listed_classes:
+        if any(isinstance(label, str) for label in classes):
+            raise ValueError(f"--ordinal needs the classes of {target!r} in order, as in low,high.")
+        return problem
+    by_name = {str(label).casefold(): label for label in classes}
+    if sorted(wanted) != sorted(by_name):
+        raise ValueError(
+            f"--ordinal must list each class once: {listed(sorted(map(str, classes)))}."
+        )
+    rows[target] = rows[target].astype(
+        pd.CategoricalDtype([by_name[n] for n in wanted], ordered=True)
+    )
+    return problem
 
 
 def _set_zone(rows: Any, roles: Roles, zone: str | None) -> None:

@@ -20,8 +20,18 @@ from pymars._data.levels import plain_level
 from pymars._storage import write_atomically
 from pymars.export._sheets import cell_rows, text_safe
 
-_ONE_COLUMN = ("weights", "offset", "groups")
-_COLUMNS = ("id", "by", "drop", "categorical", "increasing", "decreasing")
+_ONE_COLUMN = ("weights", "offset", "groups", "time", "event", "start")
+_COLUMNS: tuple[str, ...] = (
+    "id",
+    "by",
+    "drop",
+    "categorical",
+    "increasing",
+    "decreasing",
+    "convex",
+    "concave",
+)
+_COLUMNS += ("keep_features",)
 Writer = Callable[[Iterable[pd.DataFrame]], Iterator[bytes]]
 
 # Names that promise something other than text. Any name not known here gets CSV.

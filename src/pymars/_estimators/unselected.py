@@ -7,7 +7,6 @@ line or the levels of every input. Where the rows cannot afford that many terms,
 inputs is regressed alone on what is then left.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +15,9 @@ from pymars._data.columns import Column
 from pymars._data.rows import Sample, load_rows
 from pymars._glm.baseline import derivatives_at, set_up
 from pymars._glm.newton import FREE
-from pymars._glm.objective import ROUGH, settled
+from pymars._glm.objective import ROUGH, Fit, Objective, settled
 from pymars._inspection.bands import Replicate
+from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import independent
 from pymars._mars.lines import plain_terms
 from pymars._mars.settings import Settings
@@ -31,6 +31,9 @@ from pymars._numeric.threads import Threads
 
 _ROWS_A_TERM = 8  # effective ones
 _MOST_TERMS = 100
+# Dispersions that a bend must gain beside the line. With none, intervals for a line are too wide,
+# and with many more, those for a modest bend miss it.
+_BEND = 7.0
 
 
 def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
@@ -39,22 +42,21 @@ def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
     lines = {j: plain_terms(j, columns) for j in range(len(columns)) if j not in rules.frozen}
     lines = {j: own for j, own in lines.items() if own and all(map(rules.accepts_term, own))}
     table = np.column_stack([*map(Column.marked, columns, sample.table.T)])
-    linear = model.linear(model.prepare(table, warn=False))
+    straight, found = _affordable(model, lines)
+    undone = Equation(columns, (INTERCEPT, *found), -_coefficients(model, (INTERCEPT, *found)))
+    linear = model.linear(model.prepare(table, warn=False)) + undone.linear(table)
     linear = linear if sample.offset is None else linear + sample.offset
     sample = replace(sample, table=table, offset=linear)
-    rows, compile = load_rows(sample, Threads()), Compiler(columns)
-    wanted = tuple(_affordable(model, lines))
-    terms = (INTERCEPT, *independent(rows, compile, wanted))
+    objective = set_up(load_rows(sample, Threads()), Compiler(columns), settings.loss, n_outputs)
+    objective, fit = _refitted(objective, straight, found)
+    refitted = Equation(columns, fit.terms, fit.coefficients)
+    change = _sum(undone, refitted)
 
-    objective = set_up(rows, compile, settings.loss, n_outputs)
-    fit = objective.fit(terms, objective.null.start_for(terms), FREE)
-    objective, fit = settled(objective, fit, FREE, ROUGH, 0.1, MAX_RESCALINGS)
-    change = Equation(columns, terms, fit.coefficients)
     effects = {inputs[0]: f.equation for inputs, f in model.functions.items() if len(inputs) == 1}
     means = np.average(change.design(table), 0, sample.weights)
     steps = {j: _part(change, j, means) for j in change.used}
-    if rest := lines.keys() - {term.variables[0] for term in wanted}:
-        at = derivatives_at(sample, linear + change.linear(table), objective.loss)
+    if rest := lines.keys() - {term.variables[0] for term in straight}:
+        at = derivatives_at(sample, linear + refitted.linear(table), objective.loss)
         # By the mean curvature, since that of a few rows can be next to nothing.
         errors = at.gradient.T / np.average(at.curvature, 1, sample.weights)
         steps |= {j: _regressed(errors, sample, lines[j], columns) for j in rest}
@@ -64,16 +66,33 @@ def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
     return Replicate(_sum(whole, change), effects, model.response.with_shape(shape))
 
 
-def _affordable(model: Model, lines: dict[int, Terms]) -> Iterator[BasisFunction]:
-    """The lines of the inputs in use, then of the others, and then the model's own main effects."""
-    found = (term for term in model.terms if term.degree == 1 and tabled_input(term) is None)
-    groups = [lines[j] for j in sorted(lines, key=lambda j: (j not in model.used, len(lines[j])))]
-    groups.append(tuple(term for term in found if term.variables[0] in lines))
+def _affordable(model: Model, lines: dict[int, Terms]) -> tuple[Terms, Terms]:
+    """The lines of as many inputs as there is room for, and then the model's own main effects."""
     room = min(_MOST_TERMS, model.training.criterion.n_effective / _ROWS_A_TERM)
-    for terms in groups:
-        if len(terms) <= room:
-            room -= len(terms)
-            yield from terms
+    straight: Terms = ()
+    for j in sorted(lines, key=lambda j: (j not in model.used, len(lines[j]))):
+        straight += lines[j] if len(straight) + len(lines[j]) <= room else ()
+    inputs = {term.variables[0] for term in straight}
+    mains = (term for term in model.terms if term.degree == 1 and tabled_input(term) is None)
+    found = tuple(term for term in mains if term.variables[0] in inputs)
+    return straight, found if len({*straight, *found}) <= room else ()
+
+
+def _coefficients(model: Model, terms: Terms) -> Floats:
+    return model.coefficients[[model.terms.index(term) for term in terms]]
+
+
+def _refitted(objective: Objective, straight: Terms, found: Terms) -> tuple[Objective, Fit]:
+    """With all the lines, and those of the terms that add something to them."""
+    terms = (INTERCEPT, *independent(objective.rows, objective.compile, (*straight, *found)))
+    fit = objective.fit(terms, objective.null.start_for(terms), FREE)
+    objective, fit = settled(objective, fit, FREE, ROUGH, 0.1, MAX_RESCALINGS)
+    n_fixed = 1 + len(set(straight).intersection(terms))
+    sizes = smaller_fits(replace(objective, n_fixed=n_fixed).near(fit, terms), fit, n_fixed)
+    best = min(sizes, key=lambda size: size.loss + _BEND * fit.dispersion * len(size.terms))
+    return objective, fit if best.terms == terms else objective.fit(
+        best.terms, best.coefficients, FREE
+    )
 
 
 def _part(equation: Equation, j: int, means: Floats) -> Equation:

@@ -17,8 +17,8 @@ from pymars._data import vectors
 from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
 from pymars._data.parts import Given, Parts
-from pymars._data.rows import Rows, Sample, Shard, Sums
-from pymars._glm.baseline import best_constant, predictions_at, set_up
+from pymars._data.rows import Rows, Sample, Shard, Sums, load_rows
+from pymars._glm.baseline import best_constant, derivatives_at, predictions_at, set_up
 from pymars._glm.losses.base import Loss, Profiled
 from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._glm.losses.robust import Quantile
@@ -31,6 +31,7 @@ from pymars._model.model import Model
 from pymars._model.responses import shares_below, variances_of
 from pymars._model.terms import INTERCEPT, BasisFunction
 from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.threads import Threads
 
 
 class Totals(NamedTuple):
@@ -58,6 +59,36 @@ def with_predictions(given: Given, model: Model, owner: Any = None) -> tuple[Sam
     linear, truth, offset = response.for_judging(linear, truth, offset, model.quality.shape)
     scored = scored_table(linear, offset, response.judged.link)
     return Sample(scored, truth, weights[kept], None, offset), kept
+
+
+class Errors(NamedTuple):
+    """The loss's weighted derivatives at a model, (n_outputs, n_rows), on the rows with weight."""
+
+    kept: Flags
+    gradients: Floats
+    curvatures: Floats
+
+
+def working_errors(model: Model, loss: Loss, given: Given) -> Errors:
+    table = model.encode(given.X, warn=False)
+    weights = vectors.read_weights(
+        1.0 if given.sample_weight is None else given.sample_weight, len(table)
+    )
+    if not (kept := weights > 0).any():
+        raise ValueError(vectors.NO_WEIGHT)
+    response, offset = model.response, model.read_offset(given.offset, len(table))
+    truth = response.encode(response.read(given.y, len(table), kept))
+    if np.isnan(truth).any():
+        raise ValueError(f"y holds a label that is not among the classes {list(response.classes)}.")
+    linear = (model.linear(model.prepare(table, warn=False)) + (0.0 if offset is None else offset))[
+        kept
+    ]
+    sample = Sample(linear, truth, weights[kept] / weights[kept].mean(), None, linear)
+    loss = loss.with_shape(model.quality.shape)
+    loss = loss.calibrated(predictions_at(load_rows(sample, Threads()), response.n_outputs))
+    at = derivatives_at(sample, linear, loss)
+    curvatures = at.curvature.mean(axis=1, keepdims=True) if loss.has_flat_weights else at.curvature
+    return Errors(kept, at.gradient * weights[kept], curvatures * weights[kept])
 
 
 def score(model: Model, loss: Loss, parts: Parts, n_jobs: int | None, owner: Any) -> float:

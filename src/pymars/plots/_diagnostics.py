@@ -1,13 +1,17 @@
 """Compare predictions with what happened."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from pymars._data import vectors
+from pymars._estimators.evaluation import evaluate
 from pymars._estimators.fitted import model_of
 from pymars._inspection.evaluation import Evaluation, label_of, require_known, specials_of
+from pymars._model.model import Model
+from pymars._model.survival import Survival
 from pymars._numeric.arrays import Flags, Floats
 from pymars.plots._common import (
     BLUE,
@@ -28,6 +32,11 @@ _MIN_BIN_ROWS = 25
 _MAX_GROUPS = 24  # the heaviest are shown
 _MAX_BARS = 12
 _LIMITS = 0.1, 0.25  # of the PSI, where custom says that an input has moved a little, and much
+
+
+def is_of_chances(model: Model) -> bool:
+    """Whether it is judged by `calibration`, and not by `residuals`."""
+    return bool(model.response.classes) or isinstance(model.response, Survival)
 
 
 def residuals(
@@ -55,8 +64,10 @@ def residuals(
     ax : Axes, optional
     """
     model = model_of(estimator, "estimator")
-    if model.response.classes:
-        raise ValueError("residuals is for regressors; for a classifier use plots.calibration.")
+    if is_of_chances(model):
+        raise ValueError(
+            "residuals is for regressors; for classes or survival use plots.calibration."
+        )
     k = output_position(model, output)
     predictions = estimator.predict(X, offset)
     n_rows = len(predictions)
@@ -93,30 +104,40 @@ def calibration(
     offset: Any = None,
     *,
     sample_weight: Any = None,
+    horizon: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """How often each class occurred, against the probability that a classifier gave it.
 
-    Rows are grouped by that probability. The bars are 95% Wilson intervals.
+    Rows are grouped by that probability. The bars are 95% Wilson intervals. For a survival model,
+    it is Kaplan and Meier's risk of an event by the horizon, with 1.96 standard errors.
 
     Parameters
     ----------
-    estimator : fitted classifier
+    estimator : fitted classifier or survival model
     X, y : the rows and their labels, preferably ones that were held out
     offset : array, optional
         Required if `fit` had one.
     sample_weight : array, optional
         Weighs the shares. The bars take them as counts of rows if the fit did, and otherwise use
         each group's effective number of rows.
+    horizon : float, optional
+        As for `pymars.evaluate`.
     ax : Axes, optional
     """
     model = model_of(estimator, "estimator")
-    if not model.response.classes:
+    if not is_of_chances(model):
         raise ValueError("calibration is for classifiers; for a regressor use plots.residuals.")
+    if horizon is not None or isinstance(model.response, Survival):
+        found = evaluate(
+            estimator, X, y, sample_weight=sample_weight, offset=offset, horizon=horizon
+        )
+        return _draw_risks(found, styled(ax))
+    response = model.response.judged
     probabilities = estimator.predict_proba(X, offset)
-    names = model.output_names
+    names = response.output_names
     weights, kept = _weights(sample_weight, len(probabilities))
-    observed = model.response.encode(model.response.read(y, len(kept), kept))
+    observed = response.encode(response.read(y, len(kept), kept))
     require_known(model.response, y, observed, kept)
     probabilities = probabilities[kept, -len(names) :]  # of two classes, the second
     are_counts = model.training.weight_type == "frequency"
@@ -139,6 +160,17 @@ def calibration(
         legend(ax, handles, names)
     subject = "" if len(names) > 1 else f" of {literal(model.response.output_label(0), 30)}"
     ax.set(xlabel=f"predicted probability{subject}", ylabel="observed share")
+    return ax
+
+
+def _draw_risks(found: Evaluation, ax: Axes) -> Axes:
+    _, predicted, observed, errors = found.calibration().to_numpy().T
+    top = min(1.0, 1.1 * max(*predicted, *(observed + 1.96 * errors)))
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.6)
+    ends = ((observed + z * errors).clip(0, 1) for z in (-1.96, 1.96))
+    ax.vlines(predicted, *ends, color=BLUE, alpha=0.5, linewidth=1)
+    ax.plot(predicted, observed, marker="o", markersize=4, **line_style(0))
+    ax.set(xlabel=f"predicted risk by {found.metrics['horizon']:.4g}", ylabel="observed risk")
     return ax
 
 
@@ -243,6 +275,7 @@ def _draw_totals(
     evaluation: Evaluation, totals: Any, output: Any, ax: Axes, apart: tuple[float, ...] = ()
 ) -> Axes:
     model = evaluation._model
+    model = replace(model, response=model.response.judged)
     k = output_position(model, output)
     name = model.output_names[k]
     totals = totals.xs(name, level="output") if model.response.is_matrix else totals
@@ -273,6 +306,7 @@ def _draw_totals(
     measure = (
         "share of" if model.response.classes else "rate of" if "exposure" in totals else "mean"
     )
-    ax.set_ylabel(f"{measure} {literal(model.response.output_label(k), 32)}")
+    label = f"{measure} {literal(model.response.output_label(k), 32)}"
+    ax.set_ylabel("relative hazard" if isinstance(model.response, Survival) else label)
     ax.set_ymargin(0.25)
     return ax

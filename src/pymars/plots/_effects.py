@@ -3,18 +3,23 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from pymars._data.parts import Given
 from pymars._estimators.fitted import model_of
 from pymars._inspection.bands import Bootstrap
-from pymars._inspection.curves import knots_of, steps_of
+from pymars._inspection.curves import knots_of, read_reference, steps_of
 from pymars._inspection.parts import along, main_effect, partners, table_with
+from pymars._inspection.scores import Errors, working_errors
 from pymars._inspection.summary import link_scale
 from pymars._inspection.views import Turn, View, legible_views, view_of
 from pymars._model.equation import Equation
-from pymars._model.jumps import LevelTable
+from pymars._model.jumps import tabled_input
+from pymars._model.links import LOG
 from pymars._model.model import Model
+from pymars._model.survival import Survival
 from pymars._numeric.arrays import Floats, Integers
 from pymars.plots._common import (
     GREY,
@@ -26,10 +31,12 @@ from pymars.plots._common import (
     literal,
     remark,
     styled,
+    value_label,
 )
 
 _MAX_MARKS = 1500  # rows in a rug or a scatter
 _MAX_CURVES = 10
+_MAX_BANDS, _BAND_ROWS, _FEWEST_ROWS = 10, 40, 5  # for what was observed
 UNPURIFIED = "sums of terms, not purified"
 _MAX_KNOTS = 15  # more would hide the curve
 
@@ -42,6 +49,11 @@ def effect(
     bootstrap: Bootstrap | None = None,
     coverage: float = 0.9,
     cycle: Any = None,
+    ratio: bool = False,
+    reference: Any = None,
+    y: Any = None,
+    offset: Any = None,
+    sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One input's main effect on the link scale, as in `explain`, with its knots.
@@ -56,11 +68,18 @@ def effect(
     X : array or data frame, optional
         Rows for the rug. Without them, the rug marks every fifth percentile of the training values.
     bootstrap : Bootstrap, optional
-        From `pymars.bootstrap` of this model. Adds a band, and a bar for each knot's interval.
+        From `pymars.bootstrap` of this model. Adds a band, and unless there is a
+        reference, a bar for each knot's interval.
     coverage : float, default=0.9
         Of the band and the bars.
     cycle : optional
         For an input with cycles, one of its periods or "trend". The default is the largest.
+    ratio : bool, default=False
+        Show the odds, rate or hazard ratio against `reference`, on a logarithmic axis.
+    reference : optional
+        The value at which the effect is 0. The default for a ratio is `Bootstrap.contrast`'s.
+    y, offset, sample_weight : optional
+        With X, add what was observed in bands of the input, adjusted for the other inputs.
     ax : Axes, optional
     """
     model = model_of(estimator, "estimator")
@@ -73,15 +92,41 @@ def effect(
     scale = Scale(view.column, knots, steps, _table_effects(equation, variable))
     n_outputs = len(model.output_names)
     is_many = len(model.output_names) > _MAX_CURVES
-    curves = along(equation, variable, scale.values).T
+    if ratio and not model.response.link.is_of_ratios:
+        raise ValueError("ratio=True needs a log or logit link, ordered classes or Cox's loss.")
+    base, zero = None, np.zeros((n_outputs, 1))
+    if ratio or reference is not None:
+        reference, base = read_reference(model, view, reference)
+        zero = along(equation, variable, base[:, variable]).T
+    curves, shape = (
+        along(equation, variable, scale.values).T - zero,
+        np.exp if ratio else np.positive,
+    )
     shown = np.argsort(-np.ptp(curves, axis=1))[:_MAX_CURVES] if is_many else np.arange(n_outputs)
     notes = [f"the {_MAX_CURVES} largest of {n_outputs} outputs"] if is_many else []
-    handles = draw_curves(ax, scale, curves[shown], knots_of(equation, variable))
+    handles = draw_curves(ax, scale, shape(curves[shown]), knots_of(equation, variable), ratio)
     if bootstrap is not None:
-        _draw_uncertainty(ax, model, view, scale, shown, bootstrap, coverage)
+        _draw_uncertainty(ax, model, view, scale, shown, bootstrap, coverage, base, shape)
         notes.append(f"{coverage:.0%} intervals")
     elif coverage != 0.9:
         raise ValueError("coverage needs bootstrap, a result of pymars.bootstrap.")
+    if y is not None and table is not None:
+        errors = working_errors(
+            model, estimator._loss(model.response), Given(X, y, sample_weight, offset)
+        )
+        values = view.values(table[errors.kept, variable])
+        fitted = along(equation, variable, values).T - zero
+        for k, output in enumerate(shown):
+            x, middle, error = _observed(scale, values, fitted[output], errors, output)
+            x = x + _dodged(scale, k, len(shown))[0] - scale.positions[0] + 0.15 * scale.is_discrete
+            shade = colour(k) if len(shown) > 1 else "#444444"
+            ax.vlines(
+                x, shape(middle - 1.96 * error), shape(middle + 1.96 * error), shade, linewidth=0.7
+            )
+            ax.plot(x, shape(middle), "s", color=shade, markersize=3)
+        notes.append("squares: observed")
+    elif any(given is not None for given in (y, offset, sample_weight)):
+        raise ValueError("To show what was observed, pass both X and y.")
     draw_rug(ax, scale, None if table is None else view.values(table[:, variable]))
     if len(handles) > 1:
         legend(ax, handles, [model.output_names[k] for k in shown])
@@ -92,22 +137,62 @@ def effect(
     subtitle(ax, "; ".join(notes))
     if variable not in model.used:
         remark(ax, "not in the model")
-    ax.set_ylabel(effect_label(model, None))
+    label = _ratio_label(model) if ratio else effect_label(model, None)
+    if base is not None:
+        label += f", against {literal(value_label(view.column, base[0, variable]), 20)}"
+    ax.set_ylabel(label)
     return ax
+
+
+def _ratio_label(model: Model) -> str:
+    if isinstance(model.response, Survival):
+        return "hazard ratio"
+    return "ratio of means" if model.response.link == LOG else "odds ratio"
+
+
+def _observed(scale: Scale, values: Floats, fitted: Floats, errors: Errors, output: int) -> Floats:
+    """For bands of an input: the position, the mean partial residual and its standard error."""
+    positions = scale.place(values)
+    edges = (
+        scale.positions
+        if scale.is_discrete
+        else scale.positions[len(scale.positions) - len(scale.slots) :]
+    )
+    if not scale.is_discrete and (inside := positions <= scale.column.high).any():
+        n_bands = int(np.clip(inside.sum() // _BAND_ROWS, 1, _MAX_BANDS))
+        ends = np.quantile(positions[inside], np.arange(1, n_bands + 1) / n_bands, method="higher")
+        edges = np.union1d(ends, edges)
+    bands, found = edges.searchsorted(positions), []
+    for band in np.unique(bands[~np.isnan(positions)]):
+        pulls, weights = (
+            sums[output, bands == band] for sums in (errors.gradients, errors.curvatures)
+        )
+        x, middle = (
+            np.average(a[bands == band], weights=weights + 1e-300) for a in (positions, fitted)
+        )
+        if len(pulls) >= _FEWEST_ROWS:
+            found.append(
+                (x, middle + pulls.sum() / weights.sum(), np.linalg.norm(pulls) / weights.sum())
+            )
+    return np.reshape(found, (-1, 3)).T
 
 
 def _table_effects(effect: Equation, variable: int) -> Floats | None:
     """If the effect has a table, its height at each level, on the output where that is largest."""
-    if not any(LevelTable in map(type, term.hinges) for term in effect.terms):
+    if not any(tabled_input(term) is not None for term in effect.terms):
         return None
     codes = np.arange(len(effect.columns[variable].levels))
     heights = along(effect, variable, codes.astype(np.float64))
     return np.asarray(heights[codes, np.abs(heights).argmax(axis=1)])
 
 
-def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> list[Line2D]:
+def draw_curves(
+    ax: Axes, scale: Scale, curves: Floats, knots: list[float], are_ratios: bool = False
+) -> list[Line2D]:
     """Draw each row of `curves`, which has a value for each of the scale's."""
-    x, handles = scale.positions, []
+    x, handles, level = scale.positions, [], float(are_ratios)
+    if are_ratios:
+        _as_ratios(ax)
     n_joined = len(x) - len(scale.slots)
     # The line breaks at each step, so that its circle is on the side that holds the knot.
     jumps = np.searchsorted(x[:n_joined], scale.steps)
@@ -116,7 +201,7 @@ def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> l
     for k, y in enumerate(curves):
         if scale.is_discrete:
             dodged = _dodged(scale, k, len(curves))
-            ax.vlines(dodged, 0, y, color=colour(k), linewidth=1.8)
+            ax.vlines(dodged, level, y, color=colour(k), linewidth=1.8)
             handles += ax.plot(dodged, y, "o", color=colour(k), markersize=6)
             ax.set_xlim(-0.6, len(x) - 0.4)
             continue
@@ -127,12 +212,32 @@ def draw_curves(ax: Axes, scale: Scale, curves: Floats, knots: list[float]) -> l
             ax.plot(x[n_joined:], y[n_joined:], "D", color=colour(k), markersize=5)
         if scale.steps:
             ax.vlines(x[jumps], y[jumps - 1], y[jumps], colour(k), ":", linewidth=1, zorder=1)
-    ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
+    ax.axhline(level, color=GREY, linewidth=0.6, zorder=1)
     ax.set_ymargin(0.12)  # room for the rug
-    if not curves.any():
-        ax.set_ylim(-1, 1)
+    if (curves == level).all():
+        ax.update_datalim([(x[0], end) for end in ((0.8, 1.25) if are_ratios else (-0.2, 0.2))])
+        ax.autoscale_view()
     scale.decorate(ax.xaxis)
     return handles
+
+
+def _as_ratios(ax: Axes) -> None:
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(_RatioTicks())
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_locator(ticker.NullLocator())
+
+
+class _RatioTicks(ticker.Locator):
+    """Round ratios, even over a range too short to hold a power of ten."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        low, high = self.axis.get_view_interval()
+        if high < 4 * low:
+            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        multiples = (1.0, 2.0, 5.0) if high < 1000 * low else (1.0,)
+        return ticker.LogLocator(subs=multiples, numticks=12).tick_values(low, high)
 
 
 def _draw_uncertainty(
@@ -143,17 +248,19 @@ def _draw_uncertainty(
     outputs: Integers,
     bootstrap: Bootstrap,
     coverage: float,
+    base: Floats | None,
+    shape: np.ufunc,
 ) -> None:
     if not isinstance(bootstrap, Bootstrap) or bootstrap._model.terms != model.terms:
         raise ValueError("bootstrap must be the result of pymars.bootstrap for this same model.")
     table = table_with(model, {view.variable: scale.values})
-    _, lower, upper = bootstrap._band(view, table, coverage)
+    _, lower, upper = map(shape, bootstrap._band(view, table, coverage, base))
     n_joined = 0 if scale.is_discrete else len(scale.values) - len(scale.slots)
     for k, output in enumerate(outputs):
         band = np.array([_dodged(scale, k, len(outputs)), lower[:, output], upper[:, output]])
         ax.fill_between(*band[:, :n_joined], color=colour(k), alpha=0.18, linewidth=0)
         ax.vlines(*band[:, n_joined:], color=colour(k), alpha=0.25, linewidth=9)
-    if scale.is_discrete or isinstance(view, Turn):
+    if scale.is_discrete or isinstance(view, Turn) or base is not None:
         return
     knots = bootstrap._knots(view.variable, coverage)
     if len(knots) > _MAX_KNOTS:

@@ -14,7 +14,7 @@ from pymars._inspection.bands import Bootstrap
 from pymars._inspection.parts import main_effect
 from pymars._inspection.views import legible_views
 from pymars.plots._common import new_figure
-from pymars.plots._diagnostics import calibration, residuals
+from pymars.plots._diagnostics import calibration, is_of_chances, residuals
 from pymars.plots._effects import effect
 from pymars.plots._interactions import interaction
 from pymars.plots._rankings import importances
@@ -34,11 +34,11 @@ def overview(
     *,
     sample_weight: Any = None,
     bootstrap: Bootstrap | None = None,
+    ratio: bool = False,
+    sharey: bool = True,
     figure: Figure | None = None,
 ) -> Figure:
     """Up to twelve panels: the largest effects and interactions, importances and selection.
-
-    The main effects share one vertical scale, so their sizes can be compared.
 
     Parameters
     ----------
@@ -53,6 +53,10 @@ def overview(
         Weighs the residuals or the calibration.
     bootstrap : Bootstrap, optional
         Adds bands and knot intervals to the main effects.
+    ratio : bool, default=False
+        Show the main effects as odds, rate or hazard ratios.
+    sharey : bool, default=True
+        Give the main effects one vertical scale, to compare their sizes; or each its own, to read.
     figure : Figure, optional
         An empty figure to draw on.
     """
@@ -66,9 +70,11 @@ def overview(
             )
     closing: list[Panel] = [partial(importances, estimator), partial(selection, estimator)]
     if y is not None:
-        diagnose = calibration if model.response.classes else residuals
+        diagnose = calibration if is_of_chances(model) else residuals
         closing.append(partial(diagnose, estimator, X, y, offset, sample_weight=sample_weight))
-    mains = effect_panels(estimator, X, bootstrap)
+    mains: list[Panel] = [
+        partial(draw, ratio=ratio) for draw in effect_panels(estimator, X, bootstrap)
+    ]
     room = _MAX_PANELS - len(closing)
     pairs = interaction_panels(estimator, X)[: max(room // 3, room - len(mains))]
     mains = mains[: room - len(pairs)]
@@ -84,9 +90,9 @@ def overview(
     axes = [
         draw(ax=strips[at // n_columns].add_subplot(slots[at])) for at, draw in enumerate(panels)
     ]
-    match_heights(axes[: len(mains)])
+    match_heights(axes[: len(mains) * sharey])
     for at, ax in enumerate(axes[: len(mains)]):
-        if at % n_columns:
+        if at % n_columns and not ratio:  # a ratio's label names its reference
             ax.set_ylabel("")
         if at and (repeated := ax.get_legend()):
             repeated.remove()

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from pymars._estimators.fitted import model_of
 from pymars._inspection import parts, tables
 from pymars._inspection.summary import link_scale
-from pymars._model.links import IDENTITY, ORDERED
+from pymars._model.links import CUMULATIVE, IDENTITY, ORDERED
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats
 from pymars.plots._common import (
@@ -117,7 +117,8 @@ def reasons(
     noun = "probability" if model.response.classes else "prediction"
     total = "" if model.response.link in (IDENTITY, ORDERED) else f", total {totals[k]:.4g}"
     outcome = model.response.link.inverse(totals)[k]
-    ax.set_title(f"baseline {amounts[0, k]:.4g}{total}, {noun} {outcome:.4g}", fontsize="medium")
+    ending = "" if model.response.link == CUMULATIVE else f", {noun} {outcome:.4g}"
+    ax.set_title(f"baseline {amounts[0, k]:.4g}{total}{ending}", fontsize="medium")
     return ax
 
 

@@ -24,6 +24,7 @@ from pymars._inspection.evaluation import Evaluation
 from pymars._inspection.layout import Section
 from pymars._numeric.arrays import Floats
 from pymars.exceptions import UnseenValueWarning
+from pymars.plots._diagnostics import is_of_chances
 from pymars.plots._overview import Panel, effect_panels, interaction_panels, match_heights
 
 _MAX_EFFECTS = 18
@@ -134,11 +135,10 @@ def _together(parts: Sequence[Given]) -> Given:
 
 
 def _fit(estimator: Any, X: Any, y: Any, offset: Any, weights: Any) -> str:
-    response = model_of(estimator, "estimator").response
     panels: list[Panel] = [
         partial(draw, estimator) for draw in (plots.importances, plots.selection)
     ]
-    if y is not None and response.classes:
+    if y is not None and is_of_chances(model_of(estimator, "estimator")):
         panels.append(partial(plots.calibration, estimator, X, y, offset, sample_weight=weights))
     elif y is not None:
         panels += [
