@@ -45,6 +45,7 @@ nav:
       - Concrete strength: example-concrete.md
       - Pricing claims: example-claims.md
       - A credit scorecard: example-credit.md
+      - A cohort study: example-cohort.md
       - A simulator: example-simulator.md
       - Ridership: example-ridership.md
   - Reference:

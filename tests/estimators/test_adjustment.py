@@ -110,8 +110,7 @@ def test_calibrated_intervals_cover_new_rows(estimator, tmp_path):
     low, high = pymars.load(tmp_path / "model.json").predict_interval(X[3000:]).T
     assert 0.87 < np.mean((low <= y[3000:]) & (y[3000:] <= high)) < 0.93
     assert_allclose(calibrated.predict(X), model.predict(X))
-    with pytest.raises(ValueError, match="Use model.calibrate"):
-        model.predict_interval(X)
+    assert not hasattr(model, "predict_interval")
 
 
 def test_an_edited_and_loaded_model_is_calibrated_and_pruned(tmp_path):

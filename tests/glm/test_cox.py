@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from export_runners import absent
 from numpy.testing import assert_allclose
 from problems import used_inputs
 from statsmodels.duration.hazard_regression import PHReg
@@ -63,7 +64,7 @@ def has_survival():
 
 def test_weights_ties_and_late_entry_are_as_in_r():
     if not has_survival():
-        pytest.skip("needs R's survival package")
+        absent("R's survival package")
     X, y, _ = cohort(unit=0.1, late=True)
     weights = np.random.default_rng(1).uniform(0.2, 3, len(X))
     table = X.join(y.astype({"event": int})).assign(w=weights).to_csv()

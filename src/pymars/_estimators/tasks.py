@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from pymars._data import vectors
 from pymars._data.parts import Given
@@ -27,6 +28,15 @@ from pymars._model.responses import Classes, Quantiles, Response, require_few_ou
 from pymars._model.survival import Survival, cumulative_hazard
 from pymars._numeric.arrays import Floats
 from pymars._numeric.threads import single_threaded_blas
+
+
+def _offers_intervals(estimator: "Regressor") -> bool:
+    is_calibrated = estimator.__sklearn_is_fitted__() and estimator._model.intervals is not None
+    if not (is_calibrated or hasattr(estimator, "cv")):
+        raise AttributeError(
+            "For intervals, use model.calibrate(X, y) on rows that it has not seen."
+        )
+    return True
 
 
 class Regressor(RegressorMixin, BaseMARS):
@@ -65,6 +75,7 @@ class Regressor(RegressorMixin, BaseMARS):
         hazards = cumulative_hazard(model.quality.shape, moments)
         return self._predict_by(lambda linear: np.exp(-np.exp(linear) * hazards), X, offset)
 
+    @available_if(_offers_intervals)
     def predict_interval(
         self, X: Any, coverage: float = 0.9, offset: Any = None, *, sample_weight: Any = None
     ) -> Floats:
@@ -75,13 +86,9 @@ class Regressor(RegressorMixin, BaseMARS):
         Under `loss="binomial"`, `sample_weight` is each row's trials, and is required if the
         weights in `fit` were trials. The bounds are then for the share of those that succeed.
         """
+        self._require_intervals_possible()
         intervals = self._model.intervals
-        if intervals is None:
-            self._require_intervals_possible()
-            raise ValueError(
-                "This model has no prediction intervals yet. Use model.calibrate(X, y), with rows "
-                "that it was not fitted to."
-            )
+        assert intervals is not None
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1; got {coverage!r}.")
         link = self._model.response.link

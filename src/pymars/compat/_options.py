@@ -59,6 +59,8 @@ class EarthMARS(MARS):
         periodic_features: Any = None,
         step_features: Any = "auto",
         special_values: Any = "auto",
+        keep_features: Any = None,
+        convex_cst: Any = None,
         loss: str | CustomLoss = "squared_error",
         quantile: Any = DEFAULT_QUANTILE,
         power: float = DEFAULT_POWER,
@@ -92,6 +94,8 @@ class EarthMARS(MARS):
         self.periodic_features = periodic_features
         self.step_features = step_features
         self.special_values = special_values
+        self.keep_features = keep_features
+        self.convex_cst = convex_cst
         self.loss = loss
         self.quantile = quantile
         self.power = power

@@ -104,7 +104,9 @@ def effect(
     )
     shown = np.argsort(-np.ptp(curves, axis=1))[:_MAX_CURVES] if is_many else np.arange(n_outputs)
     notes = [f"the {_MAX_CURVES} largest of {n_outputs} outputs"] if is_many else []
-    handles = draw_curves(ax, scale, shape(curves[shown]), knots_of(equation, variable), ratio)
+    handles = draw_curves(
+        ax, scale, shape(curves[shown]), knots_of(equation, variable), ratio, bootstrap is None
+    )
     if bootstrap is not None:
         _draw_uncertainty(ax, model, view, scale, shown, bootstrap, coverage, base, shape)
         notes.append(f"{coverage:.0%} intervals")
@@ -187,7 +189,12 @@ def _table_effects(effect: Equation, variable: int) -> Floats | None:
 
 
 def draw_curves(
-    ax: Axes, scale: Scale, curves: Floats, knots: list[float], are_ratios: bool = False
+    ax: Axes,
+    scale: Scale,
+    curves: Floats,
+    knots: list[float],
+    are_ratios: bool = False,
+    has_stems: bool = True,
 ) -> list[Line2D]:
     """Draw each row of `curves`, which has a value for each of the scale's."""
     x, handles, level = scale.positions, [], float(are_ratios)
@@ -201,7 +208,8 @@ def draw_curves(
     for k, y in enumerate(curves):
         if scale.is_discrete:
             dodged = _dodged(scale, k, len(curves))
-            ax.vlines(dodged, level, y, color=colour(k), linewidth=1.8)
+            if has_stems:  # which would be taken for intervals, beside those
+                ax.vlines(dodged, level, y, color=colour(k), linewidth=1.8)
             handles += ax.plot(dodged, y, "o", color=colour(k), markersize=6)
             ax.set_xlim(-0.6, len(x) - 0.4)
             continue
@@ -234,9 +242,10 @@ class _RatioTicks(ticker.Locator):
     def __call__(self) -> Any:
         assert self.axis is not None
         low, high = self.axis.get_view_interval()
-        if high < 4 * low:
+        if high < 2 * low:
             return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-        multiples = (1.0, 2.0, 5.0) if high < 1000 * low else (1.0,)
+        multiples = [1.0, 2.0, 5.0] if high < 1000 * low else [1.0]
+        multiples = [1.0, 1.5, 2.0, 3.0, 5.0, 7.0] if high < 10 * low else multiples
         return ticker.LogLocator(subs=multiples, numticks=12).tick_values(low, high)
 
 
