@@ -69,7 +69,8 @@ def test_a_modest_odds_ratio_is_covered_whether_or_not_it_is_in_the_model():
         n_dropped += 1 not in used_inputs(model)
     assert n_dropped > 6
     assert covered >= 10
-    assert 0.7 < min(widths) < np.mean(widths) < 1.4
+    assert min(widths) > 0.5  # each is from only 20 pairs of halves
+    assert 0.9 < np.mean(widths) < 1.4
 
 
 def test_a_contrast_is_the_effect_less_that_at_the_reference():

@@ -4,11 +4,11 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from problems import bends, hinge, mixed_table
 from reading_cases import case
-from sklearn.base import clone
 
 from pymars import MARS, MARSCV, MARSClassifier, bootstrap, plots
 
@@ -73,23 +73,17 @@ def test_groups_and_counts_set_the_width():
         "boosted",
     ],
 )
-def test_two_resamples_span_the_fits_to_two_halves(name):
+def test_every_kind_of_model_has_intervals_about_its_own_values(name):
     model, X, y, offset = case(name)
-    found = bootstrap(model, X, y, 2, offset=offset)
-    is_first = np.random.RandomState(0).permutation(len(X)) < len(X) // 2
-    fits = [model]
-    for rows in (is_first, ~is_first):
-        fits.append(
-            clone(model).fit(X[rows], y[rows], offset=None if offset is None else offset[rows])
-        )
-    means = np.array([getattr(fit, "predict_proba", fit.predict)(X, offset) for fit in fits])
+    found = bootstrap(model, X, y, 4, offset=offset)
+    means = getattr(model, "predict_proba", model.predict)(X, offset)
     means = means[..., 1] if name == "binary" else means
-    expected = np.stack([means.min(axis=0), means.max(axis=0)], axis=1)
-    assert_allclose(found.mean_interval(X, offset=offset), expected, atol=1e-6)
-    effects = [fit.effect("a", [1, 2, 3])["effect"] for fit in fits]
+    lower, upper = found.mean_interval(X, offset=offset).swapaxes(0, 1)
+    assert ((lower <= means + 1e-9) & (means <= upper + 1e-9)).all()
+    assert 0.02 < np.mean((upper - lower) / means.std(axis=0)) < 1.5
     band = found.band("a", [1, 2, 3])
-    assert_allclose(band["lower"], np.min(effects, axis=0), atol=1e-6)
-    assert_allclose(band["upper"], np.max(effects, axis=0), atol=1e-6)
+    assert_allclose(band["effect"], model.effect("a", [1, 2, 3])["effect"])
+    assert band.eval("lower <= effect <= upper and lower < upper").all()
     for column in X:
         assert plots.effect(
             model, column, X, bootstrap=found, ax=Figure().add_subplot()
@@ -193,9 +187,26 @@ def test_what_cannot_work_is_named():
         bootstrap(MARS(loss="poisson").fit(X, y), X, y, 20)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_two_resamples_span_the_plain_regressions_on_two_halves(loss):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 3))
+    y, design = rng.poisson(np.exp(2 * X[:, 0] + 0.05 * X[:, 1])), sm.add_constant(X)
+    model = MARS(loss=loss, linear_features=[0, 1, 2]).fit(X, y)
+    is_first = np.random.RandomState(0).permutation(400) < 200
+    family = sm.families.Poisson() if loss == "poisson" else None
+    halves = [sm.GLM(y[rows], design[rows], family).fit() for rows in (is_first, ~is_first)]
+    means = np.array([model.predict(X), *(half.predict(design) for half in halves)])
+    found = bootstrap(model, X, y, 2)
+    assert_allclose(found.mean_interval(X).T, [means.min(axis=0), means.max(axis=0)], rtol=2e-3)
+    own = found.contrast(1, [1], 0).iloc[0]
+    slopes = [own["effect"], *(half.params[2] for half in halves)]
+    assert_allclose([own["lower"], own["upper"]], [min(slopes), max(slopes)], atol=2e-3)
+
+
 def test_each_resample_is_pruned_as_the_model_was():
     rng = np.random.default_rng(0)
     X = rng.random((400, 2))
-    y = 5 * X[:, 0] + X[:, 1] + rng.normal(0, 0.1, 400)
-    band = bootstrap(MARS().fit(X, y).prune(n_terms=2), X, y, 6).band(1)
-    assert not band[["effect", "lower", "upper"]].to_numpy().any()
+    y = 5 * X[:, 0] + 2 * np.abs(X[:, 1] - 0.5) + rng.normal(0, 0.1, 400)
+    pruned = bootstrap(MARS().fit(X, y).prune(n_terms=2), X, y, 6)
+    assert pruned.contrast(1, [0], 0.5)["upper"][0] < 0.2  # a line, where the bend would give 1

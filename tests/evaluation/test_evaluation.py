@@ -206,6 +206,7 @@ def test_the_cost_of_an_edit_is_in_the_loss_that_evaluate_gives(model):
     X, signal, rng = bends(300)
     y = expit(signal + rng.normal(size=300))
     y = y > np.median(y) if isinstance(model, MARSClassifier) else y
+    y = pd.DataFrame({"time": y, "event": 1}) if getattr(model, "loss", None) == "cox" else y
     edited = model.fit(X, y).refit(X, y, add=["max(0, x1 - 0.123)"])
     shown = float(re.search(r"mean loss (\S+) on these rows", str(edited.summary()))[1])
     assert shown == pytest.approx(evaluate(edited, X, y).metrics["loss"], rel=1e-3)

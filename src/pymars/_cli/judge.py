@@ -127,7 +127,9 @@ def _with_truth(table: Table, model: Model, targets: dict[str, str]) -> _Piece:
     if not all(matches(name, table.names) for name in targets.values()):
         return _Piece(table, pd.DataFrame(), np.zeros(len(table.frame), dtype=bool))
     like = Column("", "category", classes) if classes else Column("")
-    truth = pd.DataFrame({n: table.like(replace(like, name=own)) for n, own in targets.items()})
+    kinds = {"event": Column("", "boolean")} if isinstance(model.response, Survival) else {}
+    columns = {n: replace(kinds.get(n, like), name=own) for n, own in targets.items()}
+    truth = pd.DataFrame({name: table.like(column) for name, column in columns.items()})
     is_known = truth.notna().all(axis=1)
     if classes and len(unknown := truth[is_known & ~truth[names[0]].isin(classes)]):
         raise ValueError(

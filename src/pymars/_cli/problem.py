@@ -17,7 +17,7 @@ from pymars._cli.tables.cells import TEXT
 from pymars._cli.tables.names import counted, listed
 from pymars._cli.tables.table import Table
 from pymars._data.cells import Content, content_of
-from pymars._data.columns import mentions
+from pymars._data.columns import Column, mentions
 from pymars._data.levels import Level, plain_level
 from pymars.exceptions import InputWarning
 
@@ -195,10 +195,12 @@ def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Prob
     for role, column in (
         ("weight", roles.weights),
         ("offset", roles.offset),
-        *roles.survival.items(),
+        ("start", roles.survival.get("start")),
     ):
         if column is not None:
             rows[column] = table.complete(column, role)
+    if event := roles.survival.get("event"):
+        rows[event] = table.like(Column(event, "boolean"))
     if roles.holdout is not None and roles.holdout not in rows:
         rows[roles.holdout] = _read_input(table, roles.holdout, roles)
     _set_zone(rows, roles, zone)

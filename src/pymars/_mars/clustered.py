@@ -53,8 +53,12 @@ def in_groups(grown: Grown, settings: Settings) -> Grown:
 
 
 def _paying(grown: Grown, clusters: Clusters) -> Fit:
-    """The terms that pay for themselves, by the loss's expansion."""
-    nearby = replace(grown.objective.near(grown.fit, grown.fit.terms), clusters=clusters)
-    sizes = smaller_fits(nearby, grown.fit, nearby.n_fixed)
-    best = min(sizes, key=lambda fit: nearby.quality(fit, SEARCH_PENALTY).gcv)
-    return grown.objective.fit(best.terms, best.coefficients, FREE)
+    """The terms that pay for themselves. Those that did not without groups need no trying."""
+    objective, terms = (
+        replace(grown.objective.on_rows, clusters=clusters),
+        grown.fit.terms[: grown.n_strong],
+    )
+    strong = objective.fit(terms, grown.fit.start_for(terms), FREE)
+    sizes = smaller_fits(objective, strong, objective.n_fixed)
+    best = min(sizes, key=lambda fit: objective.quality(fit, SEARCH_PENALTY).gcv)
+    return objective.fit(best.terms, best.coefficients, FREE)

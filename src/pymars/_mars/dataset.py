@@ -86,7 +86,8 @@ def independent(rows: Rows, compile: Compiler, terms: Terms) -> Terms:
 
 
 def _with_one_target(shard: Shard) -> Shard:
-    return shard.with_problem(shard.y[:1], shard.weights)
+    """Any will do, but the responses may be several, or large enough to overflow."""
+    return shard.with_problem(np.resize([0.0, 1.0], (1, len(shard.weights))), shard.weights)
 
 
 def _is_unfitted(factor: Factor) -> bool:

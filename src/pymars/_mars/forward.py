@@ -24,8 +24,9 @@ from pymars._mars.search.families import Split
 from pymars._mars.search.pool import Taken
 from pymars._mars.settings import Settings, SplitHook
 from pymars._mars.steps import MAX_RESCALINGS, Advance, LossStepper, Stepper
+from pymars._model.factors import Factor, HingeFunction, Linear
 from pymars._model.records import Step
-from pymars._model.terms import INTERCEPT, Names
+from pymars._model.terms import INTERCEPT, Names, rewritten
 from pymars._numeric.criterion import SEARCH_PENALTY
 
 _OVERGROWTH = 1.25
@@ -91,14 +92,49 @@ def grow(
 ) -> Grown:
     """Run the forward pass, from the kept terms or from a fit whose terms are independent."""
     if start is not None:
-        return _add_steps(data, objective, settings, start)
+        return _with_hinges_lines(data, _add_steps(data, objective, settings, start), settings)
     objective, start = starting_fit(data, objective)
     overgrows = not (settings.is_exact or settings.coarse)
     grown = _add_steps(data, objective, settings, start, overgrows)
     is_guarded = settings.threshold and settings.rules.spans.endspan is None
     if is_guarded and objective.loss.is_quadratic and len(grown.steps) > 1:
-        return _without_outliers(data, grown, settings)
-    return grown
+        grown = _without_outliers(data, grown, settings)
+    return _with_hinges_lines(data, grown, settings)
+
+
+def _with_hinges_lines(data: Dataset, grown: Grown, settings: Settings) -> Grown:
+    """With a line before each hinge on an input that is held convex or concave.
+
+    The constraint lets a lone hinge slope only one way, which may be the wrong one.
+    """
+    held = {c.variable for c in settings.constraints if c.needs_whole_line}
+
+    def straight(factor: Factor) -> Factor:
+        if type(factor) is not HingeFunction or factor.variable not in held:
+            return factor
+        return Linear(factor.variable, data.columns[factor.variable].low, factor.gap_fill)
+
+    if not held or len(grown.steps) == 1:
+        return grown
+    first, *later = grown.steps
+    later = [step._replace(terms=(*rewritten(step.terms, straight), *step.terms)) for step in later]
+    wanted = (term for step in (first, *later) for term in step.terms if term.degree)
+    terms = (INTERCEPT, *data.independent(tuple(wanted)))[: settings.max_terms]
+    objective, steps, left = grown.objective.on_rows, [first], set(terms) - set(first.terms)
+    for step in later:
+        if own := tuple(term for term in dict.fromkeys(step.terms) if term in left):
+            left -= set(own)
+            steps.append(step._replace(terms=own))
+    start = objective.fit(terms, objective.null.start_for(terms), FREE)
+    refitted = _add_steps(
+        data, objective, replace(settings, max_terms=len(terms), verbose=0), start
+    )
+    strong = {
+        *grown.fit.terms[: grown.n_strong],
+        *rewritten(grown.fit.terms[: grown.n_strong], straight),
+    }
+    n_strong = 1 + max(m for m, term in enumerate(terms) if term in strong)
+    return Grown(refitted.objective, refitted.fit, tuple(steps), grown.stop_reason, n_strong)
 
 
 def _add_steps(

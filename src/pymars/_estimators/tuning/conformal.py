@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
-from sklearn.linear_model import LogisticRegression
 
 from pymars._data.columns import Column
 from pymars._data.distribution import Distribution
@@ -226,6 +225,8 @@ def _places(y: Floats, counts: Counts) -> Floats:
 
 
 def _odds_of_zero(y: Floats, linear: Floats) -> Floats:
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     centre = linear.mean()
     fitted = LogisticRegression().fit(linear[:, None] - centre, y == 0)
     slope = fitted.coef_[0, 0]
