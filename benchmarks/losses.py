@@ -1,6 +1,7 @@
-"""How the time grows with classes, with responses and under a monotone constraint."""
+"""How the time grows with classes, with responses, under a constraint and under Cox's loss."""
 
 import numpy as np
+import pandas as pd
 from common import best_seconds, friedman, peak_megabytes, print_header, print_row, uniform
 
 from pymars import MARS, MARSClassifier
@@ -27,6 +28,14 @@ def monotone(rows, terms, loss, constrained):
     return MARS(terms, 2, loss=loss, monotonic_cst=signs), *uniform(rows, 10)
 
 
+def lifetimes(loss, **options):
+    x = uniform(100_000, 20)[0]
+    rng, rates = np.random.default_rng(0), np.exp((friedman(x) - 14) / 7)
+    failure, censoring = rng.exponential(1 / rates), rng.exponential(1.5, len(x))
+    y = pd.DataFrame({"time": np.minimum(failure, censoring), "event": failure < censoring})
+    return MARS(loss=loss, **options), x, y if loss == "cox" else rng.poisson(rates)
+
+
 def main():
     pairs = {
         "30 classes against 3": (classes(30), classes(3)),
@@ -35,6 +44,10 @@ def main():
     for rows, terms, loss in ((2000, 60, "squared_error"), (400, 30, "absolute_error")):
         name = f"monotone against free, {terms} terms, {loss}"
         pairs[name] = [monotone(rows, terms, loss, flag) for flag in (True, False)]
+    for name, options in ("additive", {}), ("degree 2", {"max_terms": 51, "max_degree": 2}):
+        pairs[f"Cox against Poisson, {name}"] = [
+            lifetimes(own, **options) for own in ("cox", "poisson")
+        ]
     print_header("workload", "seconds", "times as long", "peak MB")
     for name, ((hard, *data), (easy, *other)) in pairs.items():
         slow, fast = best_seconds(hard.fit, *data), best_seconds(easy.fit, *other)

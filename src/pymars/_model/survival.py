@@ -16,7 +16,7 @@ from pymars._data.survey import Survey
 from pymars._model.links import LOG
 from pymars._model.responses import Response
 from pymars._numeric.arrays import Flags, Floats
-from pymars._numeric.kernels.ranks import count_lower
+from pymars._numeric.kernels.survival import count_lower
 
 MAX_TIMES = 500  # at which a model keeps its baseline hazard
 MAX_JUDGED = 1_000_000  # rows from Dask, on which the figures that rank them are taken

@@ -38,7 +38,8 @@ _MANY_LEVELS = 20
 _MAX_QUANTILES = 2001
 _WRITTEN_SHARE = 0.0051  # how far a share that is written with two decimals can be from its value
 _SOFTENING = 0.05  # of the mean error, so that no spread is estimated as 0
-_DRIFT = 1.5  # times the levels seen, since so few stretches understate the next
+# Times the levels seen. So few stretches understate the next, and the settings were chosen on them.
+_DRIFT = 2.5
 _GROSS = 100  # times the 95th percentile of the errors; larger ones count as this in a spread
 
 

@@ -23,6 +23,7 @@ from pymars._glm.losses.likelihoods import NoEventsError
 from pymars._model.links import LOG
 from pymars._model.survival import MAX_TIMES
 from pymars._numeric.arrays import Floats, Integers
+from pymars._numeric.kernels.survival import add_risks, cox, expected_by_stretch
 
 _STRETCHES = 8  # of time, whose hazards are profiled out of the Hessian; more hardly change it
 _MAX_TIES = 4096  # of more events at one time, so many stand for the rest
@@ -38,6 +39,7 @@ class _Events(NamedTuple):
     places: Integers  # for each term, its time
     shares: Floats  # k / d
     least: Floats  # the mean of log(S - E k / d) - eta, if only the events were at risk
+    stretches: Integers  # where each ends
 
     @classmethod
     def of(cls, times: Floats, weights: Floats, counts: Floats) -> "_Events":
@@ -46,8 +48,9 @@ class _Events(NamedTuple):
         starts, places = sizes[tied].cumsum() - sizes[tied], tied.repeat(sizes[tied])
         ranks = np.arange(len(places)) - starts.repeat(sizes[tied])
         shares = (ranks + 0.5) / sizes[places] - 0.5 / np.maximum(sizes, counts.round())[places]
-        events = cls(times, weights, tied, starts, places, shares, np.log(weights.clip(1e-300)))
-        events.least[tied] += events.mean(np.log1p(-shares)[None])[0]
+        least, stretches = np.log(weights.clip(1e-300)), _evenly(weights, _STRETCHES)
+        events = cls(times, weights, tied, starts, places, shares, least, stretches)
+        least[tied] += events.mean(np.log1p(-shares)[None])[0]
         return events
 
     def mean(self, terms: Floats) -> Floats:
@@ -64,10 +67,9 @@ class Cox(Profiled):
     link = LOG
 
     events: _Events | None = None
-    # Each is (n_outputs, 1 + n_times), with 0 before the first time.
-    hazard: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # cumulative
-    spared: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # of it, for a tied event
-    log_risk: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # less its least value
+    # (n_outputs, 1 + n_times, 3), with 0 before the first time: the cumulative hazard; the part of
+    # its last step that a tied event is spared; and the mean log risk, less its least value.
+    baseline: Floats = field(default_factory=lambda: np.zeros((1, 1, 3)))
 
     def on(self, rows: Rows) -> tuple["Cox", Rows]:
         times = rows.remade(_event_times).summarise(lambda _, seen: np.unique(seen.values))[0]
@@ -82,40 +84,32 @@ class Cox(Profiled):
     def given(self, fit: Predictions) -> "Cox":
         events = self.events
         assert events is not None
-        changes, failing = fit.sum(partial(_risks, len(events.times)))
-        failing = failing[:, 1:]
-        at_risk = np.maximum(changes[:, :0:-1].cumsum(axis=1)[:, ::-1], failing + 1e-300)
-        hazard, spared, log_risk = np.zeros((3, *changes.shape))
+        (sums,) = fit.sum(partial(_risks, len(events.times)))
+        failing, baseline = sums[:, 1:, 1], np.zeros((*sums.shape[:2], 3))
+        at_risk = np.maximum(sums[:, :0:-1, 0].cumsum(axis=1)[:, ::-1], failing + 1e-300)
         with np.errstate(all="ignore"):  # a wild trial step is judged by its infinite loss
-            steps, logs = 1 / at_risk, np.log(at_risk)
+            steps, logs, tied = 1 / at_risk, np.log(at_risk), events.tied
             left = at_risk[:, events.places] - events.shares * failing[:, events.places]
-            steps[:, events.tied], logs[:, events.tied] = map(events.mean, (1 / left, np.log(left)))
-            spared[:, 1 + events.tied] = events.weights[events.tied] * events.mean(
-                events.shares / left
-            )
-            hazard[:, 1:], log_risk[:, 1:] = (
-                (events.weights * steps).cumsum(axis=1),
-                logs - events.least,
-            )
-        return replace(self, hazard=hazard, spared=spared, log_risk=log_risk)
+            steps[:, tied], logs[:, tied] = events.mean(1 / left), events.mean(np.log(left))
+            baseline[:, 1:, 0] = (events.weights * steps).cumsum(axis=1)
+            baseline[:, 1 + tied, 1] = events.weights[tied] * events.mean(events.shares / left)
+            baseline[:, 1:, 2] = logs - events.least
+        return replace(self, baseline=baseline)
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
-        event, last = y[0], y[3].astype(np.intp)
-        earlier, exposure = self._exposed(y)
-        expected = (exposure - earlier) * np.exp(eta)
-        gradient = event - expected
-        # The gradients sum to 0, and give each row its own share of the deviance.
-        deviance = 2 * (event * (self.log_risk.take(last, axis=1) - eta) - gradient)
-        return Derivatives(deviance, gradient, expected)
+        eta = np.ascontiguousarray(eta)
+        at = Derivatives(np.empty(eta.shape), np.empty(eta.shape), np.exp(eta))
+        for output in zip(eta, self.baseline, *at, strict=True):
+            cox(y, *output)
+        return at
 
     def couplings(self, y: Floats, eta: Floats) -> Floats:
         """A row's expected events in each of some stretches of time."""
-        edges = self.hazard[0, self._positions(_STRETCHES), None]
-        earlier, exposure = self._exposed(y)
-        reached = np.minimum(np.maximum(edges, earlier), exposure)
-        reached[1:] -= reached[:-1]
-        reached[0] -= earlier[0]
-        return np.asarray(reached * np.exp(eta))
+        assert self.events is not None
+        edges = self.baseline[0, self.events.stretches, 0]
+        expected = np.empty((len(edges), eta.shape[1]))
+        expected_by_stretch(y, np.exp(eta[0]), self.baseline[0], edges, expected)
+        return expected
 
     def baseline_hessian(self, couplings: Floats) -> Floats:
         return np.diag(couplings[:, 0] + 1e-300)
@@ -125,22 +119,18 @@ class Cox(Profiled):
         """Some of the event times, and then the cumulative baseline hazard at each."""
         assert self.events is not None
         n_times = len(self.events.times)
-        kept = np.arange(n_times) + 1 if n_times <= MAX_TIMES else self._positions(MAX_TIMES)
-        return (*self.events.times[kept - 1].tolist(), *self.hazard[0, kept].tolist())
+        kept = (
+            1 + np.arange(n_times)
+            if n_times <= MAX_TIMES
+            else _evenly(self.events.weights, MAX_TIMES)
+        )
+        return (*self.events.times[kept - 1].tolist(), *self.baseline[0, kept, 0].tolist())
 
-    def _exposed(self, y: Floats) -> tuple[Floats, Floats]:
-        """The cumulative hazard as each row enters, and as it leaves."""
-        last, first = y[3:].astype(np.intp)
-        leaving = self.hazard.take(last, axis=1)
-        if self.events is not None and len(self.events.tied):
-            leaving -= y[0] * self.spared.take(last, axis=1)
-        return self.hazard.take(first, axis=1), leaving
 
-    def _positions(self, count: int) -> Integers:
-        """In `hazard`, of the times that split the events evenly, the last among them."""
-        assert self.events is not None
-        reached = self.events.weights.cumsum()
-        return 1 + np.unique(reached[:-1].searchsorted(np.linspace(0, reached[-1], count + 1)[1:]))
+def _evenly(weights: Floats, count: int) -> Integers:
+    """Positions in a baseline of the times that split the events evenly, the last among them."""
+    reached = weights.cumsum()
+    return 1 + np.unique(reached[:-1].searchsorted(np.linspace(0, reached[-1], count + 1)[1:]))
 
 
 def _event_times(shard: Shard) -> Shard:
@@ -161,10 +151,7 @@ def _count_events(shard: Shard, n_times: int) -> Sums:
 
 
 def _risks(n_times: int, y: Floats, eta: Floats, weights: Floats) -> Sums:
-    """By time, the risk that leaves less that which enters, and the risk of the events."""
-    (last, first), changes, failing = y[3:].astype(np.intp), [], []
-    for risks in weights * np.exp(eta):
-        entering = np.bincount(first, risks, n_times + 1) if first.any() else 0.0
-        changes.append(np.bincount(last, risks, n_times + 1) - entering)
-        failing.append(np.bincount(last, risks * y[0], n_times + 1))
-    return np.array(changes, np.float64), np.array(failing, np.float64)
+    sums = np.zeros((len(eta), n_times + 1, 2))
+    for risks, own in zip(np.exp(eta, order="C"), sums, strict=True):
+        add_risks(y, risks, weights, own)
+    return (sums,)
