@@ -308,7 +308,9 @@ def test_ctrl_c_is_quiet(data, capsys, monkeypatch):
 def test_a_terminal_gets_a_progress_bar(data, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert main(["fit", "data.csv", "--target", "y", "--drop", "shop"]) == 0
-    assert "%|" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "100%|" in shown
+    assert shown.count("\n") == 1  # one bar for both fits
 
 
 def test_help_and_version(run):

@@ -48,6 +48,14 @@ def test_a_kept_input_stays_and_can_still_bend(estimator):
     assert 3 not in used_inputs(model.refit(X, y, drop=[3]).fit(X, y))
 
 
+def test_a_tuned_model_does_not_shrink_what_is_kept():
+    X, _, rng = patients()
+    y = rng.random(len(X)) < 0.4
+    model = pymars.MARSClassifierCV(8, 1, keep_features=["smokes"]).fit(X, y).prune(n_terms=2)
+    expected = sm.Logit(y, model.transform(X)).fit(disp=0).params
+    assert_allclose(model.coefficients_, expected, atol=1e-5)
+
+
 def test_kept_inputs_that_cannot_be_are_refused():
     X, eta, _ = patients()
     with pytest.raises(ValueError, match="keep_features needs max_terms of at least 6"):

@@ -1,7 +1,9 @@
 """The estimators that tune themselves, and their intervals."""
 
 import re
+from itertools import pairwise
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -193,3 +195,31 @@ def test_knots_on_a_count_are_whole():
     knots = [knot for term in terms for _, knot, _ in term.get_knot_info()]
     assert knots
     assert all(knot % 1 == 0 for knot in knots)
+
+
+def test_knots_are_round_and_apart_and_the_equation_short():
+    sizes, knots = [], []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.uniform(0, 100, (1500, 3))
+        y = np.abs(X[:, 0] - 40) + np.maximum(X[:, 1] - 75, 0) + rng.normal(0, 5, 1500)
+        terms = MARSCV(max_degree=1).fit(X, y).basis_functions_
+        own = sorted({(j, knot) for term in terms for j, knot, _ in term.get_knot_info()})
+        assert all(j != k or b - a > 1 for (j, a), (k, b) in pairwise(own))
+        sizes, knots = [*sizes, len(terms)], knots + [knot for _, knot in own]
+    assert np.median(sizes) <= 7
+    assert np.mean(np.array(knots) % 0.5 == 0) > 0.8
+
+
+@pytest.mark.parametrize("is_distributed", [False, True])
+def test_many_levels_become_one_table_and_an_identifier_none(is_distributed, monkeypatch):
+    monkeypatch.setattr("pymars._estimators.tuned._SAMPLE_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    towns, effects = rng.integers(0, 150, 6000), rng.normal(0, 0.5, 150)
+    X = pd.DataFrame({"town": towns, "clerk": rng.integers(0, 150, 6000)}, dtype="category")
+    X["x"] = rng.random(6000)
+    signal = effects[towns] + 3 * np.abs(X["x"] - 0.5)
+    table = X.assign(y=signal + rng.normal(size=6000))
+    table = dd.from_pandas(table, npartitions=2) if is_distributed else table
+    model = MARSCV(12, 1).fit(table[list(X)], table["y"])
+    assert {"table(town)", "table(clerk)"} & set(model.terms()["term"]) == {"table(town)"}
+    assert np.std(model.predict(X) - signal) < 0.18  # each town's own mean is off by 0.16

@@ -249,6 +249,22 @@ def three_classes_with_offsets():
 
 
 @case
+def ordered_classes():
+    X, y = numbers(0)
+    grades = pd.Categorical.from_codes(
+        np.digitize(y, [1, 2]), ["low", "fair", "high"], ordered=True
+    )
+    return Case(MARSClassifier(max_terms=7, ordinal=True).fit(X, grades), wider())
+
+
+@case
+def hazards():
+    X, y = numbers(0)
+    lifetimes = pd.DataFrame({"time": np.random.default_rng(2).exponential(np.exp(-y)), "event": 1})
+    return Case(MARS(max_terms=7, loss="cox").fit(X, lifetimes), wider())
+
+
+@case
 def powers():
     X, y = numbers(0)
     X["b"] = X.b.mask(X.b > 4)

@@ -183,6 +183,7 @@ def run_c_gradient(case, size, folder):
 def run_c(case, names, folder):
     model, calls = compiled(case, folder)
     kind = case.model.classes_.dtype.kind if hasattr(case.model, "classes_") else None
+    kind = "U" if kind == "O" else kind
     types = {"U": ctypes.c_char_p, "b": ctypes.c_int, "i": ctypes.c_longlong}
     model.predict.restype = types.get(kind, ctypes.c_double)
     results = []

@@ -4,10 +4,9 @@ Hinges on one input that share a knot keep sharing it, so the equation gets no l
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import partial
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from pymars._data.rows import Shard, Sums
 from pymars._glm.objective import Fit, Objective
 from pymars._glm.sums import Point
 from pymars._mars.dataset import Dataset
-from pymars._mars.round_values import round_values
 from pymars._mars.settings import Settings
 from pymars._model.factors import Factor, HingeFunction
-from pymars._model.jumps import Jump
 from pymars._model.terms import Terms, rewritten
 from pymars._numeric.arrays import Flags, Floats, Integers
 from pymars._numeric.kernels.knots import knot_slopes
@@ -27,7 +24,6 @@ from pymars._numeric.solver import gram_factor, invert_triangle
 _DAMPINGS = 0.003, 0.3, 3.0, 30.0  # Marquardt's, each tried when the one before has failed
 _CLOSE = 3  # candidate knots apart
 _FEW_VALUES = 100
-_TWINS = 0.05  # of the middle 90% of the values, within which two knots may become one
 _IDLE = 1e-7  # share of a knot's effect that the coefficients must be unable to mimic
 
 Knot = tuple[int, float]  # the input and the place
@@ -59,7 +55,6 @@ class KnotMover:
     ) -> None:
         self._data, self._objective, self._settings = data, objective, settings
         self._is_whole = np.array([keeps_whole and bool(c.is_whole) for c in data.columns])
-        self._round_steps: set[Factor] = set()
         # A step may lie at any value, but hinges must still keep a span apart.
         span = settings.rules.spans.between(data.rows.n_samples)
         strides = {j: span for j in settings.rules.stepped if not data.columns[j].is_whole}
@@ -106,61 +101,6 @@ class KnotMover:
             level = max(0, level - 1)
             if gain < least:
                 break
-        return fit
-
-    def tidied(self, fit: Fit, free: float) -> Fit:
-        """With each knot moved onto another of its input, or else to the roundest value, that adds
-        no more than `free` to the loss. Terms that are then the same become one.
-        """
-        fit, knots = self._with_round_steps(fit, free), self._knots(fit.terms)
-        if not len(knots.places):
-            return fit
-        slopes, places = self._slopes(fit, knots), knots.places.copy()
-        gradient, curvatures = slopes.gradient.copy(), slopes.hessian.diagonal()
-        columns, settled = self._data.columns, defaultdict[int, list[float]](list)
-        for k in np.argsort(-curvatures, kind="stable"):  # the firmest first
-            j, knot = int(knots.inputs[k]), float(places[k])
-            low, high = self._candidates[j][[0, -1]]
-            twins = [x for x in settled[j] if abs(x - knot) <= _TWINS * columns[j].bulk]
-            for offered in chain([twins], round_values(columns[j], knot)):
-                steps = {x: x - knot for x in offered if min(low, knot) <= x <= max(high, knot)}
-                costs = {x: curvatures[k] * s * s - 2 * gradient[k] * s for x, s in steps.items()}
-                if costs and costs[best := min(costs, key=costs.__getitem__)] <= free:
-                    places[k] = best
-                    break
-            gradient -= slopes.hessian[k] * (places[k] - knot)
-            settled[j].append(float(places[k]))
-        terms = tuple(dict.fromkeys(self._moved(fit.terms, knots, places)))
-        if not self._are_allowed(terms):
-            return fit
-        tidy = self._objective.refitted(terms, fit)
-        return tidy if tidy.loss <= fit.loss + free * len(places) else fit
-
-    def _with_round_steps(self, fit: Fit, free: float) -> Fit:
-        """A step has no slope, so each place is tried. That is done once, since it stays there."""
-        factors = (f for term in fit.terms[self._objective.n_fixed :] for f in term.hinges)
-        for step in dict.fromkeys(f for f in factors if type(f) is Jump):
-            if step.variable in self._candidates and step not in self._round_steps:
-                fit = self._with_round_step(fit, step, free)
-        return fit
-
-    def _with_round_step(self, fit: Fit, step: Jump, free: float) -> Fit:
-        objective, n_fixed = self._objective, self._objective.n_fixed
-        limit = objective.evaluated(fit).loss + free
-        for place in chain.from_iterable(
-            round_values(self._data.columns[step.variable], step.knot)
-        ):
-            if place == step.knot:
-                break
-            moved = {step: step._at(place)}
-            terms = (*fit.terms[:n_fixed], *rewritten(fit.terms[n_fixed:], partial(_among, moved)))
-            if (
-                self._are_allowed(terms)
-                and objective.evaluated(fit._replace(terms=terms)).loss <= limit
-            ):
-                self._round_steps.add(moved[step])
-                return objective.fit(terms, fit.coefficients)
-        self._round_steps.add(step)
         return fit
 
     def _are_allowed(self, terms: Terms) -> bool:
@@ -272,10 +212,6 @@ class KnotMover:
             return factor._changed(knot=places[factor.variable, factor.knot])
 
         return rewritten(terms, shifted)
-
-
-def _among(changed: Mapping[Any, Factor], factor: Factor) -> Factor:
-    return changed.get(factor, factor)
 
 
 def _every(stride: int, values: Floats) -> Floats:

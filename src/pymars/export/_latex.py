@@ -19,6 +19,7 @@ from pymars._model.expressions import (
     Sum,
     Winner,
 )
+from pymars._model.ordinal import Ordinal
 from pymars._model.terms import Names
 from pymars.export._formula import Formula, Offset, formula_of
 from pymars.export._printer import Printer
@@ -95,6 +96,9 @@ class _Latex(Printer):
             first, *rest = self._signed(step.value)
             rows += [f"{left} ={{}}& {first}", *(f"&{part}" for part in rest)]
         rows += filter(None, [formula.model.response.link.latex_note])
+        if isinstance(response := formula.model.response, Ordinal):
+            for label, cut in zip(response.classes, response.cuts, strict=False):
+                rows.append(rf"\theta_{{{_text(label)}}} ={{}}& {self.number(Number(cut))}")
         rows += [f"{symbol} ={{}}& {self(step.value)}" for step, symbol in self._symbols.items()]
         rows += self._table_rows()
         rows += [f"& {note}" for note in sorted(self._notes)]

@@ -141,7 +141,10 @@ def effect(
         remark(ax, "not in the model")
     label = _ratio_label(model) if ratio else effect_label(model, None)
     if base is not None:
-        label += f", against {literal(value_label(view.column, base[0, variable]), 20)}"
+        place = base[0, variable]
+        is_amount = view.column.kind == "number" and not np.isnan(place)
+        against = f"{place:.4g}" if is_amount else value_label(view.column, place)
+        label += f", against {literal(against, 20)}"
     ax.set_ylabel(label)
     return ax
 

@@ -6,7 +6,8 @@ its fold's held-out rows. An equation lies between those by how far it is from t
     loss = teacher's + (constant's - teacher's) * its distance / the constant's distance
 
 It is no more than that of the folds' own fits of that size. Each term then adds a small price,
- since the distances are taken on the rows that it was fitted to.
+since the distances are taken on the rows that it was fitted to.
+
 This is projective inference (Piironen, Paasiniemi and Vehtari, 2020). The distances hold no noise,
 so no odd row can decide the size, and no fold has to distil anything.
 """

@@ -14,9 +14,9 @@ from pymars._estimators.tuning.lessons import Lessons
 from pymars._estimators.tuning.members import Part
 from pymars._estimators.tuning.ridge import Steepness
 from pymars._estimators.tuning.teacher import Teacher
-from pymars._glm.baseline import constant_at
+from pymars._glm.baseline import constant_at, set_up
 from pymars._glm.losses.base import SquaredError
-from pymars._glm.objective import Fit
+from pymars._glm.objective import Fit, exact_fit
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import Dataset
 from pymars._mars.forward import grow, starting_fit
@@ -25,6 +25,7 @@ from pymars._mars.reshaping import reshaped
 from pymars._mars.search.knots import NO_KNOTS
 from pymars._mars.smoothing import widest_fit
 from pymars._mars.tables import can_have_tables, may_have_table, with_tables
+from pymars._mars.tidying import KnotTidier
 from pymars._model.equation import Compiler, Equation
 from pymars._model.jumps import tabled_input
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
@@ -37,9 +38,7 @@ _SHORT = 40  # terms; among more, no single one matters enough to be reshaped
 _KNOT_STEPS = 3
 _DOUBT = 0.3  # rows, for the ridge penalty where nothing can be explained
 _KNOT_GAIN = 0.01  # of the student's own error, for a step of the knots
-# Shares of the teacher's held-out error:
-_SMOOTHING_COST = 0.01  # for rounding all the corners
-_TIDYING_COST = 0.3  # on one row, for tidying a knot: a move of about half a standard error
+_SMOOTHING_COST = 0.01  # of the teacher's held-out error, for rounding all the corners
 
 
 def distil(
@@ -66,19 +65,28 @@ def distil(
 
 
 def recentred(part: Part, fit: Fit) -> Fit:
-    """The student with the intercept that the real loss prefers, and its loss on the real rows.
+    """The student with its intercept and kept terms fitted to the real rows, and its loss there.
 
-    Expected counts then add up to the actual ones, and a quantile has its share of rows below it.
+    Expected counts then add up to the actual ones, a quantile has its share of rows below it, and
+    what the user kept is not shrunk. A constrained term stays as it is.
     """
-    sample, objective = part.sample, part.objective
+    sample, objective, columns = part.sample, part.objective, part.data.columns
     assert objective is not None
-    linear = Equation(part.data.columns, fit.terms, fit.coefficients).linear(sample.table)
-    offset = linear if sample.offset is None else linear + sample.offset
-    coefficients = fit.coefficients.copy()
-    if objective.profiles:
-        coefficients[0] -= np.average(linear, 0, sample.weights)
+    held = {constraint.variable for constraint in part.settings.constraints}
+    fixed = fit.terms[: objective.n_fixed]
+    terms = tuple(term for term in fixed if held.isdisjoint(term.variables))
+    linear = Equation(columns, fit.terms, fit.coefficients).linear(sample.table)
+    shifted = replace(sample, offset=linear if sample.offset is None else linear + sample.offset)
+    if len(terms) == 1 and not objective.profiles:
+        change = constant_at(shifted, part.settings.loss)[None]
     else:
-        coefficients[0] += constant_at(replace(sample, offset=offset), part.settings.loss)
+        rows = load_rows(shifted, part.threads)
+        rest = set_up(rows, Compiler(columns), part.settings.loss, linear.shape[1])
+        change = exact_fit(rest, terms, rest.null.start_for(terms)).coefficients
+    coefficients = fit.coefficients + fit._replace(terms=terms, coefficients=change).start_for(
+        fit.terms
+    )
+    coefficients[0] -= objective.profiles * np.average(linear, 0, sample.weights)
     return objective.evaluated(fit._replace(coefficients=coefficients))
 
 
@@ -125,8 +133,9 @@ class _Student:
     def fits(self) -> list[Fit]:
         """Prune in stages, refining the terms before each. The fits are by rising size."""
         objective, fits = self._objective, []
-        knots = KnotMover(self._data, objective, self._settings, keeps_whole=True)
-        free_cost = _TIDYING_COST * self._error / self._part.sample.size
+        knots = KnotTidier(
+            self._data, objective, self._settings, self._error / self._part.sample.size
+        )
         fit = self._tabled(self._grown())
         while (size := len(fit.terms)) > 1:
             if size <= _SHORT:
@@ -134,7 +143,7 @@ class _Student:
                 if terms != fit.terms:
                     fit = min(fit, objective.refitted(terms, fit), key=lambda one: one.loss)
             fit = knots(fit, _KNOT_GAIN * self._data.rows.n_samples / size**0.5, _KNOT_STEPS)
-            fit = knots.tidied(fit, free_cost)
+            fit = knots.tidied(fit)
             if len(sound := self._sound_terms(fit)) < size:
                 fit = objective.refitted(sound, fit)
                 continue
