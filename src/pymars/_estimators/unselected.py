@@ -41,6 +41,9 @@ def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
     columns, n_outputs, rules = model.columns, model.response.n_outputs, settings.rules
     lines = {j: plain_terms(j, columns) for j in range(len(columns)) if j not in rules.frozen}
     lines = {j: own for j, own in lines.items() if own and all(map(rules.accepts_term, own))}
+    lines = {
+        j: own for j, own in lines.items() if not (columns[j].only_repeats and j in model.used)
+    }
     table = np.column_stack([*map(Column.marked, columns, sample.table.T)])
     straight, found = _affordable(model, lines)
     undone = Equation(columns, (INTERCEPT, *found), -_coefficients(model, (INTERCEPT, *found)))
@@ -90,9 +93,9 @@ def _refitted(objective: Objective, straight: Terms, found: Terms) -> tuple[Obje
     n_fixed = 1 + len(set(straight).intersection(terms))
     sizes = smaller_fits(replace(objective, n_fixed=n_fixed).near(fit, terms), fit, n_fixed)
     best = min(sizes, key=lambda size: size.loss + _BEND * fit.dispersion * len(size.terms))
-    return objective, fit if best.terms == terms else objective.fit(
-        best.terms, best.coefficients, FREE
-    )
+    if best.terms != terms:
+        fit = objective.fit(best.terms, best.coefficients, FREE)
+    return objective, fit
 
 
 def _part(equation: Equation, j: int, means: Floats) -> Equation:

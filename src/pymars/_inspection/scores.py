@@ -201,7 +201,7 @@ def scored_table(linear: Floats, offset: Floats | None, link: Link) -> Floats:
     """
     rates = link.inverse(linear)
     if offset is not None and link == LOG:  # rounded, so that equal rates stay together
-        rates = (rates / np.exp(offset)).astype(np.float32)
+        rates = np.minimum(rates / np.exp(offset), np.finfo(np.float32).max).astype(np.float32)
     return np.hstack([linear, rates])
 
 

@@ -54,10 +54,8 @@ def in_groups(grown: Grown, settings: Settings) -> Grown:
 
 def _paying(grown: Grown, clusters: Clusters) -> Fit:
     """The terms that pay for themselves. Those that did not without groups need no trying."""
-    objective, terms = (
-        replace(grown.objective.on_rows, clusters=clusters),
-        grown.fit.terms[: grown.n_strong],
-    )
+    objective = replace(grown.objective.on_rows, clusters=clusters)
+    terms = grown.fit.terms[: grown.n_strong]
     strong = objective.fit(terms, grown.fit.start_for(terms), FREE)
     sizes = smaller_fits(objective, strong, objective.n_fixed)
     best = min(sizes, key=lambda fit: objective.quality(fit, SEARCH_PENALTY).gcv)

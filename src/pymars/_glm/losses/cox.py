@@ -6,7 +6,7 @@ risk, and E that over the events. The log likelihood there is
     sum over the events of weight * eta  -  w * sum over k < d of log(S - E k / d)
 
 Given those sums, a row has the gradient and the curvature of a Poisson count, whose exposure is the
-baseline hazard that it went through (Therneau and Grambsch, 2000, sections 3.3 and 7.3).
+baseline hazard that it went through.
 
 y holds a row's event, time and start. `on` adds how many event times lie at or before those two.
 """
