@@ -207,6 +207,16 @@ def test_two_resamples_span_the_plain_regressions_on_two_halves(loss):
 def test_each_resample_is_pruned_as_the_model_was():
     rng = np.random.default_rng(0)
     X = rng.random((400, 2))
+    y = 5 * X[:, 0] + 4 * (X[:, 0] - 0.5) * (X[:, 1] - 0.5) + rng.normal(0, 0.1, 400)
+    model, corners = MARS(max_degree=2).fit(X, y), [[0, 0], [0, 1], [1, 0], [1, 1]]
+    for own, product in (model, 4), (model.prune(n_terms=2), 0):
+        middles = bootstrap(own, X, y, 6).mean_interval(corners).mean(axis=1)
+        assert middles @ [1, -1, -1, 1] == pytest.approx(product, abs=0.5)
+
+
+def test_a_bend_that_the_model_lacks_is_still_covered():
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
     y = 5 * X[:, 0] + 2 * np.abs(X[:, 1] - 0.5) + rng.normal(0, 0.1, 400)
-    pruned = bootstrap(MARS().fit(X, y).prune(n_terms=2), X, y, 6)
-    assert pruned.contrast(1, [0], 0.5)["upper"][0] < 0.2  # a line, where the bend would give 1
+    found = bootstrap(MARS(2).fit(X, y), X, y, 6).contrast(1, [0], 0.5)
+    assert found["upper"][0] == pytest.approx(1, abs=0.1)  # a line would give 0

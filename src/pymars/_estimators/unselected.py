@@ -3,8 +3,8 @@
 A search drops a modest effect as often as not, and shrinks it otherwise. Intervals from such fits
 would have no width, or miss the truth, and would miss it for the inputs that it confounds too (Leeb
 and Pötscher, 2005). So the main effects that it found are fitted again with no penalty, beside a
-line or the levels of every input. Where the rows cannot afford that many terms, each of the other
-inputs is regressed alone on what is then left.
+line or the levels of every input, and a bend in each line if it pays. Where the rows cannot afford
+that many terms, each of the other inputs is regressed alone on what is then left.
 """
 
 from dataclasses import replace
@@ -20,9 +20,11 @@ from pymars._inspection.bands import Replicate
 from pymars._mars.backward import smaller_fits
 from pymars._mars.dataset import independent
 from pymars._mars.lines import plain_terms
+from pymars._mars.search.rules import multiplied
 from pymars._mars.settings import Settings
 from pymars._mars.steps import MAX_RESCALINGS
 from pymars._model.equation import Compiler, Equation
+from pymars._model.factors import HingeFunction, Linear
 from pymars._model.jumps import LevelTable, tabled_input
 from pymars._model.model import Model
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
@@ -51,7 +53,8 @@ def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
     linear = linear if sample.offset is None else linear + sample.offset
     sample = replace(sample, table=table, offset=linear)
     objective = set_up(load_rows(sample, Threads()), Compiler(columns), settings.loss, n_outputs)
-    objective, fit = _refitted(objective, straight, found)
+    middles = _middle_bends(model, (*straight, *found), settings)
+    objective, fit = _refitted(objective, straight, (*found, *middles))
     refitted = Equation(columns, fit.terms, fit.coefficients)
     change = _sum(undone, refitted)
 
@@ -66,12 +69,16 @@ def unselected(model: Model, sample: Sample, settings: Settings) -> Replicate:
     effects |= {j: _sum(effects[j], step) if j in effects else step for j, step in steps.items()}
     shape = objective.point(fit).loss.shape if objective.profiles else model.quality.shape
     whole = Equation(columns, model.terms, model.coefficients, bound=model.bound)
-    return Replicate(_sum(whole, change), effects, model.response.with_shape(shape))
+    return Replicate(_sum(whole, change), effects, model.response.with_shape(shape), whole)
+
+
+def _room(model: Model) -> float:
+    return min(_MOST_TERMS, model.training.criterion.n_effective / _ROWS_A_TERM)
 
 
 def _affordable(model: Model, lines: dict[int, Terms]) -> tuple[Terms, Terms]:
     """The lines of as many inputs as there is room for, and then the model's own main effects."""
-    room = min(_MOST_TERMS, model.training.criterion.n_effective / _ROWS_A_TERM)
+    room = _room(model)
     straight: Terms = ()
     for j in sorted(lines, key=lambda j: (j not in model.used, len(lines[j]))):
         straight += lines[j] if len(straight) + len(lines[j]) <= room else ()
@@ -79,6 +86,16 @@ def _affordable(model: Model, lines: dict[int, Terms]) -> tuple[Terms, Terms]:
     mains = (term for term in model.terms if term.degree == 1 and tabled_input(term) is None)
     found = tuple(term for term in mains if term.variables[0] in inputs)
     return straight, found if len({*straight, *found}) <= room else ()
+
+
+def _middle_bends(model: Model, terms: Terms, settings: Settings) -> Terms:
+    """A hinge at the median of each line, for a bend that is too slight for the search."""
+    columns = model.columns
+    lines = {term.variables[0] for term in terms if isinstance(term.hinges[0], Linear)}
+    hinges = (HingeFunction(j, columns[j].median, 1) for j in sorted(lines - settings.linear))
+    bends = (multiplied(INTERCEPT, hinge, columns) for hinge in hinges)
+    allowed = [bend for bend in bends if settings.rules.accepts_term(bend)]
+    return tuple(allowed[: max(0, int(_room(model)) - len({*terms}))])
 
 
 def _coefficients(model: Model, terms: Terms) -> Floats:

@@ -28,6 +28,7 @@ class Replicate(NamedTuple):
     equation: Equation
     effects: dict[int, Equation]  # main effects
     response: Response
+    searched: Equation  # as the search left it, with no knots but its own
 
 
 @public("pymars")
@@ -145,7 +146,7 @@ class Bootstrap:
     def _knots(self, variable: int, coverage: float) -> list[tuple[float, float, float, float]]:
         model, rows = self._model, []
         column = model.columns[variable]
-        others = [knots_of(replicate.equation, variable) for replicate in self._replicates]
+        others = [knots_of(replicate.searched, variable) for replicate in self._replicates]
         for knot in knots_of(model, variable):
             nearest = np.array(
                 [min(places, key=lambda x: abs(x - knot), default=np.nan) for places in others]
