@@ -52,8 +52,12 @@ def true_fit(loss, x, y, groups):
     design = np.column_stack([x[:, :6], np.maximum(x[:, 6], 0)])
     if loss == "cox":
         time, event = y.to_numpy(float).T
-        fit = PHReg(time, design, event, ties="efron").fit(groups=groups)
-        return fit.params, fit.bse
+        fit = PHReg(time, design, event, ties="efron").fit()
+        if groups is None:
+            return fit.params, fit.bse
+        # PHReg's own sandwich is NaN where a row is censored before the first event.
+        scores = pd.DataFrame(fit.score_residuals).groupby(groups).sum().to_numpy()
+        return fit.params, np.linalg.norm(scores @ fit.cov_params(), axis=0)
     clustered = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
     fit = sm.GLM(1.0 * y, sm.add_constant(design), FAMILIES[loss]).fit(**clustered)
     return fit.params[1:], fit.bse[1:]

@@ -249,6 +249,13 @@ def three_classes_with_offsets():
 
 
 @case
+def many_ordered_classes():
+    X, y = numbers(0)
+    grades = pd.qcut(y, 21, labels=False)
+    return Case(MARSClassifier(max_terms=7, ordinal=True).fit(X, grades), wider())
+
+
+@case
 def ordered_classes():
     X, y = numbers(0)
     grades = pd.Categorical.from_codes(

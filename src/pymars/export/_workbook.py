@@ -171,6 +171,9 @@ class _Calculator(Excel):
             position = f"IF({self(winner.scores[0])}>={self(winner.scores[1])},1,2)"
         else:
             scores = self._range(self.formula.scores)
+            if len(self.formula.scores) == 1:  # ordered classes compete by their probabilities
+                first = len(self.columns) + len(self.formula.predictions)
+                scores = f"{self._cell(first)}:{self._cell(first + len(labels) - 1)}"
             position = f"MATCH(MAX({scores}),{scores},0)"
         if self._fit_inline(labels):
             return f"CHOOSE({position},{','.join(map(self._literal, labels))})"
@@ -200,7 +203,7 @@ class _Calculator(Excel):
 
     def _outputs(self) -> list[str]:
         formula = self.formula
-        if len(formula.probabilities) <= _INLINE_CLASSES:
+        if len(formula.probabilities) <= _INLINE_CLASSES or len(formula.scores) == 1:
             return [f"={self(value)}" for value in formula.outputs.values()]
         scores = self._range(formula.scores)
         total = f"SUMPRODUCT(EXP({scores}-MAX({scores})))"

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from pymars._numeric.arrays import Integers
 
@@ -20,6 +19,8 @@ def shuffled_folds(
     units: Integers, labels: Integers | None, n_folds: int, random_state: Any
 ) -> list[Fold]:
     """Each unit lies in one fold. With class labels, each class is spread evenly if it can be."""
+    from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
+
     first_rows = np.unique(units, return_index=True)[1]
     labels = None if labels is None else labels[first_rows]
     kind = StratifiedKFold if labels is not None and np.bincount(labels).min() >= n_folds else KFold
