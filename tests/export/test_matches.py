@@ -161,6 +161,8 @@ def test_onnx(case):
 
 def test_spreadsheet(tmp_path):
     cases = {name: build() for name, build in CASES.items() if not name.startswith("more_terms")}
+    with pytest.raises(ValueError, match="use to_workbook"):
+        export.to_excel(cases.pop("many_ordered_classes").model)
     results = run_calc({name: (c, list(expected(c))) for name, c in cases.items()}, tmp_path)
     for name, case in cases.items():
         assert_matches(results[name], case, name)
