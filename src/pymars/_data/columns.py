@@ -16,7 +16,7 @@ import numpy as np
 from pymars._data.cells import Content, Kind, Timed
 from pymars._data.cycles import Cycle
 from pymars._data.levels import Level, milliseconds, other_precision
-from pymars._numeric.arrays import Flags, Floats, Score
+from pymars._numeric.arrays import Flags, Floats, Integers, Score
 from pymars._numeric.kernels.terms import MAX_SPECIALS, SPECIAL
 
 FAR = 1.0  # training ranges beyond it; new rows of a long-tailed input often stray a little
@@ -145,6 +145,18 @@ class Column:
             if places:
                 flags[is_present] |= np.isin(cycle.place(values[is_present]), places)
         return flags
+
+    def n_cells(self, edges: Sequence[float]) -> int:
+        return len(self.levels) + 1 if self.is_categorical else len(edges) + len(self.specials) + 2
+
+    def cells(self, values: Floats, edges: Sequence[float]) -> Integers:
+        """A category's codes; or a number's place among the edges, its special values, or a gap."""
+        if self.is_categorical:
+            return values.astype(np.int64)
+        cells = np.searchsorted(edges, values, "right")
+        for k, special in enumerate(self.specials, len(edges) + 1):
+            cells[values == special] = k
+        return np.where(np.isnan(values), self.n_cells(edges) - 1, cells)
 
     def renamed(self, name: str) -> "Column":
         return replace(self, name=name)

@@ -4,11 +4,12 @@ import copy
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import starmap
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -18,14 +19,16 @@ from sklearn.utils import Tags
 from pymars._data.parts import Given, Parts
 from pymars._data.survey import Survey, parts_of, read_chunk, survey_of
 from pymars._estimators import options
-from pymars._estimators.editing import edit, kept_terms, read_edits
+from pymars._estimators.editing import band, edit
+from pymars._estimators.edits import DEFAULT_BANDS, kept_terms, read_bands, read_edits
+from pymars._estimators.exposure import with_exposures
 from pymars._estimators.fitted import FittedModel, with_model
 from pymars._estimators.job import Encoded, Job
 from pymars._estimators.options import with_cycles
 from pymars._glm.losses.base import Loss
 from pymars._glm.shapes import Convex, Monotone
 from pymars._inspection.scores import score
-from pymars._mars.dataset import prepare
+from pymars._mars.dataset import Dataset, prepare
 from pymars._mars.search.families import Split
 from pymars._mars.search.knots import Spans
 from pymars._mars.search.rules import Rules
@@ -50,6 +53,15 @@ ILL_CONDITIONED = 1e10
 _step: ContextVar[tuple[list[BasisFunction], Floats, Callable[[], Split | None]]] = ContextVar(
     "step"
 )
+
+
+class _Editing(NamedTuple):
+    model: Model
+    data: Dataset
+    settings: Settings
+    custom: Sequence[type]  # the user's own kinds of factor
+    job: Job
+    started: float
 
 
 class BaseMARS(TransformerMixin, FittedModel, ABC):
@@ -113,6 +125,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         add: Any = (),
         knots: Any = None,
         *,
+        fix: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         groups: Any = None,
@@ -134,31 +147,60 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         knots : dict or "round", optional
             `{column: {old: new}}`, or the roundest values that cost next to nothing. Rounding
             leaves the knots of `keep_terms` and of `add` where they are.
+        fix : dict, optional
+            `{term: coefficient}`, or `{column: {level or value: effect}}` for an input's whole
+            effect, on the link scale and up to a constant. A number's points are joined by straight
+            lines, and are level beyond the ends. These outlast a later `refit`, until `drop` names
+            them or `fix` gives a term None.
         """
-        started = time.perf_counter()
-        model = self._model
         edited = self._plain_copy()
-        # What only a search needs may have been saved by name alone.
-        recipe = copy.copy(edited).set_params(knots="auto", keep_terms=None, keep_features=None)
-        for name, default in (("penalty", model.quality.penalty), ("hinge_types", None)):
-            if isinstance(getattr(recipe, name), Unsaved):
-                setattr(recipe, name, default)
-        options.check_options(vars(recipe))
-        custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
-        job = recipe._job_like(model, Given(X, y, sample_weight, offset, groups))
-        model = described_anew(model, job.encoding.columns)
-        edits = read_edits(model, drop, add, knots, self.keep_terms, custom)
-        settings = replace(job.settings, smooth=False, split_hook=None)
-        unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
-        with single_threaded_blas(), job.rows() as rows:
-            data = prepare(rows, job.encoding, unsearched)
-            edited._finish(edit(model, data, settings, edits), started)
+        given = Given(X, y, sample_weight, offset, groups)
+        with edited._editing(self._model, given) as (model, data, settings, custom, job, started):
+            edits = read_edits(model, drop, add, knots, fix, self.keep_terms, custom)
+            edited._finish(edit(model, data, settings, edits), job, started)
         kept = kept_terms(edited._model)
         if kept != edits.kept or not kept:
             names = Names(model.columns, edited._model.terms)
             edited.keep_terms = [names.term(term) for term in kept] or None
             edited.keep_features = None
         return edited
+
+    def banded(
+        self,
+        X: Any,
+        y: Any,
+        bands: Any = DEFAULT_BANDS,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+    ) -> "BaseMARS":
+        """A new model in which each input has a few round bands: a tariff, or a scorecard.
+
+        Numbers and dates get steps, and a category's levels are grouped, where that costs the loss
+        least. Monotone constraints hold. The result is a plain `MARS` or `MARSClassifier`, whose
+        rating table is exact.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset, groups
+            As for `refit`.
+        bands : int or dict, default=5
+            The most bands for an input, besides any for a gap or a special value; or
+            `{column: count or edges}`, with 5 for the rest. Each edge begins a band.
+        """
+        if options.signs_of(self.convex_cst, self._model.columns, "convex_cst"):
+            raise ValueError(
+                "Steps cannot be held to convex_cst; set it to None to band the model."
+            )
+        # Steps are level beyond the data already, and a bound would part the model from its table.
+        card = self._plain_copy().set_params(extrapolation="unbounded", smooth=False)
+        card.set_params(keep_terms=None, keep_features=None, linear_features=None)
+        given = Given(X, y, sample_weight, offset, groups)
+        with card._editing(self._model, given) as (model, data, settings, custom, job, started):
+            kept = kept_terms(model, self.keep_terms, custom)
+            card._finish(band(model, data, settings, read_bands(model, bands), kept), job, started)
+        return card
 
     def transform(self, X: Any) -> Floats:
         """The value of each term on each row, (n_samples, n_terms), intercept first."""
@@ -210,8 +252,28 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
                 job.in_memory("_find_best_split")
             model = self._fit_job(job)
         training = replace(model.training, has_groups=given.groups is not None)
-        self._finish(replace(model, training=training), started)
+        self._finish(replace(model, training=training), job, started)
         return self
+
+    @contextmanager
+    def _editing(self, model: Model, given: Given) -> Iterator[_Editing]:
+        """Some rows as the model reads them, and these options without those of a search."""
+        started = time.perf_counter()
+        # What only a search needs may have been saved by name alone.
+        recipe = copy.copy(self).set_params(knots="auto", keep_terms=None, keep_features=None)
+        for name, default in (("penalty", model.quality.penalty), ("hinge_types", None)):
+            if isinstance(getattr(recipe, name), Unsaved):
+                setattr(recipe, name, default)
+        options.check_options(vars(recipe))
+        custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
+        job = recipe._job_like(model, given)
+        model = described_anew(model, job.encoding.columns)
+        settings = replace(job.settings, smooth=False, split_hook=None)
+        unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
+        with single_threaded_blas(), job.rows() as rows:
+            yield _Editing(
+                model, prepare(rows, job.encoding, unsearched), settings, custom, job, started
+            )
 
     def _score(self, given: Given) -> float:
         model = self._model
@@ -219,7 +281,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             model, self._loss(model.response.judged), parts_of(given), self.n_jobs, owner=self
         )
 
-    def _finish(self, model: Model, started: float) -> None:
+    def _finish(self, model: Model, job: Job, started: float) -> None:
         if not model.quality.converged:
             warnings.warn(
                 "The coefficients did not converge, so they may not minimise the loss. Rescale y, "
@@ -227,7 +289,9 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        if model.moments and (condition := condition_number(model.moments)) > ILL_CONDITIONED:
+        fitted = tuple(range(len(model.terms) - len(model.overrides)))
+        condition = condition_number(model.moments.restricted(fitted)) if model.moments else 1.0
+        if condition > ILL_CONDITIONED:
             warnings.warn(
                 f"The basis is ill-conditioned (condition number {condition:.1e}), so single "
                 "coefficients are unreliable. Remove nearly duplicate inputs, raise minspan or "
@@ -235,6 +299,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
                 DependentTermsWarning,
                 stacklevel=4,
             )
+        model = with_exposures(model, job)
         phases = model.training.timings
         total = time.perf_counter() - started
         timings = {"prepare": total - sum(phases.values()), **phases, "total": total}

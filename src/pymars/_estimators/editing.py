@@ -1,117 +1,183 @@
-"""`refit`: drop, add, move or round terms, and fit their coefficients with no search."""
+"""`refit` and `banded`: change a model's terms, and fit their coefficients with no search."""
 
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from pymars._data.columns import position_of
-from pymars._data.inputs import encode
-from pymars._estimators.options import as_list, listed_terms
+from pymars._estimators.edits import Edits, Moves, is_apart
 from pymars._glm.objective import EXACT, Fit, Objective, exact_fit
 from pymars._glm.sums import mean_loss
-from pymars._inspection.curves import knots_of
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
+from pymars._mars.banding import Bands, choose_bands
 from pymars._mars.clustered import in_groups
 from pymars._mars.dataset import Dataset, require_independent
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import Knot
+from pymars._mars.overrides import Around
 from pymars._mars.round_values import round_values
 from pymars._mars.settings import Settings
-from pymars._mars.shrinkage import shrink_again
+from pymars._mars.shrinkage import shrink, shrink_again, stored_shrinkage
 from pymars._model.equation import Compiler
 from pymars._model.factors import Curve, Factor
 from pymars._model.jumps import tabled_input
 from pymars._model.model import Model
-from pymars._model.parsing import TermReader, suggestion
 from pymars._model.records import PruningPath
-from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms, rewritten, unguarded
+from pymars._model.terms import INTERCEPT, BasisFunction, Names, Terms, rewritten
 from pymars.exceptions import DependentTermsWarning
 
-Moves = Mapping[Knot, float]  # to the new place
+Note = tuple[str, str]  # a label and a text, for the summary
 
 _KNOT_COST = 2.0  # dispersions that rounding one knot may cost: about 1.4 standard errors
 _ALL_KNOTS_COST = 0.01  # of the loss
-_SAME_KNOT = 0.01  # of the middle 90% of the values, between a knot and the user's name for it
-
-
-class Edits(NamedTuple):
-    drop: frozenset[BasisFunction]
-    add: Terms
-    moves: Moves
-    round: bool
-    kept: Terms  # the model's first terms, which `keep_terms` gave it
-
-    @property
-    def inputs(self) -> set[int]:
-        """Those whose terms the user has decided. Rounding leaves that to the rows."""
-        of_terms = {j for term in (*self.drop, *self.add) for j in term.variables}
-        return of_terms | {j for j, _ in self.moves}
 
 
 def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model:
     """`data` must be encoded as the model reads it."""
-    added = tuple(map(data.with_gap_fills, edits.add))
-    left = tuple(term for term in model.terms[1:] if term not in edits.drop)
-    moved = _filled(_moved(left, edits.moves), model, data)
+
+    def carried(terms: Sequence[BasisFunction]) -> Terms:
+        return _filled(_moved(tuple(terms), edits.moves), model, data)
+
+    gone = edits.drop | _replaced(model, edits)
+    earlier = {term: value for term, value in model.overrides.items() if term not in gone}
+    asked = {**earlier, **edits.coefficients}
+    for effect in edits.effects.values():
+        asked |= effect
+    overrides = {
+        data.with_gap_fills(carried([term])[0]): value
+        for term, value in asked.items()
+        if value is not None
+    }
+    added = tuple(term for term in map(data.with_gap_fills, edits.add) if term not in overrides)
+    left = carried([term for term in model.terms[1:] if term not in gone])
+    moved = tuple(term for term in left if term not in overrides)
     terms = data.independent(wanted := (*moved, *added))
     require_independent(added, tuple(term for term in terms if term not in moved), data, "add")
-    names = Names(data.columns, (*model.terms, *wanted))
+    names = Names(data.columns, (*model.terms, *wanted, *overrides))
     lost = [names.term(term) for term in moved if term not in terms]
     if lost:
         warnings.warn(
             f"Left out {'; '.join(lost)}: on these rows, each is constant or a sum of other terms.",
             DependentTermsWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    kept = tuple(term for term in edits.kept if term not in edits.drop)
-    kept = _filled(_moved(kept, edits.moves), model, data)
+    kept = carried(edits.kept)
     data = replace(data, kept=tuple(term for term in terms if term in kept))
+    around = Around(_unclipped(data, overrides), settings, overrides)
     path = None if settings.shrinkage == "none" else model.path
-    objective, fits = _fit_every_size(data, settings, terms, path)
+    objective, fits = _fit_every_size(around, terms, path)
     moves = dict(edits.moves)
     if edits.round:
         free = _knots(terms) - _knots(added) - _knots(data.kept)
         moves = _rounded(data, objective.on_rows, fits[-1], sorted(free))
-        rounded = data.independent(_moved(terms, moves))
-        objective, fits = _fit_every_size(data, settings, rounded, path)
+        rounded = tuple(term for term in _moved(terms, moves) if term not in overrides)
+        objective, fits = _fit_every_size(around, data.independent(rounded), path)
 
-    alone = Names(data.columns, ()).value  # with no more digits than it needs itself
-    record = [("Dropped", names.term(term)) for term in model.terms if term in edits.drop]
-    record += [("Added", names.term(term)) for term in added]
-    record += [
-        (
-            "Moved",
-            f"the knot of {names.name(j)} from {names.value(j, old)} to {alone(j, new)}",
-        )
-        for (j, old), new in moves.items()
-    ]
-    costs = _costs(model, data, objective, fits[-1], is_edited=bool(record))
-    record += [*(("Left out", f"{term} (it adds nothing on these rows)") for term in lost), *costs]
+    notes = list(_notes(model, edits, names, added, moves))
+    left_out = [("Left out", f"{term} (it adds nothing on these rows)") for term in lost]
+    return _edited(model, around, objective, fits, notes, edits.inputs, left_out)
+
+
+def band(
+    model: Model, data: Dataset, settings: Settings, bands: Mapping[int, Bands], kept: Terms
+) -> Model:
+    """`data` must be encoded as the model reads it."""
+    read = replace(model, terms=(INTERCEPT, *_filled(model.terms[1:], model, data)))
+    kept_inputs = {j for term in kept for j in term.variables}
+    terms, overrides, directions = choose_bands(read, data, settings, bands, kept_inputs)
+    # Where noise would turn a step against a constraint, or against the direction of the whole
+    # effect, that step is held at 0, and its two bands become one.
+    held = replace(settings, constraints=(*settings.constraints, *directions))
+    while True:
+        trial = Around(data, held, overrides)
+        fit = trial.sizes(*_fit_bands(trial, terms))[1][-1]
+        idle = {term for term, c in zip(fit.terms, fit.coefficients, strict=True) if not c.any()}
+        if idle.isdisjoint(terms):
+            break
+        terms = tuple(term for term in terms if term not in idle)
+    around = Around(data, settings, overrides)
+    objective, fits = _fit_bands(around, terms)
+    notes = [("Banded", "each input is in steps or groups, which a rating table shows exactly")]
+    return _edited(model, around, objective, fits, notes, set(range(len(model.columns))))
+
+
+def _fit_bands(around: Around, terms: Terms) -> tuple[Objective, list[Fit]]:
+    """Shrunk as searched terms are, if the settings shrink those."""
+    objective, fits = _fit_every_size(around, terms, None)
+    if around.settings.shrinkage != "all" or not terms:
+        return objective, fits
+    rules = replace(around.settings.rules, frozen=frozenset(range(len(around.data.columns))))
+    given = replace(around.settings, rules=rules, max_terms=len(terms) + 1)
+    shrunken = shrink(around.data, objective, given, fits[-1], len(terms) + 1, weak=False)
+    return shrunken or (objective, fits)
+
+
+def _replaced(model: Model, edits: Edits) -> set[BasisFunction]:
+    """The terms that give way to a whole effect."""
+    terms = (term for term in model.terms if not edits.effects.keys().isdisjoint(term.variables))
+    return {term for term in terms if not is_apart(term)}
+
+
+def _unclipped(data: Dataset, overrides: Mapping[BasisFunction, float]) -> Dataset:
+    """An input whose set terms bend beyond the rows must be followed there."""
+    columns = list(data.columns)
+    for j, knot in _knots(tuple(overrides)):
+        if not columns[j].low <= knot <= columns[j].high:
+            columns[j] = replace(columns[j], clipped=False, reach=None)
+    return replace(data, columns=tuple(columns))
+
+
+def _notes(model: Model, edits: Edits, names: Names, added: Terms, moves: Moves) -> Iterator[Note]:
+    products = {term for term in _replaced(model, edits) if term.degree > 1}
+    for term in model.terms:
+        if term in edits.drop or term in products:
+            yield "Dropped", names.term(term)
+    for term in added:
+        yield "Added", names.term(term)
+    alone = Names(model.columns, ()).value  # with no more digits than it needs itself
+    for (j, old), new in moves.items():
+        yield "Moved", f"the knot of {names.name(j)} from {names.value(j, old)} to {alone(j, new)}"
+    for j in edits.effects:
+        yield "Fixed", f"the whole effect of {names.name(j)}"
+    for term, value in edits.coefficients.items():
+        label = names.term(term)
+        yield ("Freed", label) if value is None else ("Fixed", f"{label} at {value:.6g}")
+
+
+def _edited(
+    model: Model,
+    around: Around,
+    objective: Objective,
+    fits: list[Fit],
+    notes: Sequence[Note],
+    inputs: set[int],
+    remarks: Sequence[Note] = (),
+) -> Model:
+    """The model of the last fit, with the notes of the edits and what they cost."""
+    data, settings = around.whole
+    objective, fits = around.sizes(objective, fits)
+    cost = _cost(model, data, settings, objective, fits[-1], is_edited=bool(notes))
     steps, reason = model.training.steps, "refitted: the terms were given, with no search"
     edited = assemble(data, settings, Outcome(objective, fits[-1], fits[0], steps, reason, fits))
     training = replace(
         edited.training,
-        edits=(*model.training.edits, *record),
-        edited_inputs=tuple(sorted({*model.training.edited_inputs, *edits.inputs})),
+        edits=(*model.training.edits, *notes, *remarks, cost),
+        edited_inputs=tuple(sorted({*model.training.edited_inputs, *inputs})),
         has_groups=model.training.has_groups or settings.has_groups,
+        n_overrides=len(around.overrides),
     )
     return replace(edited, training=training)
 
 
 def _fit_every_size(
-    data: Dataset, settings: Settings, terms: Terms, path: PruningPath | None
+    around: Around, terms: Terms, path: PruningPath | None
 ) -> tuple[Objective, list[Fit]]:
     """With the smaller sizes too, so that the result can be pruned like any other model.
 
     The terms keep any penalties that they have on `path`.
     """
+    data, settings = around.data, around.settings
     objective = data.objective(settings)
     plain = tuple(term for term in terms if tabled_input(term) is None)
     full = replace(settings, max_terms=len(plain) + 1, kept=(), verbose=0)
@@ -172,9 +238,9 @@ def _rounded(data: Dataset, objective: Objective, fit: Fit, knots: list[Knot]) -
     return moves
 
 
-def _costs(
-    model: Model, data: Dataset, objective: Objective, fit: Fit, is_edited: bool
-) -> Iterator[tuple[str, str]]:
+def _cost(
+    model: Model, data: Dataset, settings: Settings, objective: Objective, fit: Fit, is_edited: bool
+) -> Note:
     on_rows = objective.on_rows
     terms = (INTERCEPT, *_filled(model.terms[1:], model, data))
     name = "the model before"
@@ -182,111 +248,14 @@ def _costs(
     if is_edited:
         terms = (INTERCEPT, *data.independent(terms[1:]))
         name = "the unedited terms, refitted"
-        rival = on_rows.refitted(terms, rival, EXACT)
+        path = None if settings.shrinkage == "none" else model.path
+        unedited = replace(on_rows, blocks=(stored_shrinkage(on_rows, path),))
+        rival = unedited.refitted(terms, rival, EXACT)
     loss = on_rows.calibrated(fit).loss
     new, old = (mean_loss(loss, on_rows.predictions(each)) for each in (fit, rival))
     change = f"{new / old - 1:+.2%}" if old > 0 else f"{new - old:+.3g}"
     text = f"mean loss {new:.6g} on these rows, against {old:.6g} for {name} ({change})"
-    yield "Cost of the edits" if is_edited else "Recalibrated", text
-
-
-def read_edits(
-    model: Model, drop: Any, add: Any, knots: Any, keep_terms: Any, custom: Sequence[type]
-) -> Edits:
-    if not (
-        knots is None or isinstance(knots, Mapping) or (isinstance(knots, str) and knots == "round")
-    ):
-        raise ValueError(f"knots must be 'round' or {{column: {{old: new}}}}; got {knots!r}.")
-    dropped = frozenset(t for named in as_list(drop, "drop") for t in _meant(model, named, custom))
-    added = listed_terms(add, model.columns, "add", custom)
-    moves = _moves(model, knots) if isinstance(knots, Mapping) else {}
-    added = tuple(_as_in_model(model, term) for term in added)
-    if model.path:
-        n_fixed = model.path.n_fixed
-    else:
-        n_fixed = 1 + len(listed_terms(keep_terms, model.columns, "keep_terms", custom))
-    return Edits(dropped, added, moves, knots == "round", model.terms[1:n_fixed])
-
-
-def kept_terms(model: Model) -> Terms:
-    """Those that pruning must leave in a model that has a path."""
-    assert model.path is not None
-    return model.terms[1 : model.path.n_fixed]
-
-
-def _meant(model: Model, text: Any, custom: Sequence[type]) -> list[BasisFunction]:
-    """The terms that one entry of `drop` stands for. A column's name means all that read it."""
-    names = Names(model.columns, model.terms)
-    columns = [column.name for column in model.columns]
-    if isinstance(text, Integral) or text in columns:
-        j = position_of(text, columns, "drop")
-        if j not in model.used:
-            raise ValueError(f"drop names {columns[j]!r}, which the model does not use.")
-        return [term for term in model.terms if j in term.variables]
-    if text == "intercept":
-        raise ValueError("drop cannot take the intercept, which every model has.")
-
-    def labels(term: BasisFunction) -> set[str]:
-        return {factor._label(names) for factor in unguarded(term)}
-
-    printed = {names.term(term): term for term in model.terms[1:]}
-    if text in printed:
-        return [printed[text]]
-    hint = suggestion(str(text), [*printed, *(columns[j] for j in model.used)])
-    try:
-        wanted = labels(TermReader(model.columns, "drop", custom)(text))
-    except ValueError:
-        wanted = set()
-    if found := [term for term in model.terms[1:] if labels(term) == wanted]:
-        return found
-    raise ValueError(
-        f"drop names {text!r}, which is neither a term of the model nor a column.{hint}"
-    )
-
-
-def _as_in_model(model: Model, term: BasisFunction) -> BasisFunction:
-    """The term with the model's own knots in full, where it has them as printed, and gap fills."""
-    names = Names(model.columns, model.terms)
-    known = [f for t in model.terms for f in t.hinges]
-    printed = {factor._label(names): factor for factor in known}
-    fills = {f.variable: f.gap_fill for f in known if isinstance(f, Curve)}
-
-    def matched(factor: Factor) -> Factor:
-        j = factor.variable
-        if factor._corner and factor._label(names) not in printed:
-            shown = Names(model.columns, ()).value
-            same = (x for x in knots_of(model, j) if shown(j, x) == shown(j, factor._corner[0]))
-            factor = factor._at(next(same, factor._corner[0]))
-        if isinstance(factor, Curve) and fills.get(j) is not None:
-            factor = factor._changed(gap_fill=fills[j])
-        return printed.get(factor._label(names), factor)
-
-    return BasisFunction(map(matched, term.hinges))
-
-
-def _moves(model: Model, knots: Mapping[Any, Any]) -> Moves:
-    names, moves = Names(model.columns, model.terms), {}
-    for reference, pairs in knots.items():
-        j = position_of(reference, [column.name for column in model.columns], "knots")
-        column = model.columns[j]
-        existing = np.array(knots_of(model, j))
-        if not isinstance(pairs, Mapping):
-            raise ValueError(f"knots for {column.name!r} must be {{old: new}}; got {pairs!r}.")
-        if not len(existing):
-            raise ValueError(f"knots names {column.name!r}, on which the model has no knot.")
-        for pair in pairs.items():
-            # Terms print their times in UTC, with no zone.
-            old, new = encode(pd.DataFrame(pair), [replace(column, zone=None)])[:, 0].tolist()
-            nearest = float(existing[np.abs(existing - old).argmin()])
-            if not abs(nearest - old) <= _SAME_KNOT * column.bulk or (j, nearest) in moves:
-                raise ValueError(
-                    f"knots names {pair[0]} for {column.name!r}, which is not one of its knots: "
-                    f"{', '.join(names.value(j, x) for x in existing)}."
-                )
-            if not np.isfinite(new):
-                raise ValueError(f"knots for {column.name!r} must be finite; got {pair[1]!r}.")
-            moves[j, nearest] = new
-    return moves
+    return "Cost of the edits" if is_edited else "Recalibrated", text
 
 
 def refit(model: Model, data: Dataset, settings: Settings) -> Model:

@@ -22,7 +22,7 @@ from pymars._data.inputs import read_inputs
 from pymars._data.parts import Given
 from pymars._estimators import options
 from pymars._estimators.base import BaseMARS
-from pymars._estimators.editing import kept_terms
+from pymars._estimators.edits import kept_terms
 from pymars._estimators.fitted import model_of
 from pymars._estimators.job import Job
 from pymars._estimators.tuning.dependence import find_units
@@ -82,6 +82,11 @@ def bootstrap(
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be a whole number of at least 2; got {n_resamples!r}.")
     options.check_options(vars(estimator))
+    if fitted.overrides:
+        raise ValueError(
+            "This model has coefficients that were fixed and not fitted, so they have no "
+            "uncertainty. Bootstrap the model that it was made from."
+        )
     if groups is None and fitted.training.has_groups:
         raise ValueError("This model was fitted with groups; pass groups, as fit had them.")
     given = Given(read_inputs(X), y, sample_weight, offset, groups)

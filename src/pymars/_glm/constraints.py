@@ -7,8 +7,8 @@ round projects the free minimum onto the rows so far, by non-negative least squa
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy.optimize import nnls
 
 from pymars._data.columns import Column
 from pymars._glm.newton import FREE, Expansion, Regulariser
-from pymars._model.terms import Terms
+from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.solver import column_norms, gram_factor, invert_triangle
 
@@ -66,11 +66,14 @@ class ConstraintSet:
 
     constraints: tuple[Constraint, ...] = ()
     columns: tuple[Column, ...] = ()
+    given: Mapping[BasisFunction, float] = field(default_factory=dict)  # further terms, not fitted
 
     def __bool__(self) -> bool:
         return bool(self.constraints)
 
     def on_subsets(self, pool: Terms) -> Regularisers:
+        known = np.array([0.0] * len(pool) + [*self.given.values()])
+        pool = (*pool, *self.given)
         asked = (constraint.inequalities(pool, self.columns) for constraint in self.constraints)
         inequalities = [system for system in asked if system is not None]
         if not inequalities:
@@ -78,7 +81,7 @@ class ConstraintSet:
         positions = {term: position for position, term in enumerate(pool)}
         binding: dict[int, Floats] = {}
         return lambda terms: _Projection(
-            inequalities, [positions[term] for term in terms], len(pool), binding
+            inequalities, [positions[term] for term in terms], known, binding
         )
 
     def on(self, terms: Terms) -> Regulariser:
@@ -105,19 +108,20 @@ class _Projection(Regulariser):
     """Least squares on some of a pool's terms, subject to the inequalities on the pool.
 
     `binding` holds, for each output, the rows that bound the last solution. The subsets of one pool
-    share it, since the next solution mostly needs the same ones.
+    share it, since the next solution mostly needs the same ones. `known` has the coefficients of
+    the pool's other terms, which are 0 unless they were given.
     """
 
     def __init__(
         self,
         inequalities: list[Inequalities],
         members: list[int],
-        pool_size: int,
+        known: Floats,
         binding: dict[int, Floats],
     ) -> None:
         self._inequalities = inequalities
         self._members = np.array(members)
-        self._pool_size = pool_size
+        self._known = known
         self._binding = binding
         self._solution: Floats | None = None
 
@@ -143,6 +147,8 @@ class _Projection(Regulariser):
         if not len(self._broken(start, _BREACH)):
             return start
         options = " and ".join(sorted({system.option for system in self._inequalities}))
+        if self._known.any():
+            raise ValueError(f"fix breaks {options}. Change it, or remove that constraint.")
         raise ValueError(
             f"{options} could not be met, since the terms are nearly dependent. Lower max_terms or "
             "max_degree."
@@ -156,12 +162,13 @@ class _Projection(Regulariser):
         inverse = invert_triangle(factor)
         lengths = np.sqrt(hessian.diagonal())
         free = point = factor @ start + inverse.T @ gradient
-        rows = self._binding.get(output, np.empty((0, self._pool_size)))
+        rows = self._binding.get(output, np.empty((0, len(self._known))))
         for _ in range(_MAX_ROUNDS):
             if len(rows):
                 normals = inverse.T @ rows[:, self._members].T
-                normals /= column_norms(normals)
-                multipliers = nnls(normals, -free, maxiter=100 * len(rows))[0]
+                sizes = column_norms(normals)
+                normals /= sizes
+                multipliers = _multipliers(normals, free, rows @ self._known / sizes)
                 point, self._binding[output] = free + normals @ multipliers, rows[multipliers > 0]
             solution = inverse @ point
             # What the constraints hold at 0 would otherwise be rounding error of either sign.
@@ -170,13 +177,30 @@ class _Projection(Regulariser):
             if not len(cuts):
                 return solution, True
             normals = inverse.T @ cuts[:, self._members].T
-            cuts = cuts[point @ normals < -_MET * np.linalg.norm(free[1:]) * column_norms(normals)]
+            heights = point @ normals + cuts @ self._known
+            cuts = cuts[heights < -_MET * np.linalg.norm(free[1:]) * column_norms(normals)]
             if not len(cuts):
                 break
             rows = np.vstack([rows, cuts])
         return solution, False
 
     def _broken(self, coefficients: Floats, slack: float) -> Floats:
-        padded = np.zeros(self._pool_size)
+        padded = self._known.copy()
         padded[self._members] = coefficients
         return np.concatenate([system.broken(padded, slack) for system in self._inequalities])
+
+
+def _multipliers(normals: Floats, free: Floats, margins: Floats) -> Floats:
+    """The m for which z = free + normals m is the nearest point with normals' z + margins >= 0.
+
+    With margins it is Lawson and Hanson's least distance problem, and m is 0 if no point will do.
+    """
+    limit = 100 * len(margins)
+    if not margins.any():
+        return np.asarray(nnls(normals, -free, maxiter=limit)[0])
+    needs = -(free @ normals + margins)
+    scale = np.abs(needs).max() or 1.0
+    last = np.append(np.zeros(len(free)), 1.0)
+    shares = nnls(np.vstack([normals, needs / scale]), last, maxiter=limit)[0]
+    left = 1 - shares @ needs / scale
+    return np.asarray(shares * (scale / left if left > _SLACK else 0.0))

@@ -15,7 +15,7 @@ from pymars._inspection.parts import along, gradient, main_effect, partners, tab
 from pymars._inspection.views import View
 from pymars._model.equation import Equation
 from pymars._model.factors import is_custom
-from pymars._model.jumps import Jump
+from pymars._model.jumps import steps_of
 from pymars._model.model import Model
 from pymars._model.terms import Names
 from pymars._numeric.arrays import Floats
@@ -33,7 +33,7 @@ def usual_values(model: Equation, variable: int) -> pd.Series:
     if column.kind == "boolean":
         return pd.Series([False, True, *[None] * int(column.has_gaps)])
     grid = np.union1d(np.linspace(column.low, column.high, _POINTS), knots_of(model, variable))
-    steps = np.array(steps_of(model, variable))
+    steps = np.array(steps_of(model.terms, variable))
     before = steps - 1 / MILLISECONDS_A_DAY if column.kind == "date" else just_below(steps)
     grid = np.setdiff1d(np.append(grid, before), column.specials)
     if column.kind != "date":
@@ -120,12 +120,6 @@ def knots_of(equation: Equation, variable: int) -> list[float]:
     """The sorted, distinct knots on one input."""
     info = (knot for term in equation.terms for knot in term.get_knot_info())
     return sorted({knot for j, knot, _ in info if j == variable})
-
-
-def steps_of(equation: Equation, variable: int) -> list[float]:
-    """Those of the knots at which the equation jumps."""
-    factors = (factor for term in equation.terms for factor in term.hinges)
-    return sorted({f.knot for f in factors if isinstance(f, Jump) and f.variable == variable})
 
 
 def points_of(column: Column) -> list[float]:

@@ -22,7 +22,7 @@ def round_values(column: Column, knot: float) -> Iterator[list[float]]:
         ladder = [[float(f"{x:.15g}") for x in multiples] for multiples in _multiples(knot, steps)]
     for places in ladder:
         near = (x for x in places if abs(x - knot) <= column.bulk / 8)
-        yield [float(x) for x in near if column.low < x < column.high]
+        yield [float(x) for x in near if column.low < x < column.high or x == knot]
 
 
 def _multiples(value: float, steps: list[float]) -> list[list[float]]:

@@ -28,13 +28,12 @@ from pymars._mars.search.rules import flags_of, multiplied
 from pymars._mars.settings import Settings
 from pymars._mars.tables import among, can_have_tables, dispersion_of, may_have_table, with_tables
 from pymars._model.factors import Factor, LevelSet, Linear
-from pymars._model.jumps import LevelTable, tabled_input
+from pymars._model.jumps import FEW_LEVELS, LevelTable, tabled_input
 from pymars._model.records import PruningPath
 from pymars._model.terms import INTERCEPT, BasisFunction, Terms
 from pymars._numeric.arrays import Floats, Integers
 from pymars._numeric.criterion import SEARCH_PENALTY
 
-_FEW_LEVELS = 12
 _MOST_WEAK = 600  # coefficients; their evidence costs the cube of this
 # Before its own evidence, a term's size across one standard deviation of its inputs is taken to be
 # as well known as so many rows would make it: about 0.6 on the scale of log-odds. That counts for
@@ -119,11 +118,7 @@ def shrink_again(
     """`shrink` for given terms, with the penalties on a model's path, and their tables estimated
     anew. `fit` has all the terms but the tables.
     """
-    shrinkage = Shrinkage({})
-    if path is not None and path.precisions is not None:
-        stored = dict(zip(path.pool, path.precisions.tolist(), strict=True))
-        weak = frozenset(path.pool[m] for m in path.weak)
-        shrinkage = Shrinkage(stored, weak, _by_output(objective))
+    shrinkage = stored_shrinkage(objective, path)
     forced, known = _tabled_inputs(terms), shrinkage.precisions(fit.terms)
     if not (forced or known.any()):
         return None
@@ -140,6 +135,13 @@ def shrink_again(
     return objective, prune_shrunken(objective, shrinkage, pool, fit)
 
 
+def stored_shrinkage(objective: Objective, path: PruningPath | None) -> Shrinkage:
+    if path is None or path.precisions is None:
+        return Shrinkage({})
+    stored = dict(zip(path.pool, path.precisions.tolist(), strict=True))
+    return Shrinkage(stored, frozenset(path.pool[m] for m in path.weak), _by_output(objective))
+
+
 def _tabled_inputs(terms: Terms) -> list[int]:
     return [j for term in terms if (j := tabled_input(term)) is not None]
 
@@ -154,7 +156,7 @@ def _forced_and_offered(
     offered = [
         j
         for j in _open_inputs(data, settings)
-        if np.count_nonzero(data.columns[j].shares) > _FEW_LEVELS and may_have_table(j, settings)
+        if np.count_nonzero(data.columns[j].shares) > FEW_LEVELS and may_have_table(j, settings)
     ]
     return forced, [j for j in offered if j not in forced]
 
@@ -178,7 +180,7 @@ def _weak_terms(data: Dataset, settings: Settings, strong: Terms) -> Iterator[Ba
             levels = [v for v, share in zip(column.levels, column.shares, strict=True) if share]
             if len(levels) == 2 and not any(factor.variable == j for factor in mains):
                 factors = [LevelSet(j, (levels[1],))]
-            elif 2 < len(levels) <= _FEW_LEVELS and j not in shaped and may_have_table(j, settings):
+            elif 2 < len(levels) <= FEW_LEVELS and j not in shaped and may_have_table(j, settings):
                 factors = [LevelSet(j, (level,)) for level in levels]
         else:
             factors = flags_of(j, column)

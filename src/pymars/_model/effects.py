@@ -100,6 +100,6 @@ def measure_effects(
 
 def condition_number(moments: Moments) -> float:
     gram = moments.covariance + np.outer(moments.means, moments.means)
-    lengths = np.sqrt(np.diag(gram))
+    lengths = np.sqrt(np.diag(gram).clip(1e-300))  # an override may be 0 on every row
     eigenvalues = np.linalg.eigvalsh(gram / lengths / lengths[:, None])
     return float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 0 else math.inf

@@ -13,7 +13,7 @@ import numpy as np
 from pymars._data.columns import FAR, Column, is_gap
 from pymars._model.curves import Power
 from pymars._model.factors import Curve, Factor, is_custom
-from pymars._model.jumps import LevelTable
+from pymars._model.jumps import Jump, LevelTable
 from pymars._model.terms import BasisFunction, Terms, unguarded
 from pymars._numeric.arrays import Flags, Floats
 from pymars._numeric.kernels import terms as kernels
@@ -215,6 +215,12 @@ class Equation:
         n_outputs = len(self.bound.low)
         held = np.minimum(np.maximum(sums[:, n_outputs:], self.bound.low), self.bound.high)
         return np.asarray(sums[:, :n_outputs] + held)
+
+    def is_banded(self, variable: int) -> bool:
+        """Whether an input's effects are level but for steps, as those of a category are."""
+        factors = (f for term in self.terms for f in term.hinges if f.variable == variable)
+        curves = [f for f in factors if isinstance(f, Curve) and not isinstance(f, Jump)]
+        return not curves or self.columns[variable].kind == "boolean"
 
     def holds(self, part: "Equation") -> bool:
         """Whether a part of this equation, such as a main effect, lies inside the bound."""

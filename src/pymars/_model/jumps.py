@@ -11,7 +11,7 @@ from pymars._data.columns import Column, Notation, content_of_levels
 from pymars._data.levels import Level, match, other_precision
 from pymars._model import expressions as ex
 from pymars._model.factors import Curve, Factor, Instruction
-from pymars._model.terms import BasisFunction
+from pymars._model.terms import BasisFunction, Terms
 from pymars._numeric.arrays import Floats
 from pymars._numeric.kernels.terms import FLAG, LEVELS, STEP
 
@@ -19,6 +19,8 @@ from pymars._numeric.kernels.terms import FLAG, LEVELS, STEP
 # Tuned fits to large tables were about 3% better with a charge of 2 to 5 than with none, but
 # at 4 a pair of hinges began to take the place of a true step.
 _STEP_FREEDOM = 2.0
+
+FEW_LEVELS = 12  # a category with more is easier to read as a table than as sets
 
 
 @dataclass(frozen=True)
@@ -157,3 +159,9 @@ def tabled_input(term: BasisFunction) -> int | None:
     """The category whose table the term is, if it is one."""
     is_table = term.degree == 1 and isinstance(term.hinges[0], LevelTable)
     return term.variables[0] if is_table else None
+
+
+def steps_of(terms: Terms, variable: int) -> list[float]:
+    """The sorted knots at which these terms jump along one input."""
+    factors = (factor for term in terms for factor in term.hinges)
+    return sorted({f.knot for f in factors if isinstance(f, Jump) and f.variable == variable})

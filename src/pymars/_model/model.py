@@ -17,8 +17,10 @@ from pymars._model.anova import Function, Inputs, PieceMoments, Pieces, purified
 from pymars._model.effects import group_by_inputs, measure_effects
 from pymars._model.equation import Equation
 from pymars._model.intervals import Intervals
+from pymars._model.links import LOG, LOGIT
 from pymars._model.records import (
     Effects,
+    Exposure,
     Moments,
     PruningPath,
     Quality,
@@ -28,6 +30,7 @@ from pymars._model.records import (
     Tuning,
 )
 from pymars._model.responses import Response
+from pymars._model.terms import BasisFunction
 from pymars._numeric.arrays import Floats
 
 
@@ -49,6 +52,7 @@ class Model(Equation):
     stages: tuple[Stage, ...] = ()
     tuning: Tuning | None = None
     intervals: Intervals | None = None
+    exposures: tuple[Exposure, ...] = ()  # for a rating table
 
     @cached_property
     def effects(self) -> Effects:
@@ -79,6 +83,11 @@ class Model(Equation):
     @property
     def is_additive(self) -> bool:
         return all(term.degree < 2 for term in self.terms)
+
+    @property
+    def is_a_product(self) -> bool:
+        """Whether its one rate, or its odds, is a product of relativities."""
+        return len(self.output_names) == 1 and self.response.link in (LOG, LOGIT)
 
     @property
     def is_purified(self) -> bool:
@@ -113,6 +122,12 @@ class Model(Equation):
         """The training mean of the sum that the bound holds."""
         members = list(self.bound.members if self.bound else ())
         return self.effects.term_means[members] @ self.coefficients[members]
+
+    @property
+    def overrides(self) -> dict[BasisFunction, float]:
+        """The terms whose coefficients were set and not fitted, with those coefficients."""
+        first = len(self.terms) - self.training.n_overrides
+        return dict(zip(self.terms[first:], self.coefficients[first:, 0].tolist(), strict=True))
 
     @property
     def output_names(self) -> tuple[str, ...]:

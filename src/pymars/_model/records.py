@@ -61,6 +61,7 @@ class Training:
     edited_inputs: tuple[int, ...] = ()  # those whose terms a `refit` dropped, added or moved
     has_groups: bool = False  # whether `fit` was given them
     asked_size: int | None = None  # the terms that `prune` was told to keep
+    n_overrides: int = 0  # the last terms, whose coefficients were set and not fitted
 
     @property
     def n_samples(self) -> float:
@@ -161,6 +162,19 @@ class Stage:
     coefficients: Floats
     validation_loss: Score | None = None  # mean loss on the held-out rows after this round
     bound: Bound | None = None  # of the sum so far
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """The training rows' weight, times any offset's exponential, in the cells of some inputs.
+
+    A category has a cell for each code. A number has one before, between and after its edges, then
+    one for each special value, and one for gaps.
+    """
+
+    inputs: tuple[int, ...]
+    edges: tuple[tuple[float, ...], ...]  # for each input; each begins a cell
+    totals: Floats  # (n_cells,), with the last input's changing fastest
 
 
 @dataclass(frozen=True)

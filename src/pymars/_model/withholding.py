@@ -12,7 +12,7 @@ from pymars._model.factors import Factor, IsMissing, IsPresent
 from pymars._model.model import Model
 from pymars._model.terms import Terms, rewritten
 
-_QUOTING_NOTES = "Dropped", "Added", "Moved", "Left out"
+_QUOTING_NOTES = "Dropped", "Added", "Moved", "Fixed", "Freed", "Left out"
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ def without_unused(model: Model) -> Model:
         training=replace(training, steps=steps, edits=notes),
         path=path and replace(path, pool=rewritten(path.pool, hidden)),
         intervals=intervals,
+        exposures=tuple(one for one in model.exposures if unused.isdisjoint(one.inputs)),
     )
 
 

@@ -3,6 +3,7 @@
 Unpacking has checked each field's type. The compiled kernels also trust every index and shape.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ def check(model: Model) -> None:
     _equation(model, n_outputs)
     require(_distinct([column.name for column in model.columns]), "two columns have the same name")
     _training(model.training, model.columns)
+    require(0 <= model.training.n_overrides < n_terms, "there are more overrides than terms")
     require(model.quality.penalty >= 0, "the penalty is negative")
     subsets = model.path.subsets if model.path else ()
     for quality in (model.quality, *(subset.quality for subset in subsets)):
@@ -53,6 +55,13 @@ def check(model: Model) -> None:
             require(len(set(map(len, table.values()))) <= 1, "a tuning table has ragged columns")
         sizes = model.path.sizes if model.path else None
         require(tuning.frontier.get("n_terms") == sizes, "the frontier is of other sizes")
+    for exposure in model.exposures:
+        _positions(exposure.inputs, len(model.columns), "an exposure's inputs")
+        columns = (model.columns[j] for j in exposure.inputs)
+        _shape(
+            exposure.totals, "an exposure", math.prod(map(Column.n_cells, columns, exposure.edges))
+        )
+        require(len(exposure.edges) == len(exposure.inputs), "an exposure lacks an input's edges")
     if model.intervals is not None:
         _intervals(model.intervals, model)
 

@@ -107,9 +107,10 @@ def _from_2(model: Data) -> Data:
     selections = (subset[name] for subset in subsets for name in ("quality", "selection"))
     for quality in (model["quality"], training["null"], *selections):
         quality["relief"] = {"freedom": 0.0, "n_weak": 0, "clustering": 0.0}
+    model["exposures"] = []
     is_edited = any(label in ("Dropped", "Added", "Moved") for label, _ in training["edits"])
     training["edited_inputs"] = list(range(len(model["columns"]))) if is_edited else []
-    training.update(has_groups=False, asked_size=None)
+    training.update(has_groups=False, asked_size=None, n_overrides=0)
     for record in (model, *((path, *path["subsets"]) if path else ())):
         if moments := record["moments"]:
             moments["curvatures"] = moments.pop("stiffness")

@@ -18,11 +18,11 @@ from pymars._inspection.curves import (
     knots_of,
     points_of,
     special_label,
-    steps_of,
 )
 from pymars._inspection.parts import main_effect
 from pymars._model.curves import Periodic
 from pymars._model.factors import is_custom
+from pymars._model.jumps import steps_of
 from pymars._model.model import Model
 from pymars._numeric.arrays import Floats, Integers
 from pymars.export._sheets import MISSING, code_labels, narrowed
@@ -83,7 +83,7 @@ class Axis:
         periods = {factor.cycle.period for factor in factors if isinstance(factor, Periodic)}
         self._effect = narrowed(main_effect(model, variable), (variable,))
         self._knots = knots_of(model, variable)
-        self._steps = np.array(steps_of(model, variable))
+        self._steps = np.array(steps_of(model.terms, variable))
         self._is_curved = any(factor._curved_by or is_custom(factor) for factor in factors)
         self._column = column = model.columns[variable]
         self.period = _common_period(periods, column.high - column.low) if periods else None

@@ -10,13 +10,13 @@ from matplotlib.lines import Line2D
 from pymars._data.parts import Given
 from pymars._estimators.fitted import model_of
 from pymars._inspection.bands import Bootstrap
-from pymars._inspection.curves import knots_of, read_reference, steps_of
+from pymars._inspection.curves import knots_of, read_reference
 from pymars._inspection.parts import along, main_effect, partners, table_with
 from pymars._inspection.scores import Errors, working_errors
 from pymars._inspection.summary import link_scale
 from pymars._inspection.views import Turn, View, legible_views, view_of
 from pymars._model.equation import Equation
-from pymars._model.jumps import tabled_input
+from pymars._model.jumps import steps_of, tabled_input
 from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars._model.survival import Survival
@@ -88,7 +88,7 @@ def effect(
     whole = main_effect(model, variable)
     view = legible_views(whole, variable)[0] if cycle is None else view_of(model, variable, cycle)
     equation, ax = view.of(whole), styled(ax)
-    knots, steps = knots_of(view.of(model), variable), steps_of(equation, variable)
+    knots, steps = knots_of(view.of(model), variable), steps_of(equation.terms, variable)
     scale = Scale(view.column, knots, steps, _table_effects(equation, variable))
     n_outputs = len(model.output_names)
     is_many = len(model.output_names) > _MAX_CURVES

@@ -10,10 +10,11 @@ from matplotlib.path import Path
 from scipy.spatial import ConvexHull
 
 from pymars._estimators.fitted import model_of
-from pymars._inspection.curves import knots_of, steps_of
+from pymars._inspection.curves import knots_of
 from pymars._inspection.parts import at, total
 from pymars._inspection.views import legible_views
 from pymars._model.equation import Equation
+from pymars._model.jumps import steps_of
 from pymars._numeric.arrays import Floats
 from pymars.plots._common import (
     GREY,
@@ -88,7 +89,7 @@ def interaction(
 def _draw_groups(ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats | None) -> bool:
     """Draw a curve along the first input for each group of the second's levels, if that suits."""
     knots = knots_of(joint, pair[0])
-    across = Scale(joint.columns[pair[0]], knots, steps_of(joint, pair[0]))
+    across = Scale(joint.columns[pair[0]], knots, steps_of(joint.terms, pair[0]))
     levels = Scale(joint.columns[pair[1]])
     if across.is_discrete or not levels.is_discrete:
         return False
@@ -107,7 +108,7 @@ def _draw_groups(ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats
 def _draw_surface(
     ax: Axes, joint: Equation, pair: tuple[int, ...], table: Floats | None, label: str
 ) -> None:
-    across, up = (Scale(joint.columns[j], steps=steps_of(joint, j)) for j in pair)
+    across, up = (Scale(joint.columns[j], steps=steps_of(joint.terms, j)) for j in pair)
     (xs, x_edges), (ys, y_edges) = across.cells(), up.cells()
     heights = _on_grid(joint, pair, xs, ys)
     # Corners without data can be extreme, so the colours follow the region that has data.
