@@ -9,6 +9,7 @@ from pymars._addresses import MovedModules
 if TYPE_CHECKING:
     from pymars import basis, exceptions, gcv, losses, utils
     from pymars._estimators.boosted import BoostedMARS
+    from pymars._estimators.comparing import compare
     from pymars._estimators.evaluation import evaluate
     from pymars._estimators.loading import load
     from pymars._estimators.mars import MARS, MARSClassifier
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from pymars._estimators.sparse import SparseMARS
     from pymars._estimators.tuned import MARSCV, MARSClassifierCV
     from pymars._inspection.bands import Bootstrap
+    from pymars._inspection.comparison import Comparison
     from pymars._inspection.evaluation import Evaluation
+    from pymars._report.page import Report, report
     from pymars.basis import BasisFunction, HingeFunction
 
 __version__ = "0.2.0"
@@ -29,18 +32,22 @@ __all__ = [
     "BasisFunction",
     "BoostedMARS",
     "Bootstrap",
+    "Comparison",
     "Evaluation",
     "HingeFunction",
     "MARSClassifier",
     "MARSClassifierCV",
+    "Report",
     "SparseMARS",
     "basis",
     "bootstrap",
+    "compare",
     "evaluate",
     "exceptions",
     "gcv",
     "load",
     "losses",
+    "report",
     "utils",
 ]
 
@@ -56,6 +63,9 @@ _HOMES = {
     "_inspection.evaluation": ("Evaluation",),
     "_estimators.evaluation": ("evaluate",),
     "_estimators.resampling": ("bootstrap",),
+    "_estimators.comparing": ("compare",),
+    "_inspection.comparison": ("Comparison",),
+    "_report.page": ("Report", "report"),
     "basis": ("BasisFunction", "HingeFunction"),
 }
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cards import portfolio
+from export_runners import query_duckdb
 from numpy.testing import assert_allclose
 from problems import cyclic_table
 
@@ -47,18 +49,6 @@ def model(data):
     estimator = pymars.MARS().fit(data[INPUTS], data["y"])
     estimator.save("model.json")
     return estimator
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command, warning=None):
-        status = main(shlex.split(command))
-        out, err = capsys.readouterr()
-        assert status == 0, err
-        assert re.fullmatch(f"pymars: warning: .*{warning}.*\n" if warning else "", err)
-        return out
-
-    return run
 
 
 def as_frame(output):
@@ -152,7 +142,7 @@ def test_classification(data, run, labels):
 
 def test_rows_without_a_target_are_left_out_aloud(data, run):
     data.assign(y=data["y"].mask(data.index < 3)).to_csv("gaps.csv", index=False)
-    assert "297 rows" in run("fit gaps.csv --target y --drop shop", warning="3 rows with no 'y'")
+    assert "297 rows" in run("fit gaps.csv --target y --drop shop", "3 rows with no 'y'")
 
 
 def test_a_tiny_table_gets_a_model_but_no_score(data, run):
@@ -189,7 +179,7 @@ def test_an_unseen_level_among_numbered_ones(data, run):
     estimator = pymars.MARS(categorical_features=["shop"]).fit(X, data["y"])
     estimator.save("coded.json")
     Path("new.csv").write_text("x,shop\n5,new\n")
-    result = as_frame(run("predict coded.json new.csv", warning="'new'"))
+    result = as_frame(run("predict coded.json new.csv", "'new'"))
     with pytest.warns(UserWarning, match="'shop'"):
         expected = estimator.predict(pd.DataFrame({"x": [5], "shop": [9]}))
     assert_allclose(result["prediction"], expected)
@@ -220,7 +210,7 @@ def test_summary_export_and_report(data, model, run):
     assert_allclose(predicted, model.predict(data[INPUTS]), atol=1e-9)
     run("export model.json --to onnx -o model.onnx")
     assert Path("model.onnx").read_bytes() == pymars.export.to_onnx(model).SerializeToString()
-    assert "data:image/svg" in run("report model.json data.csv")
+    assert "Actual against expected" in run("report model.json data.csv")
 
 
 @pytest.fixture
@@ -351,6 +341,7 @@ def test_a_pricing_job_from_the_shell(data, capsys):
         "predict",
         "terms",
         "tables",
+        "labels",
     ]
     assert "resamples that bend" in Path("report.html").read_text(encoding="utf-8")
 
@@ -359,7 +350,7 @@ def test_the_latest_rows_are_held_out_and_cycles_follow_the_zone(data, run):
     X, y = cyclic_table(1000)
     X.assign(y=y).to_csv("load.csv", index=False)
     command = "fit load.csv --target y --periodic time=day,Week,year --periodic angle=360"
-    run(command, warning="'time' follow UTC.*--zone")
+    run(command, "'time' follow UTC.*--zone")
     out = run(f"{command} --zone Europe/Paris --holdout-by time --auto --max-terms 12 -o m.json")
     assert re.search(r"Tested on the last (199|20[01]) rows by time", out)
     assert score(out) > 0.98
@@ -385,7 +376,7 @@ def test_several_quantiles(data, run):
     assert score(out, "share below 0.1") < 0.3 < 0.7 < score(out, "share below 0.9")
     assert list(as_frame(run("predict q.json data.csv"))) == ["prediction_0.1", "prediction_0.9"]
     assert "Below 0.9" in run("evaluate q.json data.csv")
-    assert "scores highest for 0.1" in run("report q.json data.csv")
+    assert "The highest row" in run("report q.json data.csv --show-rows")
 
 
 def test_help_offers_every_loss(run):
@@ -438,3 +429,66 @@ def test_ordered_classes_are_listed_from_the_lowest(data, run):
     assert list(as_frame(run("predict m.json data.csv")))[1] == "probability_low"
     run("report m.json data.csv -o m.html")
     assert "Brier score" in Path("m.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def policies(run):
+    X, y = portfolio(whole=True, n=1200)
+    years = np.random.default_rng(0).uniform(0.2, 1, len(X)).round(2)
+    table = X.assign(years=years, claims=(y * years).round(), sex=np.resize(["f", "m"], len(X)))
+    table.to_csv("policies.csv", index=False)
+    table.assign(tariff=12 * years).to_csv("in_force.csv", index=False)
+    assert "poisson" in run("fit policies.csv --target claims --exposure years -o m.json")
+    table = pd.read_csv("policies.csv")
+    return table.drop(columns=["years", "claims"]), table["claims"], np.log(table["years"])
+
+
+def test_an_exposure_is_logged_by_every_command(policies, run):
+    X, y, offset = policies
+    expected = pymars.MARS(loss="poisson").fit(X, y, offset=offset).predict(X, offset)
+    run("predict m.json policies.csv --exposure years -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], expected)
+    query = run("export m.json --to sql --exposure years")
+    found = query_duckdb("CREATE TABLE data AS FROM 'policies.csv'", query)
+    np.testing.assert_allclose(found["prediction"], expected)
+    assert f"{y.sum():,.0f}" in run("evaluate m.json policies.csv --exposure years")
+    assert "held out" in run("report m.json in_force.csv --exposure years --training policies.csv")
+    run("fit policies.csv --target claims --exposure years --loss gamma", "--weights", status=1)
+    X.assign(years=0).to_csv("empty.csv", index=False)
+    run("predict m.json empty.csv --exposure years", "line 2 has an exposure of 0", status=1)
+
+
+def test_edit_does_what_refit_and_banded_do(policies, run):
+    X, y, offset = policies
+    edits = (
+        "--drop new --fix sex=f:1,m:1.1 --fix power=4:1,11:2 --ratios --bands 3 --bands age=25,40"
+    )
+    assert "Cost of the edits" in run(
+        f"edit m.json policies.csv --exposure years {edits} -o c.json"
+    )
+    fix = {"sex": {"f": 0, "m": np.log(1.1)}, "power": {4: 0, 11: np.log(2)}}
+    model = pymars.load("m.json").refit(X, y, ["new"], fix=fix, offset=offset)
+    card = model.banded(X, y, dict.fromkeys(X, 3) | {"age": [25, 40]}, offset=offset)
+    np.testing.assert_allclose(pymars.load("c.json").predict(X, 0), card.predict(X, 0))
+    assert "age,25 to under 40," in run("export c.json --to rating-table")
+    for options, words in (
+        ("--fix age", "--fix takes TERM=COEFFICIENT"),
+        ("--fix age=high", "needs a number"),
+        ("--fix sex=f:0,m:1 --ratios", "a ratio above 0"),
+        ("--bands many", "--bands takes N"),
+        ("--move age=30", "--move takes COL=OLD:NEW"),
+        ("-o m.json", "would overwrite"),
+    ):
+        run(f"edit m.json policies.csv --exposure years {options}", words, status=1)
+
+
+def test_compare_takes_models_and_columns(policies, run):
+    X, y, offset = policies
+    expected = pymars.compare(12 * np.exp(offset), pymars.load("m.json"), X, y, offset=offset)
+    printed = run("compare tariff m.json in_force.csv --exposure years --plot lift.png")
+    assert str(expected.metrics["first"]["loss"].round(3)) in printed
+    assert "The second has the lower loss" in printed
+    assert Path("lift.png").read_bytes().startswith(b"\x89PNG")
+    run("edit m.json policies.csv --exposure years --drop age -o short.json")
+    assert "The first has the" in run("compare m.json short.json policies.csv --exposure years")
+    run("compare tarif m.json in_force.csv --exposure years", "tariff", status=1)

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shlex
 import zipfile
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -19,7 +18,6 @@ from numpy.testing import assert_allclose
 from python_calamine import CalamineWorkbook
 
 import pymars
-from pymars._cli import main
 from pymars._cli.tables import parquet
 from pymars._cli.tables.files import Hints, open_table
 
@@ -30,20 +28,6 @@ LINE = pd.DataFrame({"x": X, "y": 2 * X})
 @pytest.fixture(autouse=True)
 def _in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def run(capsys):
-    """Run a command, which must print just these messages, and give its output."""
-
-    def run(command, *messages, status=0):
-        result = main(shlex.split(command))
-        out, err = capsys.readouterr()
-        assert re.fullmatch("".join(f"pymars: .*{own}.*\n" for own in messages), err), err
-        assert result == status
-        return out
-
-    return run
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
+from cards import looked_up, portfolio
 from dateutil import tz
 from export_cases import CASES, Case, cycles_case
 from export_runners import (
@@ -30,7 +31,7 @@ from export_runners import (
 from jumps import jumpy_model, jumpy_table, postcodes, with_table
 from problems import mixed_table
 
-from pymars import MARS, export
+from pymars import MARS, MARSClassifier, export
 from pymars._data.cycles import zone_name
 from pymars._model.factors import KINDS
 
@@ -187,6 +188,39 @@ def test_sql_gives_the_main_reasons(dialect, query):
         assert found[f"reason_{rank}"].tolist() == parts.columns[order].tolist()
         np.testing.assert_allclose(found[f"effect_{rank}"], parts.to_numpy()[range(200), order])
     assert found["reason_20"].isna().all()
+
+
+@pytest.mark.parametrize("kind", ["two", "three", "ordered"])
+def test_a_classifiers_reasons_push_towards_its_predicted_class(kind, dialect, query):
+    table, signal, _ = mixed_table(300)
+    noisy = signal + np.random.default_rng(0).normal(0, signal.std() / 2, 300)
+    classes = pd.qcut(noisy, 2 if kind == "two" else 3, labels=False)
+    model = MARSClassifier(10, ordinal=kind == "ordered").fit(table, classes)
+    sql = export.to_sql(model, "data", dialect, reasons=4)
+    found = query(table_script(table.astype({"grade": str})), sql)
+    parts, scores = model.explain(table), model.decision_function(table)
+    if kind == "three":
+        rows = (parts.loc[k].xs(str(c), level="output") for k, c in enumerate(model.predict(table)))
+        pushes = amounts = pd.DataFrame(rows).drop(columns="baseline")
+    else:
+        amounts = parts.drop(columns="baseline")
+        pushes = amounts.mul(np.sign(scores - (kind == "ordered") * parts["baseline"]), axis=0)
+    for k, own in pushes.iterrows():
+        wanted = own[own > 0].nlargest(4).index
+        assert found.filter(like="reason_").loc[k].dropna().tolist() == wanted.tolist()
+        given = found.filter(like="effect_").loc[k].dropna().astype(float)
+        np.testing.assert_allclose(given, amounts.loc[k, wanted])
+    assert found["reason_4"].isna().any()
+
+
+def test_sql_gives_the_points_of_the_card(dialect, query):
+    X, y = portfolio(whole=False, n=1500)
+    card = MARSClassifier(10, 2).fit(X, y > 12).banded(X, y > 12)
+    scale = 500, 10, 40
+    found = query(table_script(X), export.to_sql(card, "data", dialect, scale=scale))
+    points = looked_up(export.to_rating_table(card, scale=scale), X, "points").sum(axis=1)
+    assert found["points"].dtype.kind == "i"
+    np.testing.assert_array_equal(found["points"], points)
 
 
 def test_sql_gives_the_reasons_of_steps_special_values_and_tables(dialect, query):

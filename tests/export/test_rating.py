@@ -5,43 +5,12 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from cards import looked_up, portfolio
 from jumps import postcodes
 from numpy.testing import assert_allclose
-from problems import hinge
 
 from pymars import MARS, MARSClassifier, export
 from pymars.export._rating import with_text_levels
-
-
-def portfolio(whole, n=4000):
-    rng = np.random.default_rng(0)
-    age = rng.uniform(18, 80, n)
-    X = pd.DataFrame(
-        {"age": age.round() if whole else age, "area": rng.choice(["n", "e", "w", None], n)}
-    )
-    X["power"] = np.where(rng.random(n) < 0.1, np.nan, rng.integers(4, 12, n))
-    X["new"] = rng.random(n) < 0.3
-    young = hinge(30 - X["age"])
-    signal = 0.05 * young * (1 + (X["area"] == "n")) + 0.1 * X["power"].fillna(2) + 0.4 * X["new"]
-    return X, rng.poisson(5 * np.exp(signal))
-
-
-def looked_up(table, X, column):
-    """A row of entries for each policy, one from each table."""
-
-    def holds(level, cells):
-        if isinstance(level, pd.Interval):
-            return (level.left <= cells) & (cells < level.right)
-        return cells.isna() if level == "<missing>" else cells == level
-
-    entries = [np.full(len(X), table[column][0])]
-    for label, rows in table[1:].groupby("input"):
-        cells, names = [X[name] for name in label.split(" * ")], rows["level"]
-        levels = names if len(cells) > 1 else zip(names, strict=True)
-        found = np.array([np.all([*map(holds, own, cells)], axis=0) for own in levels])
-        assert (found.sum(axis=0) == 1).all()
-        entries.append(rows[column].to_numpy() @ found)
-    return np.column_stack(entries)
 
 
 def test_categories_and_whole_numbers_are_exact():
@@ -148,9 +117,11 @@ def test_a_step_is_an_edge_and_a_special_value_has_a_row(whole, bands):
 
 def test_a_table_of_levels_is_exact():
     model, X = postcodes(300, loss="gamma")
-    table = export.to_rating_table(model).query("input == 'postcode'").set_index("level")
+    table = export.to_rating_table(model, merge=False)
+    table = table.query("input == 'postcode'").set_index("level")
     parts = model.explain(X)["postcode"]
-    assert_allclose(table["relativity"][X.postcode], np.exp(parts))
+    base = parts[X.postcode == table["relativity"].eq(1).idxmax()].iloc[0]
+    assert_allclose(table["relativity"][X.postcode], np.exp(parts - base))
     assert len(table) == 302
 
 
@@ -174,7 +145,8 @@ def test_every_row_has_its_own_key():
     X = pd.MultiIndex.from_product([levels, levels, range(5)]).to_frame(False, ["p", "q", "k"])
     y = 1 + 5 * ((X["p"] == "<missing>") & X["q"].isin(["a", "<other>"])) + X["p"].isna()
     model = MARS(6, 2, loss="gamma").fit(X[["p", "q"]], y)
-    table = export.to_rating_table(model)
+    assert not with_text_levels(export.to_rating_table(model)).duplicated(["input", "level"]).any()
+    table = export.to_rating_table(model, merge=False)
     assert "p * q" in set(table["input"])
     assert not with_text_levels(table).duplicated(["input", "level"]).any()
     rates = table.set_index(["input", "level"])["relativity"].to_dict()
@@ -203,9 +175,14 @@ def test_unused_columns_take_no_memory():
 def test_a_scorecard_adds_up_to_the_scaled_log_odds():
     X, y = portfolio(whole=True)
     model = MARSClassifier(10).fit(X, y > 12)
-    points = looked_up(export.to_rating_table(model, scale=(500, 10, 40)), X, "points").sum(axis=1)
+    table = export.to_rating_table(model, scale=(500, 10, 40))
+    points, odds = (looked_up(table, X, column) for column in ("points", "relativity"))
     good, bad = model.predict_proba(X).T
-    assert_allclose(points, 500 + 40 * np.log2(good / bad / 10))
+    assert_allclose(odds.prod(axis=1), bad / good)
+    exact = -40 * np.log2(odds)
+    exact[:, 0] += 500 - 40 * np.log2(10)
+    assert table["points"].dtype.kind == "i"
+    np.testing.assert_array_equal(points, exact.round())
 
 
 def test_what_has_no_table_is_refused():
@@ -220,3 +197,53 @@ def test_what_has_no_table_is_refused():
     ):
         with pytest.raises(ValueError, match=words):
             export.to_rating_table(model, **options)
+
+
+@pytest.mark.parametrize("banded", [False, True])
+def test_each_row_has_its_exposure_and_the_largest_is_the_base(banded):
+    X, y = portfolio(whole=not banded)
+    rng = np.random.default_rng(1)
+    years, weights = rng.uniform(0.1, 1, len(X)) * (1 + X["new"] * 4), rng.uniform(1, 9, len(X))
+    rows = {"offset": np.log(years), "sample_weight": weights}
+    model = MARS(14, 2, loss="poisson").fit(X, y * years, **rows)
+    model = model.banded(X, y * years, **rows) if banded else model
+    table = export.to_rating_table(model).assign(row=lambda table: table.index)
+    found = looked_up(table, X, "row").astype(int)
+    truth = np.bincount(found.ravel(), np.repeat(years * weights, found.shape[1]), len(table))
+    is_known = table["exposure"].notna()
+    assert is_known.all() if banded else is_known[~table["input"].str.contains(" . ")].all()
+    assert_allclose(table["exposure"][is_known], truth[is_known], atol=1e-9)
+    for name, own in table[1:].groupby("input"):
+        assert (
+            own["relativity"][own["exposure"].idxmax()] == 1
+            if name in X
+            else 1 in {*own["relativity"]}
+        )
+
+
+def test_the_exposure_of_other_bands_is_close():
+    X, y = portfolio(whole=False)
+    table = export.to_rating_table(MARS(8, loss="poisson").fit(X, y), {"age": [25, 28]})
+    bands = table.query("input == 'age'")
+    truth = [X["age"].between(band.left, band.right, "left").sum() for band in bands["level"]]
+    assert_allclose(bands["exposure"], truth, rtol=0.1)
+
+
+def test_rows_that_share_a_value_are_merged():
+    X, y = portfolio(whole=True)
+    terms = ["max(0, 30 - age)", "[area in {e, n}]"]
+    model = MARS(3, loss="poisson", keep_terms=terms).fit(X, y)
+    table = with_text_levels(export.to_rating_table(model))
+    levels = table.groupby("input")["level"].agg(list)
+    assert levels["age"] == [*map(str, range(18, 30)), "30 to under 81"]
+    assert levels["area"] == ["e; n", "w; <missing>; <other>"]
+    assert len(export.to_rating_table(model, merge=False)) == 1 + 63 + 5
+
+
+def test_a_banded_model_is_its_table_far_beyond_the_data():
+    X, y = portfolio(whole=False)
+    card = MARS(14, 2, loss="poisson").fit(X, y).banded(X, y)
+    table = export.to_rating_table(card)
+    assert (table.attrs, "age * area" in set(table["input"])) == ({"max_error": 0}, True)
+    far = X.assign(age=X["age"] * 2 - 50, power=X["power"] * 1.5 - 3.3)
+    assert errors_of(table, card, far).max() < 1e-12

@@ -265,6 +265,12 @@ def ordered_classes():
 
 
 @case
+def card():
+    (X, y), plain = awkward_table(), awkward_columns()
+    return replace(plain, model=plain.model.banded(X.drop(columns="code"), y))
+
+
+@case
 def hazards():
     X, y = numbers(0)
     lifetimes = pd.DataFrame({"time": np.random.default_rng(2).exponential(np.exp(-y)), "event": 1})

@@ -218,9 +218,14 @@ def run_onnx(case):
     return pd.DataFrame(dict(zip(names, session.run(None, feed), strict=True)))
 
 
+def recalculate(names, folder):
+    """LibreOffice writes each workbook, with its results, into the subfolder `done`."""
+    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    run(program("soffice"), profile, "--convert-to", "xlsx", "--outdir", "done", *names, cwd=folder)
+
+
 def run_calc(cases, folder):
     """One sheet for each case, all in one workbook, since LibreOffice is slow to start."""
-    soffice = program("soffice")
     book = openpyxl.Workbook()
     for title, (case, names) in cases.items():
         sheet, width = book.create_sheet(title[:31]), case.rows.shape[1]
@@ -231,8 +236,7 @@ def run_calc(cases, folder):
             for j, formula in enumerate(formulas, width + 1):
                 sheet.cell(i, j, formula.translate_formula(f"A{i}"))
     book.save(folder / "book.xlsx")
-    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    run(soffice, profile, "--convert-to", "xlsx", "--outdir", "done", "book.xlsx", cwd=folder)
+    recalculate(["book.xlsx"], folder)
     book = openpyxl.load_workbook(folder / "done" / "book.xlsx", data_only=True)
     return {
         title: pd.DataFrame(
@@ -255,7 +259,6 @@ def write_row(sheet, i, row):
 
 def run_workbooks(cases, folder):
     """Each case's rows go over the examples in its workbook, which LibreOffice recalculates."""
-    soffice = program("soffice")
     files = {title: f"{k}.xlsx" for k, title in enumerate(cases)}
     for title, case in cases.items():
         export.to_workbook(case.model, folder / files[title], **case.options)
@@ -263,8 +266,7 @@ def run_workbooks(cases, folder):
         for i, row in enumerate(cells(case.rows), 2):
             write_row(book["predict"], i, row)
         book.save(folder / files[title])
-    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    run(soffice, profile, "--convert-to", "xlsx", "--outdir", "done", *files.values(), cwd=folder)
+    recalculate(files.values(), folder)
     results = {}
     for title, case in cases.items():
         sheet = openpyxl.load_workbook(folder / "done" / files[title], data_only=True)["predict"]

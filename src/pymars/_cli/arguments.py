@@ -62,6 +62,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_predict(command("predict", "predict", "MODEL DATA [options]"))
     command("publish", "summary", "MODEL")
     _add_export(command("publish", "export", "MODEL --to FORMAT [options]"))
+    _add_edit(command("edit", "edit", "MODEL DATA [options]"))
+    _add_compare(command("judge", "compare", "FIRST SECOND DATA [options]"))
     _add_evaluate(command("judge", "evaluate", "MODEL DATA [options]"))
     _add_report(command("judge", "report", "MODEL DATA [options]"))
     return parser
@@ -72,6 +74,8 @@ _PURPOSES = {
     "predict": "write a prediction for each row",
     "summary": "print a saved model's equation and importances",
     "export": "write a saved model as SQL, code, a workbook or a rating table",
+    "edit": "drop, add or override a saved model's terms, or put it in bands, and refit it",
+    "compare": "judge two saved models, or one and a column of predictions, on the same rows",
     "evaluate": "score a saved model on some rows, with its lift and their drift",
     "report": "write one HTML page that explains a saved model on some rows",
 }
@@ -132,9 +136,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "trends, or leave even products and log links unbounded (linear; auto for --auto)",
     )
 
-    add = parser.add_argument_group(
+    columns = parser.add_argument_group(
         "columns", "Every other column is an input. COLS is a name, or names joined by commas."
-    ).add_argument
+    )
+    add = columns.add_argument
     for option, meaning in (
         ("--drop", "leave these out"),
         ("--categorical", "read these as categories, exactly as written"),
@@ -176,7 +181,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         choices=("frequency", "relative"),
         help="frequency, for counts of repeated rows, or relative (the default)",
     )
-    add("--offset", metavar="COL", help="a known part of the prediction, such as log exposure")
+    add_one = columns.add_mutually_exclusive_group().add_argument
+    add_one("--offset", metavar="COL", help="a known part of the prediction, on the link scale")
+    add_one("--exposure", metavar="COL", help="for counts: its log is the offset (--loss poisson)")
     add("--event", metavar="COL", help="for --loss cox: 1 if the target's time ends in an event")
     add("--start", metavar="COL", help="for --loss cox: the time of a late entry")
     _add_data(parser, _FORMATS)
@@ -205,9 +212,85 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     add("--to", metavar="FORMAT", choices=_EXPORTS, required=True, help="%(choices)s")
     add("--table", metavar="NAME", help=f"for SQL: the table to query ({DEFAULT_TABLE})")
     add("--dialect", metavar="NAME", help="for SQL: duckdb, sqlite or postgresql (duckdb)")
-    add("--gradient", action="store_true", help="for Python and C: a function for the slopes too")
+    add("--gradient", action="store_const", const=True, help="for Python and C: the slopes too")
+    add(
+        "--points",
+        metavar="POINTS,ODDS,DOUBLE",
+        dest="scale",
+        type=_levels,
+        nargs="?",
+        const=(600, 50, 20),
+        help="for SQL, a workbook or a rating table: a scorecard's points (600,50,20)",
+    )
+    add(
+        "--no-merge",
+        dest="merge",
+        action="store_const",
+        const=False,
+        help="for a rating table: a row for each level",
+    )
     add("--reasons", metavar="N", type=int, help="for SQL: each row's N main reasons too (0)")
     _add_offset_and_output(parser)
+
+
+def _add_edit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "edits", "Each can be repeated. With none, it recalibrates."
+    ).add_argument
+    add(
+        "--drop",
+        metavar="TERM",
+        dest="drop_terms",
+        action="append",
+        default=[],
+        help="a term as the summary prints it, or a column",
+    )
+    for option, form, meaning in (
+        ("--add", "TERM", "such as 'max(0, age - 25)'"),
+        ("--move", "COL=OLD:NEW", "move a knot"),
+        (
+            "--fix",
+            "TERM=NUMBER",
+            "set a coefficient; or a whole effect, as in area=north:0,south:0.2",
+        ),
+    ):
+        add(option, metavar=form, action="append", default=[], help=meaning)
+    add("--ratios", action="store_true", help="--fix gives relativities, and not their logs")
+    add("--round", action="store_true", help="round the knots, where that costs next to nothing")
+    add(
+        "--bands",
+        metavar="N",
+        action="append",
+        nargs="?",
+        const="5",
+        help="last, put each input in at most N bands (5); or one, as in age=8 or age=25,40,65",
+    )
+    _add_rows(parser, "rows that count as one")
+    _add_offset(parser)
+    parser.add_argument("-o", "--output", metavar="MODEL", type=Path, help="save the new model")
+    _add_data(
+        parser, "a CSV, TSV, Parquet or Excel file, with all the model's columns and the target"
+    )
+
+
+def _add_compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "first",
+        metavar="FIRST",
+        help="a saved model, or a column of predictions, such as those in force",
+    )
+    add("second", metavar="SECOND", help="the same; changes run from the first to the second")
+    add("--plot", metavar="FILE", type=Path, help="draw the double lift and the dislocation")
+    _add_rows(parser, "rows that count as one in the standard errors")
+    _add_offset_and_output(parser)
+    _add_data(parser, "a CSV, TSV, Parquet or Excel file, with the target column")
+
+
+def _add_rows(parser: argparse.ArgumentParser, groups: str) -> None:
+    parser.add_argument("--weights", metavar="COL", help="each row's weight")
+    parser.add_argument("--groups", metavar="COL", help=groups)
+    _add_survival(parser)
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
@@ -229,17 +312,18 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--weights", metavar="COL", help="each row's weight in scores and plots")
+    add = parser.add_argument
+    add("--training", metavar="FILE", type=Path, help="the training rows, to score beside DATA")
+    add("--show-rows", action="store_true", help="show single rows of DATA too")
     parser.add_argument(
         "--bootstrap",
         metavar="N",
         type=int,
         nargs="?",
         const=200,
-        help="add bands and knot intervals, from N more fits (200); give the training rows",
+        help="add bands and knot intervals, from N more fits (200) to --training or DATA",
     )
-    parser.add_argument("--groups", metavar="COL", help="for --bootstrap: rows that stay together")
-    _add_survival(parser)
+    _add_rows(parser, "for --bootstrap: rows that stay together")
     _add_offset_and_output(parser)
     _add_scheduler(parser)
     _add_data(parser, f"{_FORMATS}; with the target column, the page judges the fit too")
@@ -256,12 +340,17 @@ def _add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="read a folder on this Dask cluster")
 
 
+def _add_offset(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--offset", metavar="COL", help="the offset's column, if the model was fitted with one")
+    add("--exposure", metavar="COL", help="or the column whose log is the offset")
+
+
 def _add_offset_and_output(
     parser: argparse.ArgumentParser, formats: str = "", kind: type = Path
 ) -> None:
-    add = parser.add_argument
-    add("--offset", metavar="COL", help="the offset's column, if the model was fitted with one")
-    add(
+    _add_offset(parser)
+    parser.add_argument(
         "-o",
         "--output",
         metavar="FILE",

@@ -33,12 +33,16 @@ _SECTIONS = 3  # the facts, the equation and the importances; a tuned model's si
 _PASSED_ON = ["max_degree", "max_terms", "penalty", "extrapolation", "weight_type"]
 _PASSED_ON += ["loss", "quantile", "power", "criterion", "refine", "selection", "keep_terms"]
 _PASSED_ON += ["shrinkage"]
+# Under the other log links, an offset alone would weigh short exposures too heavily.
+_OF_TOTALS = "poisson", "negative_binomial"
 _LEVELS_SHOWN = 5
 _MIN_ROWS = 10
 _FEWEST_ERRORS = 20  # from which a 90% interval can be made
 
 
 def fit(arguments: Namespace) -> None:
+    if arguments.exposure and not (arguments.loss or arguments.task or arguments.ordinal):
+        arguments.loss = "poisson"
     options = {name: value for name in _PASSED_ON if (value := vars(arguments)[name]) is not None}
     check_options(options)
     _check_combinations(arguments)
@@ -84,6 +88,11 @@ def _check_combinations(arguments: Namespace) -> None:
         ("quantile" in given and arguments.loss != "quantile", "--quantile needs --loss quantile"),
         ("power" in given and arguments.loss != "tweedie", "--power needs --loss tweedie"),
         (("event" in given) != (arguments.loss == "cox"), "--loss cox and --event need each other"),
+        (
+            "exposure" in given and arguments.loss not in _OF_TOTALS,
+            "--exposure needs --loss poisson or negative_binomial. For amounts, make the target a "
+            "rate and give the exposure as --weights",
+        ),
         ("start" in given and arguments.loss != "cox", "--start needs --loss cox"),
         (
             "ordinal" in given and (arguments.loss or arguments.task == "regression"),
@@ -121,7 +130,8 @@ def _estimator(arguments: Namespace, roles: Roles, classify: bool, options: dict
 
 def columns_read(model: Model, roles: Roles) -> Section:
     rows = [[_printable(column.name), column.kind, _contents(column)] for column in model.columns]
-    others = [(roles.target, "target"), (roles.weights, "weights"), (roles.offset, "offset")]
+    others = [(roles.target, "target"), (roles.weights, "weights")]
+    others += [(roles.offset, "exposure" if roles.is_exposure else "offset")]
     others += [(name, role) for role, name in roles.survival.items()]
     others += [(name, "left out") for name in roles.dropped]
     rows += [[_printable(name), role, ""] for name, role in others if name is not None]

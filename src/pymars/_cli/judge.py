@@ -1,41 +1,31 @@
-"""`pymars evaluate` and `pymars report`, which show how a saved model does on some rows."""
+"""`pymars evaluate`, `report` and `compare`, which show how saved models do on some rows."""
 
-import warnings
+import io
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
+from pathlib import Path
+from typing import Any
 
 import pymars
-from pymars._cli import matching, parts, streams
-from pymars._cli.tables.names import counted, listed, matches
+from pymars._cli import matching, parts, rows, streams
 from pymars._cli.tables.table import Table
-from pymars._data.columns import Column
-from pymars._data.parts import Given, OnePart, Parts
+from pymars._data.parts import OnePart
 from pymars._estimators.evaluation import evaluation_of
-from pymars._estimators.fitted import model_of, with_model
-from pymars._inspection.evaluation import totals_section
-from pymars._model.model import Model
-from pymars._model.survival import Survival
-from pymars._numeric.arrays import Flags
-from pymars.exceptions import InputWarning
+from pymars._estimators.fitted import model_of
+from pymars._inspection.evaluation import Evaluation, totals_section
+from pymars._model.links import LOG
 
-
-class _Piece(NamedTuple):
-    table: Table
-    truth: pd.DataFrame
-    is_known: Flags
+_PICTURES = "png", "svg", "pdf"
 
 
 def evaluate(arguments: Namespace) -> None:
     streams.check_output(arguments.output, arguments.model, arguments.data)
     with parts.cluster(arguments):
-        estimator, table = _open(arguments)
+        model = model_of(estimator := rows.load(arguments.model))
+        table = rows.open_for(model, arguments)
         names = table.find_all(arguments.by)
-        rows = _read(table, model_of(estimator), arguments, "evaluate", names)
-        found = evaluation_of(estimator, rows, arguments.weights is not None, arguments.horizon)
+        given = rows.read(table, model, arguments, "evaluate", names)
+        found = evaluation_of(estimator, given, arguments.weights is not None, arguments.horizon)
         summary = found._summary()
         groups = [totals_section(f"By {name}", found.by(name)) for name in names]
     summary = replace(summary, sections=(*summary.sections, *groups))
@@ -43,117 +33,83 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def report(arguments: Namespace) -> None:
-    from pymars.plots._report import render  # Matplotlib is slow to import
+    from pymars._report.page import render  # only this command needs Plotly
 
-    streams.check_output(arguments.output, arguments.model, arguments.data)
+    inputs = arguments.model, arguments.data, arguments.training or arguments.data
+    streams.check_output(arguments.output, *inputs)
     streams.refuse_terminal(arguments, "report.html")
-    resamples, resampled = arguments.bootstrap, None
-    if resamples is not None and arguments.data.is_dir():
-        raise ValueError("--bootstrap needs the rows in memory: give one file, not a folder.")
-    if resamples is None and arguments.groups is not None:
+    if arguments.bootstrap is None and arguments.groups is not None:
         raise ValueError("--groups needs --bootstrap.")
-    judge = "--bootstrap" if resamples is not None else arguments.weights and "--weights"
     with parts.cluster(arguments):
-        estimator, table = _open(arguments)
-        rows = _read(table, model_of(estimator), arguments, judge, [])
-        if resamples is not None:
-            assert isinstance(rows, OnePart)
-            resampled = _bootstrap(estimator, rows.part, resamples)
-        page = render(estimator, rows, resampled)
+        model = model_of(estimator := rows.load(arguments.model))
+        table, is_weighted = rows.open_for(model, arguments), arguments.weights is not None
+        given = rows.read(table, model, arguments, "--weights" if is_weighted else None)
+        has_y = all(given.results(lambda part: part.y is not None))
+        found = evaluation_of(estimator, given, is_weighted) if has_y else None
+        training: Evaluation | None = None
+        if arguments.training is not None:
+            table = rows.open_for(
+                model, Namespace(**vars(arguments) | {"data": arguments.training})
+            )
+            trained_on = rows.read(table, model, arguments, "--training")
+            training = evaluation_of(estimator, trained_on, is_weighted)
+        resampled = None if arguments.bootstrap is None else _bootstrap(estimator, table, arguments)
+        page = render(estimator, given, found, training, resampled, arguments.show_rows)
     streams.write([page.encode()], arguments.output)
 
 
-def _bootstrap(estimator: Any, given: Given, n_resamples: int) -> pymars.Bootstrap:
-    training = model_of(estimator).training
-    if given.sample_weight is None and training.weight_type != "none":
-        raise ValueError("This model was fitted with weights; name their column with --weights.")
-    if given.groups is None and training.has_groups:
+def _bootstrap(estimator: Any, table: Table, arguments: Namespace) -> "pymars.Bootstrap":
+    model = model_of(estimator)
+    X, y, weights, offset, groups, _ = rows.in_memory(table, model, arguments, "--bootstrap")
+    if groups is None and model.training.has_groups:
         raise ValueError("This model was fitted with a column's groups; name it with --groups.")
     return pymars.bootstrap(
-        estimator,
-        given.X,
-        given.y,
-        n_resamples,
-        sample_weight=given.sample_weight,
-        offset=given.offset,
-        groups=given.groups,
+        estimator, X, y, arguments.bootstrap, sample_weight=weights, offset=offset, groups=groups
     )
 
 
-def _open(arguments: Namespace) -> tuple[Any, Table]:
-    estimator = pymars.load(arguments.model)
-    model = replace(model_of(estimator), named=True)  # a file's columns always go by name
-    estimator = with_model(estimator, model)
-    matching.check_offset(model, arguments.offset)
-    return estimator, streams.open_data(arguments, matching.needed_names(model))
+def compare(arguments: Namespace) -> None:
+    names = arguments.first, arguments.second
+    files = {name: Path(name) for name in names if Path(name).is_file() or name.endswith(".json")}
+    if not files:
+        raise ValueError(f"Neither {names[0]} nor {names[1]} is a saved model, and one must be.")
+    for output in (arguments.output, arguments.plot):
+        streams.check_output(output, arguments.data, *files.values())
+    if arguments.plot and arguments.plot.suffix[1:].lower() not in _PICTURES:
+        raise ValueError("--plot must name a .png, .svg or .pdf file.")
+    estimators = {name: rows.load(path) for name, path in files.items()}
+    models = [*map(model_of, estimators.values())]
+    leader = max(models, key=lambda model: model.response.needs_offset)
+    if leader.response.needs_offset or leader.response.link != LOG:  # or else it only weighs
+        matching.check_offset(leader, arguments)
+    table = streams.open_data(arguments, [n for m in models for n in matching.needed_names(m)])
+    given = rows.read(table, leader, arguments, "compare")
+    if not isinstance(given, OnePart):
+        raise ValueError("compare needs the rows in memory: give one file, not a folder.")
+    _, y, weights, offset, groups, _ = given.part
+    table = table.where(table.frame.index.isin(y.index))
+
+    X = table.frame[[]].copy()
+    for model in models:
+        own, needed = matching.read_inputs(table, model), matching.needed_names(model)
+        X[needed] = own[needed]
+        X = X.join(own.drop(columns=X.columns, errors="ignore"))
+    first, second = (
+        estimators[name] if name in files else table.complete(table.find(name), "prediction")
+        for name in names
+    )
+    found = pymars.compare(first, second, X, y, sample_weight=weights, offset=offset, groups=groups)
+    if arguments.plot:
+        streams.write([_picture(found, arguments.plot.suffix[1:].lower())], arguments.plot)
+    text = f"First: {names[0]}\nSecond: {names[1]}\n\n{found}\n"
+    streams.write([text.encode()], arguments.output)
 
 
-def _read(
-    table: Table, model: Model, arguments: Namespace, judge: str | None, by: list[str]
-) -> Parts:
-    """The rows whose response is known, or else all. `judge` names whatever needs a response."""
-    targets = _targets(table, model, arguments)
-    pieces, names = table.in_parts().map(_with_truth, model, targets), listed([*targets.values()])
-    n_rows, n_known = np.sum(pieces.results(lambda p: (len(p.is_known), p.is_known.sum())), axis=0)
-    if not n_known and judge:
-        raise ValueError(f"{judge} needs the target column, with values of {names}.")
-    if not n_known:
-        warnings.warn(
-            f"With no values of {names}, the page does not judge the fit.",
-            InputWarning,
-            stacklevel=2,
-        )
-    elif n_known < n_rows:
-        left_out = counted(int(n_rows - n_known), "row")
-        warnings.warn(
-            f"Left out {left_out} with no known value of {names}.", InputWarning, stacklevel=2
-        )
-    return pieces.map(_as_given, model, arguments, n_known > 0, by, pieces.is_distributed)
+def _picture(found: "pymars.Comparison", kind: str) -> bytes:
+    from matplotlib.figure import Figure  # slow to import
 
-
-def _targets(table: Table, model: Model, arguments: Namespace) -> dict[str, str]:
-    """For each column of y, the table's."""
-    given = {role: name for role in ("time", "event", "start") if (name := vars(arguments)[role])}
-    if isinstance(model.response, Survival):
-        usual = "time", "event", *["start"] * bool(matches("start", table.names))
-        return {role: role for role in usual} | {role: table.find(n) for role, n in given.items()}
-    if given:
-        raise ValueError(f"--{next(iter(given))} is for a model that was fitted with --loss cox.")
-    return {name: name for name in model.response.names}
-
-
-def _with_truth(table: Table, model: Model, targets: dict[str, str]) -> _Piece:
-    names, classes = list(targets), model.response.classes
-    if not all(matches(name, table.names) for name in targets.values()):
-        return _Piece(table, pd.DataFrame(), np.zeros(len(table.frame), dtype=bool))
-    like = Column("", "category", classes) if classes else Column("")
-    kinds = {"event": Column("", "boolean")} if isinstance(model.response, Survival) else {}
-    columns = {n: replace(kinds.get(n, like), name=own) for n, own in targets.items()}
-    truth = pd.DataFrame({name: table.like(column) for name, column in columns.items()})
-    is_known = truth.notna().all(axis=1)
-    if classes and len(unknown := truth[is_known & ~truth[names[0]].isin(classes)]):
-        raise ValueError(
-            f"{names[0]!r} holds {unknown.iloc[0, 0]!r}, which is not among the model's classes: "
-            f"{listed([*map(str, classes)])}. Correct or remove those rows."
-        )
-    return _Piece(table, truth, is_known.to_numpy(dtype=bool))
-
-
-def _as_given(
-    piece: _Piece, model: Model, arguments: Namespace, has_y: bool, by: list[str], as_stored: bool
-) -> Given | None:
-    table, y = piece.table, None
-    if has_y:
-        if not piece.is_known.any():
-            return None
-        table = table.where(piece.is_known)
-        y = piece.truth[piece.is_known].infer_objects()
-        y = y if y.shape[1] > 1 else y.iloc[:, 0]
-    X = matching.read_inputs(table, model, every=vars(arguments).get("bootstrap") is not None)
-    for name in set(by).difference(matching.needed_names(model)):
-        X[name] = table.frame[name] if as_stored else table.inferred(name, "")
-    weights = None if arguments.weights is None else table.complete(arguments.weights, "weight")
-    offset = matching.read_offset(table, arguments.offset)
-    groups = vars(arguments).get("groups")
-    groups = None if groups is None else table.inferred(groups, "")
-    return Given(X, y, weights, offset, groups, table.position)
+    figure, file = Figure((11, 4.2), layout="constrained"), io.BytesIO()
+    pymars.plots.double_lift(found, ax=figure.add_subplot(1, 2, 1))
+    pymars.plots.dislocation(found, ax=figure.add_subplot(1, 2, 2))
+    figure.savefig(file, format=kind, dpi=150)
+    return file.getvalue()

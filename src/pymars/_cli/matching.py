@@ -1,6 +1,7 @@
 """Read from a table what a saved model needs."""
 
 import warnings
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from pymars._cli.tables.names import listed
 from pymars._cli.tables.table import Table
 from pymars._data.columns import Column
+from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars.exceptions import InputWarning
 
@@ -20,15 +22,23 @@ def needed_names(model: Model) -> list[str]:
     return [column.name for j, column in enumerate(model.columns) if j in used]
 
 
-def check_offset(model: Model, name: str | None) -> None:
-    if model.response.needs_offset and name is None:
-        raise ValueError("This model was fitted with an offset; name its column with --offset.")
-    if name is not None and not model.response.needs_offset:
-        raise ValueError("This model was fitted without an offset, so it takes no --offset.")
+def check_offset(model: Model, arguments: Namespace) -> None:
+    given = [f"--{option}" for option in ("offset", "exposure") if vars(arguments)[option]]
+    if arguments.exposure and model.response.link != LOG:
+        raise ValueError("--exposure needs a model with a log link.")
+    if model.response.needs_offset and not given:
+        other = ", or that of the exposure with --exposure" * (model.response.link == LOG)
+        raise ValueError(
+            f"This model was fitted with an offset; name its column with --offset{other}."
+        )
+    if given and not model.response.needs_offset:
+        raise ValueError(f"This model was fitted without an offset, so it takes no {given[0]}.")
 
 
-def read_offset(table: Table, name: str | None) -> Any:
-    return None if name is None else table.complete(name, "offset")
+def read_offset(table: Table, arguments: Namespace) -> Any:
+    if arguments.exposure is not None:
+        return table.logged(arguments.exposure)
+    return None if arguments.offset is None else table.complete(arguments.offset, "offset")
 
 
 def read_inputs(table: Table, model: Model, every: bool = False) -> pd.DataFrame:

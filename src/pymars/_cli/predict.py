@@ -29,7 +29,7 @@ def predict(arguments: Namespace) -> None:
     write = _writer(arguments)
     estimator = pymars.load(arguments.model)
     model = model_of(estimator)
-    matching.check_offset(model, arguments.offset)
+    matching.check_offset(model, arguments)
     if arguments.interval is not None:
         if model.intervals is None:
             raise ValueError(
@@ -72,7 +72,7 @@ def _frames(estimator: Any, table: Table, arguments: Namespace) -> Iterator[pd.D
     far_rows = FarRows(model_of(estimator))
     for part in table.parts():
         X = matching.read_inputs(part, model_of(estimator))
-        offset = matching.read_offset(part, arguments.offset)
+        offset = matching.read_offset(part, arguments)
         trials = None if arguments.weights is None else part.complete(arguments.weights, "weight")
         # `far_rows` gives one warning for all the parts.
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):

@@ -32,6 +32,7 @@ class Roles:
     target: str
     weights: str | None
     offset: str | None
+    is_exposure: bool  # whether the offset is that column's log
     inputs: list[str]
     dropped: list[str]
     categorical: list[str]
@@ -69,7 +70,7 @@ class Problem(NamedTuple):
 
 def assign_roles(table: Table, arguments: Namespace) -> Roles:
     named = {}
-    for option in ("target", "weights", "offset", "event", "start"):
+    for option in ("target", "weights", "offset", "exposure", "event", "start"):
         name = getattr(arguments, option)
         named[option] = [] if name is None else [table.find(name)]
     for option in ("drop", "categorical", "increasing", "decreasing"):
@@ -94,7 +95,8 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     if both := [name for name in shaped["convex"] if name in shaped["concave"]]:
         raise ValueError(f"{both[0]!r} cannot be in both --convex and --concave.")
     survival = {role: name for role in ("event", "start") for name in named[role]}
-    others = {*named["target"], *named["weights"], *named["offset"], *named["drop"]}
+    offsets = named["offset"] + named["exposure"]
+    others = {*named["target"], *named["weights"], *offsets, *named["drop"]}
     others |= set(survival.values())
     candidates = [name for name in table.names if name not in others]
     asked_for = {*owners, *_named_in(arguments.keep_terms or [], candidates)}.union(
@@ -115,7 +117,8 @@ def assign_roles(table: Table, arguments: Namespace) -> Roles:
     return Roles(
         named["target"][0],
         next(iter(named["weights"]), None),
-        next(iter(named["offset"]), None),
+        next(iter(offsets), None),
+        bool(named["exposure"]),
         inputs,
         named["drop"] + row_labels,
         named["categorical"],
@@ -198,7 +201,8 @@ def pose(table: Table, roles: Roles, task: str | None, zone: str | None) -> Prob
         ("start", roles.survival.get("start")),
     ):
         if column is not None:
-            rows[column] = table.complete(column, role)
+            is_logged = role == "offset" and roles.is_exposure
+            rows[column] = table.logged(column) if is_logged else table.complete(column, role)
     if event := roles.survival.get("event"):
         rows[event] = table.like(Column(event, "boolean"))
     if roles.holdout is not None and roles.holdout not in rows:

@@ -27,6 +27,8 @@ _OPTIONS = {
     "minspan or penalty": "--penalty",
     "n_resamples": "--bootstrap",
     "keep_terms": "--keep",
+    "scale must": "--points must",
+    "scale sets": "--points sets",
     "coverage=": "--interval",
     "extrapolation=": "--extrapolation",
     "loss=": "--loss",

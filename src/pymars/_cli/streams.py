@@ -20,18 +20,9 @@ from pymars._data.levels import plain_level
 from pymars._storage import write_atomically
 from pymars.export._sheets import cell_rows, text_safe
 
-_ONE_COLUMN = ("weights", "offset", "groups", "time", "event", "start")
-_COLUMNS: tuple[str, ...] = (
-    "id",
-    "by",
-    "drop",
-    "categorical",
-    "increasing",
-    "decreasing",
-    "convex",
-    "concave",
-)
-_COLUMNS += ("keep_features",)
+_ONE_COLUMN = "weights", "offset", "exposure", "groups", "time", "event", "start"
+_SHAPES = "increasing", "decreasing", "convex", "concave"
+_COLUMNS = "id", "by", "drop", "categorical", "keep_features", *_SHAPES
 Writer = Callable[[Iterable[pd.DataFrame]], Iterator[bytes]]
 
 # Names that promise something other than text. Any name not known here gets CSV.

@@ -267,13 +267,12 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         options.check_options(vars(recipe))
         custom = [kind for kind in recipe.hinge_types or () if kind is not HingeFunction]
         job = recipe._job_like(model, given)
-        model = described_anew(model, job.encoding.columns)
         settings = replace(job.settings, smooth=False, split_hook=None)
         unsearched = replace(settings, linear=frozenset(range(len(model.columns))))
         with single_threaded_blas(), job.rows() as rows:
-            yield _Editing(
-                model, prepare(rows, job.encoding, unsearched), settings, custom, job, started
-            )
+            data = prepare(rows, job.encoding, unsearched)
+            model = described_anew(model, data.columns)
+            yield _Editing(model, data, settings, custom, job, started)
 
     def _score(self, given: Given) -> float:
         model = self._model

@@ -99,6 +99,9 @@ def band(
     around = Around(data, settings, overrides)
     objective, fits = _fit_bands(around, terms)
     notes = [("Banded", "each input is in steps or groups, which a rating table shows exactly")]
+    name = Names(model.columns, ()).name
+    for j in sorted({j for term in overrides for j in term.variables}):
+        notes.append(("Fixed", f"each band of {name(j)}, at the mean of its earlier values"))
     return _edited(model, around, objective, fits, notes, set(range(len(model.columns))))
 
 

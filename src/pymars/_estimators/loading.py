@@ -15,6 +15,7 @@ _ESTIMATORS: dict[str, type[BaseMARS]] = {
     kind.__name__: kind
     for kind in (MARS, MARSClassifier, SparseMARS, BoostedMARS, MARSCV, MARSClassifierCV)
 }
+_USUAL_LOSSES = "squared_error", "log_loss"
 
 
 def load(path: FilePath) -> Any:
@@ -43,6 +44,8 @@ def load(path: FilePath) -> Any:
         if unknown:
             raise ValueError(f"{saved.estimator} has no option {min(unknown)!r}.")
         check_saved_options(saved.options)
+        if "loss" not in saved.options and saved.model.response.loss not in _USUAL_LOSSES:
+            raise ValueError("Its options lack its loss.")
         is_due = hasattr(estimator, "predict_interval") and saved.model.response.has_intervals
         if is_due and saved.model.intervals is None:
             raise ValueError("It lacks its intervals.")

@@ -220,10 +220,10 @@ def mean_loss(loss: Loss, predictions: RowPredictions) -> float:
 
 def _total(shard: Shard, loss: Loss, program: Program, coefficients: Floats) -> Sums:
     linear = shard.shifted(program.predict(shard.x, coefficients))
-    return (np.array([_row_losses(loss, shard.y, linear) @ shard.weights]),)
+    return (np.array([row_losses(loss, shard.y, linear) @ shard.weights]),)
 
 
-def _row_losses(loss: Loss, y: Floats, linear: Floats) -> Floats:
+def row_losses(loss: Loss, y: Floats, linear: Floats) -> Floats:
     """From (n_outputs, n_rows) to (n_rows,)."""
     if isinstance(loss, Quantile):
         errors = y - loss.link.inverse(linear.T).T

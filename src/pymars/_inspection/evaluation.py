@@ -30,9 +30,10 @@ from pymars._numeric.arrays import Flags, Floats, Integers
 
 _SHOWN_INPUTS = 10
 _LONG_BAND = 7  # days, from which a label leaves out the time
+_OF_EVENTS = "poisson", "negative_binomial", "tweedie", "binomial", "cox"
 _AMOUNTS = "loss", "rmse", "horizon"  # the other metrics are shares
-_LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
-_LABELS |= {"ks": "KS", "brier": "Brier score", "c_index": "C-index"}
+LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
+LABELS |= {"ks": "KS", "brier": "Brier score", "c_index": "C-index"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
 _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball loss"}
 
@@ -41,8 +42,9 @@ _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball
 class Evaluation:
     """What `pymars.evaluate` found.
 
-    Its tables have `weight`, the totals `actual` and `expected`, and their `ratio`. An offset under
-    a log link adds `exposure`. Several outputs add a last level to the index.
+    Its tables have `weight`, the totals `actual` and `expected`, their `ratio`, and the `std_error`
+    of `actual`. An offset under a log link adds `exposure`. Several outputs add a last level to the
+    index.
 
     Attributes
     ----------
@@ -90,7 +92,10 @@ class Evaluation:
             value that would fill a band, such as 0 among amounts, gets one to itself. An input's
             special values follow the rest, with a row each.
         """
-        _check_bins(bins)
+        return self._frame(*self._totals_by(column, bins))
+
+    def _totals_by(self, column: Any, bins: int) -> tuple[list[Totals], pd.Index]:
+        check_bins(bins)
         if self._parts.is_distributed and not isinstance(column, str | Integral):
             raise TypeError("With Dask, column must name a column of X; assign it to X first.")
         detail = max(self._parts.detail, 2 * bins + 1)
@@ -106,11 +111,11 @@ class Evaluation:
         if totals[..., -1].any():
             labels.append("<missing>")
         by_output = [Totals(*sums[:, : len(labels)]) for sums in totals]
-        return self._frame(by_output, pd.Index(labels, name=seen.index.name))
+        return by_output, pd.Index(labels, name=seen.index.name)
 
     def lift(self, bins: int = 10) -> pd.DataFrame:
         """Actual against expected, in groups of about equal exposure by rising predicted rate."""
-        _check_bins(bins)
+        check_bins(bins)
         groups = [scores.in_groups(totals, bins) for totals in self._ranked]
         return self._frame(groups, pd.RangeIndex(1, bins + 1, name="group"))
 
@@ -120,7 +125,7 @@ class Evaluation:
         The columns are `weight`, `predicted`, and Kaplan and Meier's `observed` with its
         `std_error`. The default horizon is that of `metrics`.
         """
-        _check_bins(bins)
+        check_bins(bins)
         if self._cohort is None:
             raise ValueError("calibration is for survival models; for others, use lift.")
         return self._cohort.calibration(horizon, bins)
@@ -160,24 +165,21 @@ class Evaluation:
         return Summary(title, (*sections, self._drift_section()))
 
     def _scores(self) -> Section:
-        rows = [("Rows", f"{self._n_rows:,}")]
-        labels = _LABELS | {"loss": f"Loss ({loss_in_words(self._model.response)})"}
-        rows += [
-            (
-                labels.get(name, name.capitalize().replace("_", " ")),
-                f"{value:{'.5g' if name in _AMOUNTS else '.4f'}}",
-            )
-            for name, value in self.metrics.items()
-            if not math.isnan(value)
-        ]
+        note = f"{self._weighing()}, and optimistic if the model was fitted on these rows."
+        return Section("Scores", [*self._figures().items()], "<>", note=note)
+
+    def _figures(self) -> dict[str, str]:
+        figures = named(self._model, self._n_rows, self.metrics)
         if len(self._ranked) == 1:
             actual, expected = self._ranked[0].actual.sum(), self._ranked[0].expected.sum()
-            rows += [("Actual total", figure(actual)), ("Expected total", figure(expected))]
-        weighing = "Weighted" if self._is_weighted else "Unweighted"
-        if not self._is_weighted and self._model.training.weight_type != "none":
-            weighing += ", although the fit had weights"
-        note = f"{weighing}, and optimistic if the model was fitted on these rows."
-        return Section("Scores", rows, "<>", note=note)
+            figures |= {"Actual total": figure(actual), "Expected total": figure(expected)}
+        return figures
+
+    def _weighing(self) -> str:
+        if self._is_weighted:
+            return "Weighted"
+        had_weights = self._model.training.weight_type != "none"
+        return "Unweighted" + ", although the fit had weights" * had_weights
 
     def _drift_section(self) -> Section:
         frame = self.drift().query("used")
@@ -189,14 +191,41 @@ class Evaluation:
     def _frame(self, by_output: list[Totals], labels: pd.Index) -> pd.DataFrame:
         frames = {
             name: pd.DataFrame(totals._asdict(), labels)
-            .drop(columns=[] if self._is_exposed else "exposure")
-            .query("weight > 0")
+            .drop(columns=["rows", "squares", *["exposure"] * (not self._is_exposed)])
             .eval("ratio = actual / expected")
+            .assign(std_error=self._std_errors(totals))
+            .query("weight > 0")
             for name, totals in zip(self._response.output_names, by_output, strict=True)
         }
         if not self._response.is_matrix:
             return next(iter(frames.values()))
         return pd.concat(frames, names=["output"]).swaplevel()
+
+    def _std_errors(self, totals: Totals) -> Floats:
+        """From a group's own errors or, for events, from those of all the groups if that is more.
+
+        A group with no events would otherwise look certain.
+        """
+        weight, variances = totals.weight.clip(1e-300), totals.squares
+        if self._response.classes or self._response.loss.startswith(_OF_EVENTS):
+            are_shares = bool(self._response.classes) or self._response.link.ceiling == 1
+            shapes = totals.expected * (1 - are_shares * totals.expected / weight)
+            variances = np.maximum(variances, shapes * variances.sum() / (shapes.sum() or 1.0))
+        if self._model.training.weight_type == "frequency" and self._response.loss != "binomial":
+            variances = variances * totals.rows / weight  # a row stands for so many
+        return np.sqrt(variances)
+
+
+def named(model: Model, n_rows: int, metrics: dict[str, float]) -> dict[str, str]:
+    """The rows and the metrics as a reader sees them."""
+    labels = LABELS | {"loss": f"Loss ({loss_in_words(model.response)})"}
+    return {"Rows": f"{n_rows:,}"} | {
+        labels.get(
+            name, name.capitalize().replace("_", " ")
+        ): f"{x:{'.5g' if name in _AMOUNTS else '.4f'}}"
+        for name, x in metrics.items()
+        if not math.isnan(x)
+    }
 
 
 def specials_of(model: Model, column: Any, name: Any) -> tuple[float, ...]:
@@ -238,7 +267,7 @@ def label_of(label: Any) -> str:
     return figure(label) if isinstance(label, float) else str(label).removesuffix(" 00:00:00")
 
 
-def _check_bins(bins: Any) -> None:
+def check_bins(bins: Any) -> None:
     if not isinstance(bins, Integral) or not 1 <= int(bins) <= 10_000:
         raise ValueError(f"bins must be a whole number from 1 to 10,000; got {bins!r}.")
 
@@ -252,7 +281,7 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, given: Given, model: Model, loss: Loss) -> "Scored | None":
-        X = _model_columns(given.X, model)
+        X = model_columns(given.X, model)
         if (found := with_predictions(given._replace(X=X), model)) is None:
             return None
         sample, kept = found
@@ -279,7 +308,7 @@ class Scored(NamedTuple):
         return pd.Series(weights, pd.Index(levels, name=cells.name))
 
     def totals_by(self, column: Any, marks: pd.Index, are_edges: bool) -> Floats:
-        """(n_outputs, 4, n_groups): by mark or band, then by special value, then in the gaps."""
+        """(n_outputs, 6, n_groups): by mark or band, then by special value, then in the gaps."""
         cells = self._cells(column)
         table, y, weights, _, offset, _ = vars(self.sample).values()
         if are_edges:
@@ -293,8 +322,8 @@ class Scored(NamedTuple):
             n_groups += 1
         response = self.model.response.judged
         y, linear = (columns[:, : response.n_outputs] for columns in (y, table))
-        amounts = scores.amounts(y, linear, offset, response.link)
-        by_output = amounts.transpose(2, 0, 1) * weights
+        amounts = scores.amounts(y, linear, offset, weights, response.link)
+        by_output = amounts.transpose(2, 0, 1)
         return np.array(
             [[np.bincount(codes % n_groups, a, n_groups) for a in columns] for columns in by_output]
         )
@@ -326,7 +355,7 @@ class Scored(NamedTuple):
         return cells[self.kept].reset_index(drop=True)
 
 
-def _model_columns(X: Any, model: Model) -> Any:
+def model_columns(X: Any, model: Model) -> Any:
     """Without any further columns, which the model would refuse."""
     names = [column.name for column in model.columns]
     if model.named and is_frame(X) and set(names) <= set(frame := to_pandas(X)):

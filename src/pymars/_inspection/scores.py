@@ -30,7 +30,7 @@ from pymars._model.links import LOG, LOGIT, Link
 from pymars._model.model import Model
 from pymars._model.responses import shares_below, variances_of
 from pymars._model.terms import INTERCEPT, BasisFunction
-from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.arrays import Flags, Floats, Integers
 from pymars._numeric.threads import Threads
 
 
@@ -41,6 +41,14 @@ class Totals(NamedTuple):
     exposure: Floats
     actual: Floats
     expected: Floats
+    rows: Floats  # whatever their weights
+    squares: Floats  # of the weighted errors
+
+    @classmethod
+    def of(cls, groups: Integers, weight: Floats, exposure: Floats, actual: Floats) -> "Totals":
+        """With only the sums that rank the groups."""
+        sums = [np.bincount(groups, values) for values in (weight, exposure, actual)]
+        return cls._make([*sums, *np.zeros((3, 0))])
 
 
 def with_predictions(given: Given, model: Model, owner: Any = None) -> tuple[Sample, Flags] | None:
@@ -205,10 +213,14 @@ def scored_table(linear: Floats, offset: Floats | None, link: Link) -> Floats:
     return np.hstack([linear, rates])
 
 
-def amounts(y: Floats, linear: Floats, offset: Floats | None, link: Link) -> Floats:
-    """What a row of weight 1 adds to each of the `Totals`, (4, n_rows, n_outputs)."""
+def amounts(
+    y: Floats, linear: Floats, offset: Floats | None, weights: Floats, link: Link
+) -> Floats:
+    """What each row adds to each of the `Totals`, (6, n_rows, n_outputs)."""
     exposures = np.exp(offset) if offset is not None and link == LOG else 1.0
-    return np.array(np.broadcast_arrays(1.0, exposures, y, link.inverse(linear)))
+    w, expected = weights[:, None], link.inverse(linear)
+    squares = (w * (y - expected)) ** 2
+    return np.array(np.broadcast_arrays(w, w * exposures, w * y, w * expected, 1.0, squares))
 
 
 def rank(rows: Rows, link: Link, n_outputs: int) -> list[Totals]:
@@ -227,7 +239,7 @@ def _totals(shards: Iterable[Shard], link: Link, rates: list[Floats]) -> Sums:
     for shard in shards:
         linear = shard.x[: len(rates)].T
         offset = None if shard.offset is None else shard.offset.T
-        weighted = amounts(shard.y[: len(rates)].T, linear, offset, link) * shard.weights[:, None]
+        weighted = amounts(shard.y[: len(rates)].T, linear, offset, shard.weights, link)
         for k, (edges, sums) in enumerate(zip(rates, totals, strict=True)):
             places = edges[:-1].searchsorted(shard.x[len(rates) + k])
             for total, values in zip(sums, weighted[..., k], strict=True):
@@ -237,9 +249,14 @@ def _totals(shards: Iterable[Shard], link: Link, rates: list[Floats]) -> Sums:
 
 def in_groups(ranked: Totals, count: int) -> Totals:
     """Merged into at most `count` groups of about equal exposure."""
-    middles = (ranked.exposure.cumsum() - ranked.exposure / 2) / ranked.exposure.sum()
-    groups = np.unique((middles * count).astype(int).clip(max=count - 1), return_inverse=True)[1]
+    groups = even_groups(ranked.exposure, count)
     return Totals._make(np.bincount(groups, column, count) for column in ranked)
+
+
+def even_groups(exposures: Floats, count: int) -> Integers:
+    """For each in turn, its group."""
+    middles = (exposures.cumsum() - exposures / 2) / exposures.sum()
+    return np.unique((middles * count).astype(int).clip(max=count - 1), return_inverse=True)[1]
 
 
 def auc(ranked: Totals) -> float:

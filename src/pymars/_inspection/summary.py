@@ -62,6 +62,19 @@ def summarise(model: Model, estimator: str) -> Summary:
     return Summary(title, tuple(sections), figures, equation.text())
 
 
+def training_metrics(model: Model) -> dict[str, float]:
+    """Those of `evaluate`'s that follow from what the model remembers of its fit."""
+    response, loss, null = model.response, model.quality.loss, model.training.null.loss
+    if len(response.names) > 1 or not null > 0:
+        return {}
+    explained, mean = 1 - loss / null, loss / model.training.n_samples
+    if response.loss == "squared_error":
+        return {"loss": mean, "explained": explained, "rmse": math.sqrt(mean), "r2": explained}
+    if response.link in (IDENTITY, ORDERED):  # whose fit had a loss of another width
+        return {}
+    return {"loss": mean / (2 if response.classes else 1), "explained": explained}
+
+
 def link_scale(model: Model, output: int | None = None) -> str:
     """What the terms add up to, such as `log(claims)`, for one output or for them all."""
     link, names = model.response.link, model.output_names

@@ -12,6 +12,7 @@ through. Products of bands then take the place of its interactions, wherever the
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ Bands = int | tuple[float, ...]  # the most that an input may have, or their inn
 
 _CELLS = 50  # of a number, or four for each band if that is more
 _LEVEL_CELLS = 200
+_MOST_ROWS = 200_000  # from Dask, among whose values the cells are placed
 _END_ROWS = 20  # the fewest in an outermost band, or 1% of the rows if that is fewer
 # What an edge must gain, in dispersions. It is low because the model's effects are shrunk already:
 # at AIC's 2, the held-out loss of two credit scorecards was 1% and 3% higher.
@@ -115,7 +117,9 @@ class _Chooser:
         self._dispersion = fit.dispersion
         self._overridden = {j for term in model.overrides for j in term.variables}
         self._kept = kept | self._overridden
-        self._edges = data.rows.summarise(self._round_edges)
+        *values, counts = data.rows.gathered(partial(_values, inputs=[*bands]), _MOST_ROWS)
+        seen = (Distribution.of(x, counts) for x in values)
+        self._edges = dict(zip(bands, map(self._round_edges, bands, seen), strict=True))
         cells = {j: [*self._edges[j]] for j in bands}
         point, curvatures = objective.point(fit), objective.curvatures(fit)
         sums = data.rows.sum(_cell_sums, point, curvatures, data.columns, cells)
@@ -188,8 +192,8 @@ class _Chooser:
 
     def _round_edges(self, j: int, seen: Distribution) -> dict[float, int]:
         """The edges of a number's cells, each with its place on the ladder of round values."""
-        column, asked = self._columns[j], self._bands.get(j)
-        if asked is None or column.is_categorical or not len(seen.values):
+        column, asked = self._columns[j], self._bands[j]
+        if column.is_categorical or not len(seen.values):
             return {}
         if not isinstance(asked, int):
             return dict.fromkeys(asked, 0)
@@ -289,6 +293,10 @@ def _cell_starts(weights: Floats) -> Integers:
         return np.arange(len(weights))
     shares = np.arange(_LEVEL_CELLS) / _LEVEL_CELLS
     return np.unique(weights.cumsum().searchsorted(shares * weights.sum()))
+
+
+def _values(shard: Shard, inputs: list[int]) -> Floats:
+    return np.vstack([shard.x[inputs], shard.counts])
 
 
 def _working_weights(shard: Shard, point: Point, curvatures: Floats) -> tuple[Floats, Floats]:

@@ -59,9 +59,7 @@ def best_size(scores: list[float], fewest: int = 1) -> int:
 def prune_as_asked(model: Model, penalty: Penalty | None, n_terms: int | None) -> Model:
     """`prune` for a user, whose choice of size a bootstrap must follow."""
     if model.overrides:
-        raise ValueError(
-            "A model with fixed coefficients cannot be pruned. Prune it first, or drop."
-        )
+        raise ValueError("A model with fixed coefficients cannot be pruned. Use refit(drop=).")
     pruned = prune(model, penalty, n_terms)
     asked = None if n_terms is None else int(n_terms)
     return replace(pruned, training=replace(pruned.training, asked_size=asked))

@@ -1,6 +1,7 @@
 """Divide one input into the rows of a rating table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -36,6 +37,10 @@ _VOID = 100
 _CALENDAR = (-719_162.0, 2_932_896.99999)  # the years 1 to 9999, in days since 1970
 
 
+class Levels(tuple[Any, ...]):
+    """Those of a category that share a row."""
+
+
 @dataclass(frozen=True)
 class Banding:
     """One input's rows in a table. Values are encoded, with NaN for a gap."""
@@ -44,9 +49,34 @@ class Banding:
     values: Floats  # at which the model is read
     lower: Floats  # the least value that each row stands for
     upper: Floats  # and the greatest
+    edges: tuple[float, ...] = ()  # around a number's rows, which come before those of any points
     corners: tuple[float, ...] = ()  # at which the effect may turn
     is_curved: bool = False  # between the corners
     specials: tuple[float, ...] = ()  # which have their own rows, even if they lie in a band
+
+    def merged(self, owners: Integers) -> "Banding":
+        """Given the new row of each. A number's must be neighbours."""
+        groups = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
+        firsts, lasts = ([group[end] for group in groups] for end in (0, -1))
+        edges = [self.edges[k] for k in firsts if k < len(self.edges) - 1] + [*self.edges[-1:]]
+        return replace(
+            self,
+            labels=[self._joined([self.labels[k] for k in group]) for group in groups],
+            values=self.values[firsts],
+            lower=self.lower[firsts],
+            upper=self.upper[lasts],
+            edges=tuple(edges),
+        )
+
+    def _joined(self, labels: list[Any]) -> Any:
+        first, last = labels[0], labels[-1]
+        if len(labels) == 1:
+            return first
+        if not self.edges or isinstance(first, bool):
+            return Levels(labels)
+        if isinstance(first, pd.Interval):
+            return pd.Interval(first.left, last.right, closed="left")
+        return pd.Interval(first, last + 1, closed="left")
 
     def probes(self, budget: int) -> tuple[Floats, Integers]:
         """Values at which a row may be furthest from the model, and the row of each.
@@ -85,6 +115,7 @@ class Axis:
         self._knots = knots_of(model, variable)
         self._steps = np.array(steps_of(model.terms, variable))
         self._is_curved = any(factor._curved_by or is_custom(factor) for factor in factors)
+        self._is_stepped = model.is_banded(variable)
         self._column = column = model.columns[variable]
         self.period = _common_period(periods, column.high - column.low) if periods else None
         if self.period:
@@ -94,7 +125,9 @@ class Axis:
         self._turns = max(1, round(extent / min(periods, default=1.0)))
 
     def usual_rows(self, count: int) -> Banding:
-        """A row for each value if there are few enough, and otherwise about `count` bands."""
+        """A row for each step, or each value if there are few, and else about `count` bands."""
+        if self._is_stepped and self._column.kind in ("number", "date"):
+            return self._between_steps()
         return self._every_value() or self._bands(self._round_edges(count, self._turns))
 
     def banded(self, bands: Any) -> Banding:
@@ -118,19 +151,63 @@ class Axis:
             edges.append(last)
         return self._bands(np.array(edges))
 
-    def _every_value(self) -> Banding | None:
+    def shared_out(self, totals: Floats, edges: Sequence[float], rows: Banding) -> Floats:
+        """Totals in `Column.cells`, along the last axis, as those of the rows.
+
+        A cell that several rows share is divided by their widths.
+        """
         column = self._column
+        if column.is_categorical:
+            return totals
+        ends = np.array(
+            [min(column.low, *edges, math.inf), *edges, column.high + _is_whole(column)]
+        )
+        cuts = np.array([-np.inf, *rows.edges[1:-1], np.inf])[:, None]
+        if _is_whole(column):
+            ends, cuts = np.ceil(ends), np.ceil(cuts)
+        widths = np.diff(ends)
+        inside = (cuts - ends[:-1]).clip(0, widths)
+        below = np.divide(inside, widths, out=1.0 * (cuts > ends[:-1]), where=widths > 0)
+        amounts = totals[..., : len(widths)] @ np.diff(below, axis=0).T
+        points = totals[..., len(widths) :][..., : len(points_of(column))]
+        return np.concatenate([amounts, points], axis=-1)
+
+    def training_shares(self, rows: Banding) -> Floats:
+        """Roughly, from what any model knows of its columns."""
+        column = self._column
+        if column.is_categorical:
+            return np.array([*column.shares, 0.0])
+        places = np.searchsorted(rows.edges[1:-1], column.quantiles, "right")
+        return np.bincount(places, minlength=len(rows.labels)).astype(np.float64)
+
+    def _between_steps(self) -> Banding:
+        """The outer bands are open, since the effect is level beyond them."""
+        column, (points, names) = self._column, self._points()
+        edges = np.array([-np.inf, *self._steps, np.inf])
+        first = just_below(self._steps[0]) if len(self._steps) else column.median
+        values = np.append(as_amounts(np.array([first, *self._steps]), column.specials), points)
+        return Banding(self._intervals(edges) + names, values, values, values, tuple(edges))
+
+    def _intervals(self, edges: Floats) -> list[Any]:
+        ends = edges.tolist()
+        if self._column.kind == "date":
+            ends = [pd.Timestamp(as_datetime(edge)) for edge in np.clip(edges, *_CALENDAR)]
+        return [pd.Interval(a, b, closed="left") for a, b in pairwise(ends)]
+
+    def _every_value(self) -> Banding | None:
+        column, edges = self._column, list[float]()
         if column.is_categorical:
             labels = code_labels(column)
             values = np.arange(len(labels), dtype=np.float64)
         elif _is_whole(column) and column.high - column.low < _MAX_BANDS:
             values = np.setdiff1d(np.arange(column.low, column.high + 1), column.specials)
             points, names = self._points()
+            edges = [*values, column.high + 1]
             labels = [*map(bool if column.kind == "boolean" else int, values), *names]
             values = np.append(values, points)
         else:
             return None
-        return Banding(labels, values, values, values)
+        return Banding(labels, values, values, values, tuple(edges))
 
     def _points(self) -> tuple[list[float], list[Any]]:
         """The values and the labels of the rows for special values and for a gap."""
@@ -145,20 +222,17 @@ class Axis:
         if column.is_whole:
             lower = np.ceil(lower)
             upper = np.clip(np.ceil(edges[1:]) - 1, lower, column.high)
-        ends = edges.tolist()
-        if column.kind == "date":
-            ends = [pd.Timestamp(as_datetime(edge)) for edge in np.clip(edges, *_CALENDAR)]
-        labels: list[Any] = [pd.Interval(a, b, closed="left") for a, b in pairwise(ends)]
         clusters = self._clusters()
         values = [
             _reading_point(clusters, *band) for band in zip(lower, upper, edges[1:], strict=True)
         ]
         points, names = self._points()
         return Banding(
-            labels + names,
+            self._intervals(edges) + names,
             np.append(as_amounts(np.array(values), column.specials), points),
             np.append(lower, points),
             np.append(upper, points),
+            tuple(edges),
             (*self._knots, *column.limits),
             self._is_curved,
             column.specials,

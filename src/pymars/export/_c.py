@@ -49,7 +49,9 @@ _BY_NUMBER = {
 }
 
 
-def to_c(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
+def to_c(
+    model: Any, *, offset: Offset = None, exposure: str | None = None, gradient: bool = False
+) -> str:
     """Write a C99 source file that needs only the standard library.
 
     Parameters
@@ -57,6 +59,8 @@ def to_c(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
     model : fitted estimator
     offset : str or list of str, optional
         A name for the offset, or one for each output. Offsets follow the model's columns in `x`.
+    exposure : str, optional
+        Under a log link, in place of `offset`: the column whose log the offset was.
     gradient : bool, default=False
         Also define `gradient`, which fills `double out[]` with that row of `predict_deriv`. The
         slopes of several outputs along one input lie together.
@@ -69,7 +73,7 @@ def to_c(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
         positions. A classifier's `predict` returns the label. Several responses, and a
         classifier's `predict_proba`, fill a last argument `double out[]`.
     """
-    return _C(formula_of(model, offset)).source(gradient)
+    return _C(formula_of(model, offset, exposure)).source(gradient)
 
 
 class _C(Printer):

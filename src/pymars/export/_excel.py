@@ -33,7 +33,9 @@ _EPOCH = "-DATE(1970,1,1)"
 _TARGET = "a spreadsheet"
 
 
-def to_excel(model: Any, *, offset: Offset = None, output: str = "prediction") -> str:
+def to_excel(
+    model: Any, *, offset: Offset = None, exposure: str | None = None, output: str = "prediction"
+) -> str:
     """Write a formula for Excel or LibreOffice Calc.
 
     The formula reads row 2 of a sheet that has the model's columns, in training order, from
@@ -44,6 +46,8 @@ def to_excel(model: Any, *, offset: Offset = None, output: str = "prediction") -
     model : fitted estimator
     offset : str or list of str, optional
         A name for the offset, or one for each output. Offsets follow the model's columns.
+    exposure : str, optional
+        Under a log link, in place of `offset`: the column whose log the offset was.
     output : str
         `"prediction"`, a classifier's `"probability_<label>"`, or `"prediction_<name>"` for one of
         several responses.
@@ -54,7 +58,7 @@ def to_excel(model: Any, *, offset: Offset = None, output: str = "prediction") -
         A formula. For the `"prediction"` of several responses there is one for each, separated by
         tabs, so that they paste into neighbouring cells.
     """
-    formula = formula_of(model, offset)
+    formula = formula_of(model, offset, exposure)
     if output == "prediction":
         values = list(formula.predictions.values())
     elif output in formula.outputs:

@@ -7,7 +7,7 @@ from typing import Any
 from pymars._data.columns import Column
 from pymars._estimators.fitted import model_of
 from pymars._inspection.parts import parts_by
-from pymars._model.equation import Bound
+from pymars._model.equation import Bound, Equation
 from pymars._model.expressions import (
     ZERO,
     Definition,
@@ -27,6 +27,7 @@ from pymars._model.factors import (
     Curve,
     IsPresent,
 )
+from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars._model.terms import BasisFunction
 
@@ -40,7 +41,8 @@ class Formula:
     model: Model
     columns: tuple[Column, ...]  # the model's, then any offsets that are not among them
     inputs: tuple[Definition, ...]  # all that reads the row
-    offsets: tuple[Definition, ...]  # those of the inputs that are offsets
+    offsets: tuple[Definition, ...]  # those of the inputs that are offsets, or exposures
+    is_exposed: bool  # whether those multiply the predictions, and are no part of the scores
     positions: tuple[Definition, ...]  # in cycles
     ramps: tuple[Definition, ...]  # inputs on the scale of a bend, a peak or a power
     bends: tuple[Definition, ...]
@@ -49,7 +51,7 @@ class Formula:
     scores: tuple[Definition, ...]  # on the link scale
     predictions: dict[str, Expression]  # by the output's name
     probabilities: dict[str, Expression]
-    effects: dict[str, Definition]  # by label, if they were asked for
+    effects: dict[str, tuple[Definition, ...]]  # by label and output, if they were asked for
 
     @property
     def factors(self) -> tuple[Definition, ...]:
@@ -61,10 +63,14 @@ class Formula:
         return self.predictions | self.probabilities
 
 
-def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Formula:
-    """The formula of a fitted estimator, with its offset read from the columns named."""
+def formula_of(
+    estimator: Any, offset: Offset, exposure: str | None = None, with_effects: bool = False
+) -> Formula:
+    """The formula of a fitted estimator, with any offset or exposure read from named columns."""
     model = model_of(estimator)
-    offset_names = _offset_names(model, offset)
+    if exposure is not None and (offset is not None or model.response.link != LOG):
+        raise ValueError("exposure takes the place of offset, and needs a model with a log link.")
+    offset_names = _offset_names(model, offset if exposure is None else exposure)
     input_names = {column.name for column in model.columns}
     extra = (Column(name) for name in dict.fromkeys(offset_names) if name not in input_names)
     scope = Scope(columns := (*model.columns, *extra))
@@ -78,29 +84,29 @@ def formula_of(estimator: Any, offset: Offset, with_effects: bool = False) -> Fo
         words = [name] if len(model.output_names) > 1 else []
         products = {m: times(c[k], *factors) for m, (c, factors) in enumerate(rows) if c[k]}
         parts = _with_bound(products, model.bound, k, scope, words)
-        parts += [(1, offsets[k % len(offsets)])] if offsets else []
+        parts += [(1, offsets[k % len(offsets)])] if offsets and exposure is None else []
         scores.append(scope.step("score", Sum(tuple(parts or [times(0.0)])), *words))
-    effects = {}
-    wanted = parts_by(model, "effect") if with_effects else {}
-    for label, part in wanted.items():
-        pairs = zip(part.coefficients[:, 0].tolist(), part.terms, strict=True)
-        total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
-        if model.bound and model.holds(part):
-            kept = _share_kept(scope.steps("bounded")[0], model.bound, model.held_mean[0])
-            total = Sum(((1, Product((total, *kept))),))
-        effects[label] = scope.step("effect", total, label)
+    effects = {
+        label: tuple(_effect(model, part, k, scope, label) for k in range(len(scores)))
+        for label, part in (parts_by(model, "effect") if with_effects else {}).items()
+    }
+    predictions, probabilities = model.response.expressions(scores)
+    if exposure is not None:
+        predictions = {name: Product((offsets[0], rate)) for name, rate in predictions.items()}
     return Formula(
         model,
         columns,
         scope.steps("x") + scope.steps("offset"),
         scope.steps("offset"),
+        exposure is not None,
         scope.steps("position"),
         scope.steps("ramp"),
         scope.steps("bend"),
         tuple(Product(tuple(factors)) for _, factors in rows),
         scope.steps("bounded"),
         tuple(scores),
-        *model.response.expressions(scores),
+        predictions,
+        probabilities,
         effects,
     )
 
@@ -126,11 +132,21 @@ def _with_bound(
     return [*(part for m, part in products.items() if m not in members), (1, clip(total, *limits))]
 
 
-def _share_kept(total: Definition, bound: Bound, mean: float) -> list[Expression]:
+def _effect(model: Model, part: Equation, output: int, scope: Scope, label: str) -> Definition:
+    pairs = zip(part.coefficients[:, output].tolist(), part.terms, strict=True)
+    total = Sum(tuple(times(c, *_term(term, scope)) for c, term in pairs))
+    if (bound := model.bound) and model.holds(part):
+        limits = bound.low[output], model.held_mean[output], bound.high[output]
+        kept = _share_kept(scope.steps("bounded")[output], *limits)
+        total = Sum(((1, Product((total, *kept))),))
+    return scope.step("effect", total, label, *[str(output)] * bool(output))
+
+
+def _share_kept(total: Definition, low: float, mean: float, high: float) -> list[Expression]:
     """Factors that are 1 inside the bound, and beyond it shrink an effect as `explain` does."""
     sides = (
-        (float(bound.high[0] - mean), difference(total, Number(float(mean)))),
-        (float(mean - bound.low[0]), difference(Number(float(mean)), total)),
+        (float(high - mean), difference(total, Number(float(mean)))),
+        (float(mean - low), difference(Number(float(mean)), total)),
     )
     return [Quotient(Number(room), maximum(Number(room), away)) for room, away in sides if room > 0]
 
@@ -162,7 +178,7 @@ def _offset_names(model: Model, offset: Offset) -> tuple[str, ...]:
     if offset is None:
         if model.response.needs_offset:
             raise ValueError(
-                "This model was fitted with an offset; pass offset, its column's name."
+                "This model was fitted with an offset; pass offset, its column's name, or exposure."
             )
         return ()
     if not model.response.needs_offset:

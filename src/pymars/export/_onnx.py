@@ -41,7 +41,7 @@ _OPSET, _IR_VERSION = 19, 9  # the first in which Equal compares text
 _ML, _ML_OPSET = "ai.onnx.ml", 4  # the first in which LabelEncoder has doubles
 
 
-def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
+def to_onnx(model: Any, *, offset: Offset = None, exposure: str | None = None) -> "ModelProto":
     """Build an ONNX model that computes in double precision.
 
     Parameters
@@ -49,6 +49,8 @@ def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
     model : fitted estimator
     offset : str or list of str, optional
         A name for the further input that holds the offset, or one for each output.
+    exposure : str, optional
+        Under a log link, in place of `offset`: the column whose log the offset was.
 
     Returns
     -------
@@ -61,7 +63,7 @@ def to_onnx(model: Any, *, offset: Offset = None) -> "ModelProto":
         import onnx
     except ImportError as error:
         raise ImportError("to_onnx needs the package onnx: pip install onnx.") from error
-    return _Graph(formula_of(model, offset), onnx).model()
+    return _Graph(formula_of(model, offset, exposure), onnx).model()
 
 
 class _Graph:

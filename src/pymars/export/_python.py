@@ -90,7 +90,9 @@ _IMPORTS = {  # (module, name)
 }
 
 
-def to_python(model: Any, *, offset: Offset = None, gradient: bool = False) -> str:
+def to_python(
+    model: Any, *, offset: Offset = None, exposure: str | None = None, gradient: bool = False
+) -> str:
     """Write a Python module that needs only the standard library.
 
     Parameters
@@ -98,6 +100,8 @@ def to_python(model: Any, *, offset: Offset = None, gradient: bool = False) -> s
     model : fitted estimator
     offset : str or list of str, optional
         The key of a row that holds the offset, or one for each output.
+    exposure : str, optional
+        Under a log link, in place of `offset`: the column whose log the offset was.
     gradient : bool, default=False
         Also define `gradient(row)`, which gives that row of `predict_deriv` as a list.
 
@@ -107,7 +111,7 @@ def to_python(model: Any, *, offset: Offset = None, gradient: bool = False) -> s
         Source that defines `predict(row)`, and `predict_proba(row)` for a classifier. A row is a
         mapping by column name, or a sequence in the order of the module's `COLUMNS`.
     """
-    return _Python(formula_of(model, offset)).module(gradient)
+    return _Python(formula_of(model, offset, exposure)).module(gradient)
 
 
 class _Python(Printer):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ from pymars._data.levels import MILLISECONDS_A_DAY, Level
 from pymars._inspection.parts import warn_if_unpurified
 from pymars._model.expressions import (
     MAX_EXPONENT,
+    Call,
     Definition,
     Expression,
     Gap,
@@ -19,10 +21,14 @@ from pymars._model.expressions import (
     Member,
     Number,
     Read,
+    Sum,
     Winner,
     maximum,
+    plus,
+    times,
     unique,
 )
+from pymars.export._card import Scale, card_of
 from pymars.export._formula import Formula, Offset, formula_of, holds_text
 from pymars.export._printer import Printer, indented, require_no_nul
 
@@ -136,8 +142,10 @@ def to_sql(
     dialect: str = "duckdb",
     *,
     offset: Offset = None,
+    exposure: str | None = None,
     keep: str | Sequence[str] = (),
     reasons: int = 0,
+    scale: tuple[float, float, float] | None = None,
 ) -> str:
     """Write a query that predicts each row of a table.
 
@@ -150,11 +158,17 @@ def to_sql(
     dialect : {"duckdb", "sqlite", "postgresql"}
     offset : str or list of str, optional
         The column that holds the offset, or one for each output.
+    exposure : str, optional
+        Under a log link, in place of `offset`: the column whose log the offset was.
     keep : str or sequence of str, optional
         Columns of the table to return before the prediction, such as its key.
     reasons : int, default=0
-        Also return each row's so many largest parts of `explain`, by size: the label in `reason_1`,
-        the amount on the link scale in `effect_1`, and so on. It needs a model of one output.
+        Also return each row's so many largest parts of `explain`: the label in `reason_1`, the
+        amount on the link scale in `effect_1`, and so on. A classifier's are only those that push
+        the row towards its predicted class. Where there are too few, the rest are NULL.
+    scale : (points, odds, points_to_double), optional
+        For a logit link, also return whole `points`, such as on the scale (600, 50, 20). Those of a
+        `banded` model are the sum of its rating table's.
 
     Returns
     -------
@@ -174,12 +188,28 @@ def to_sql(
         or not 0 <= reasons <= _MAX_REASONS
     ):
         raise ValueError(f"reasons must be a count from 0 to {_MAX_REASONS}; got {reasons!r}.")
-    formula = formula_of(model, offset, with_effects=reasons > 0)
-    if reasons:
-        if len(formula.scores) > 1:
-            raise ValueError("reasons needs a model of one response, or of two classes.")
+    formula = formula_of(model, offset, exposure, with_effects=reasons > 0 or scale is not None)
+    if reasons and len(formula.scores) > 1 and not formula.probabilities:
+        raise ValueError("reasons needs a model of one response, or a classifier.")
+    if formula.effects:
         warn_if_unpurified(formula.model)
-    return _Sql(formula, dialect).query(parts, kept, reasons)
+    points = None if scale is None else _points(formula, scale)
+    return _Sql(formula, dialect).query(parts, kept, reasons, points)
+
+
+def _points(formula: Formula, given: Any) -> Expression:
+    """The base's points and each table's, rounded as the rating table rounds them."""
+    scale = Scale.of(formula.model, given)
+    assert scale is not None
+    card = card_of(formula.model)
+
+    def rounded(value: Expression, points: float) -> tuple[int, Expression]:
+        return 1, Call("floor", (Sum((times(scale.slope, value), times(points + 0.5))),))
+
+    base = plus(formula.offsets[0], card.base) if formula.offsets else Number(card.base)
+    effects = ((formula.effects[card.label(table)][0], table.shift) for table in card.tables)
+    parts = (rounded(effect, -scale.slope * shift) for effect, shift in effects)
+    return Sum((rounded(base, scale.at_evens), *parts))
 
 
 class _Sql(Printer):
@@ -193,10 +223,14 @@ class _Sql(Printer):
         self.functions["if"] = self._dialect.double.format("CASE WHEN {} THEN {} ELSE {} END")
         self._unreadable = self._misreadings()
 
-    def query(self, table: list[str], keep: list[str], n_reasons: int) -> str:
+    def query(
+        self, table: list[str], keep: list[str], n_reasons: int, points: Expression | None
+    ) -> str:
         formula = self.formula
         ranking, reasons = self._reasons(n_reasons)
-        for name in (names := [*keep, *formula.outputs, *reasons]):
+        outputs = {name: self(value) for name, value in formula.outputs.items()}
+        outputs |= {} if points is None else {"points": f"CAST({self(points)} AS BIGINT)"}
+        for name in (names := [*keep, *outputs, *reasons]):
             self._require_distinct(name, names)
         aliases = [f"kept_{k}" for k in range(1, len(keep) + 1)]
         carried = [
@@ -210,13 +244,13 @@ class _Sql(Printer):
             "ramps": formula.ramps,
             "bends": formula.bends,
             "bounded": formula.bounded,
-            "scores": (*formula.scores, *formula.effects.values()),
+            "scores": (*formula.scores, *chain(*formula.effects.values())),
         }
         definitions = {title: [*map(self._definition, steps)] for title, steps in layers.items()}
         if self._unreadable:
             cases = [*(f"WHEN {test} THEN 0" for test in self._unreadable), "ELSE 1"]
             definitions["inputs"].append(["CASE", *indented(cases), "END AS readable"])
-        definitions |= {f"ranked_{k}": [[step]] for k, step in enumerate(ranking, 1)}
+        definitions |= {f"ranked_{k}": [[s] for s in steps] for k, steps in enumerate(ranking, 1)}
         lines: list[str] = []
         for title, steps in definitions.items():
             if not steps:
@@ -230,8 +264,8 @@ class _Sql(Printer):
             carried, source = [["*"]], name
         results = [
             *(f"{a} AS {self._identifier(name)}" for name, a in zip(keep, aliases, strict=True)),
-            *(self._result(name, self(value)) for name, value in formula.outputs.items()),
-            *(self._result(name, value, needs_offset=False) for name, value in reasons.items()),
+            *(self._result(name, value) for name, value in outputs.items()),
+            *(self._result(n, value, bool(formula.probabilities)) for n, value in reasons.items()),
         ]
         return "\n".join([*lines, ")", *_select([[result] for result in results], source), ""])
 
@@ -334,17 +368,17 @@ class _Sql(Printer):
             return [f"{self._dialect.double.format(lines[0])} AS {step.name}"]
         return [*lines, f"AS {step.name}"]
 
-    def _reasons(self, count: int) -> tuple[list[str], dict[str, str]]:
-        """The steps that rank the effects, each reading those before; and the result's columns."""
-        effects = self.formula.effects
-        ranking, columns = [], {}
+    def _reasons(self, count: int) -> tuple[list[list[str]], dict[str, str]]:
+        """The layers that rank the effects, each reading those before; and the result's columns."""
+        labels = [*map(self._literal, self.formula.effects)]
+        ranking, amounts, pushes = self._pushes() if count and labels else ([], [], [])
+        columns = {}
         for rank in range(1, count + 1):
-            if rank > len(effects):
+            if rank > len(labels):
                 columns[f"reason_{rank}"] = "CAST(NULL AS TEXT)"
                 columns[f"effect_{rank}"] = self._dialect.double.format("NULL")
                 continue
-            taken = ", ".join(f"pick_{k}" for k in range(1, rank))
-            sizes = [f"ABS({step.name})" for step in effects.values()]
+            sizes, taken = pushes, ", ".join(f"pick_{k}" for k in range(1, rank))
             if taken:
                 sizes = [
                     f"CASE WHEN {k} IN ({taken}) THEN -1 ELSE {a} END" for k, a in enumerate(sizes)
@@ -352,14 +386,34 @@ class _Sql(Printer):
             # DuckDB copies a CASE's operand into every branch, so the largest is a step of its own.
             largest = self(maximum(*(Definition(size, Number(0)) for size in sizes)))
             pick = _switch(f"largest_{rank}", ((size, k) for k, size in enumerate(sizes)))
-            ranking += [f"{largest} AS largest_{rank}", f"{pick} AS pick_{rank}"]
-            columns[f"reason_{rank}"] = _switch(
-                f"pick_{rank}", enumerate(map(self._literal, effects))
-            )
-            columns[f"effect_{rank}"] = _switch(
-                f"pick_{rank}", enumerate(map(self, effects.values()))
-            )
+            if self.formula.probabilities:
+                pick = f"CASE WHEN largest_{rank} > 0 THEN {pick} ELSE -1 END"
+            ranking += [[f"{largest} AS largest_{rank}"], [f"{pick} AS pick_{rank}"]]
+            columns[f"reason_{rank}"] = _switch(f"pick_{rank}", enumerate(labels))
+            columns[f"effect_{rank}"] = _switch(f"pick_{rank}", enumerate(amounts))
         return ranking, columns
+
+    def _pushes(self) -> tuple[list[list[str]], list[str], list[str]]:
+        """Any layers that they need; each effect's amount; and the size by which it is ranked.
+
+        A classifier's size is the push towards the predicted class. Ordered classes are pushed
+        up or down, from the average row.
+        """
+        formula, scores = self.formula, self.formula.scores
+        amounts = [self(effects[0]) for effects in formula.effects.values()]
+        if not formula.probabilities:
+            return [], amounts, [f"ABS({amount})" for amount in amounts]
+        if len(scores) == 1:
+            middle = 0.0 if len(formula.probabilities) == 2 else formula.model.baseline[0]
+            side = self(Call("if_above", (scores[0], Number(middle), Number(1), Number(-1))))
+            return [[f"{side} AS side"]], amounts, [f"side * {amount}" for amount in amounts]
+        winner = self(Winner(scores, tuple(range(len(scores)))))
+        names = [f"push_{k}" for k in range(len(amounts))]
+        pushes = [
+            f"{_switch('winner', enumerate(map(self, effects)))} AS {name}"
+            for name, effects in zip(names, formula.effects.values(), strict=True)
+        ]
+        return [[f"{winner} AS winner"], pushes], names, names
 
     def _misreadings(self) -> list[str]:
         """Tests for a cell that is no gap and yet gives no value, so that its row gets NULL."""

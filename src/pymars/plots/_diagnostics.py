@@ -292,9 +292,9 @@ def _draw_totals(
     )
     means = totals["expected"].to_numpy() / sizes
     ax.plot(x[is_ordered], means[is_ordered], color=BLUE, linewidth=1.5)
-    handles = ax.plot(
-        x, totals["actual"].to_numpy() / sizes, "o", color=RED, markersize=5, zorder=3
-    )
+    actual, error = (totals[name].to_numpy() / sizes for name in ("actual", "std_error"))
+    ax.vlines(x, actual - 1.96 * error, actual + 1.96 * error, color=RED, alpha=0.5, linewidth=1)
+    handles = ax.plot(x, actual, "o", color=RED, markersize=5, zorder=3)
     handles += ax.plot(x, means, "_", color=BLUE, markersize=12, markeredgewidth=1.8)
     legend(ax, handles, ["actual", "expected"])
     labels = [literal(label_of(label), 24) for label in totals.index]

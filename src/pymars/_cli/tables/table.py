@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import mode
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pymars._cli.tables import names
@@ -98,6 +99,16 @@ class Table:
             )
         return column
 
+    def logged(self, name: str) -> Any:
+        """An exposure as an offset."""
+        column = self.complete(name, "exposure")
+        if len(empty := column.index[column <= 0]):
+            raise ValueError(
+                f"{self.source}, {empty.name} {empty[0]} has an exposure of 0 or less in {name!r}; "
+                "correct or remove that row."
+            )
+        return np.log(column)
+
     def where(self, kept: Any) -> "Table":
         return replace(self, frame=self.frame[kept])
 
@@ -148,6 +159,12 @@ class Folder(Table):
 
     def complete(self, name: str, role: str) -> Any:
         return self.amounts(name)  # the estimator reports gaps as it meets them
+
+    def logged(self, name: str) -> Any:
+        def convert(part: pd.DataFrame) -> pd.Series:
+            return _piece(Given(part), self.source, self.notation).logged(name)
+
+        return self.frame.map_partitions(convert, meta=(name, float))
 
     def _if_text(self, name: str, read: Callable[[TextColumn], Any]) -> Any:
         def convert(part: pd.DataFrame) -> pd.Series:

@@ -1,0 +1,22 @@
+"""What the tests of the command share."""
+
+import re
+import shlex
+
+import pytest
+
+from pymars._cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command, which must print just these messages, and give its output."""
+
+    def run(command, *messages, status=0):
+        result = main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert re.fullmatch("".join(f"pymars: .*{own}.*\n" for own in messages), err), err
+        assert result == status
+        return out
+
+    return run
