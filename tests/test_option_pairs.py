@@ -178,10 +178,16 @@ REFUSED = {
 def fit(*options):
     task = "MARSClassifier" if {"classes", "ordinal"} & set(options) else "MARS"
     name = ESTIMATORS.get(options[0], "{}").format(task)
-    arguments = {"max_terms": 10, "max_degree": 1}
+    settings = {"max_terms": 10, "max_degree": 1}
     for option in options:
-        arguments |= OPTIONS[option].arguments
-    estimator = getattr(pymars, name)(**arguments)
+        settings |= OPTIONS[option].arguments
+    estimator = getattr(pymars, name)(**settings)
+    inputs, y, extras = arguments(*options)
+    with dask.config.set(scheduler="synchronous"):
+        return estimator.fit(inputs, y, **extras)
+
+
+def arguments(*options):
     noisy = Y + np.random.default_rng(1).normal(0, 0.3, N)
     y = (
         noisy > Y.median()
@@ -194,10 +200,7 @@ def fit(*options):
     if "dask" in options:
         table = dd.from_pandas(table, npartitions=2)
     extras = {name: table[name] for name in EXTRAS if "extras" in options}
-    with dask.config.set(scheduler="synchronous"):
-        return estimator.fit(
-            table[list(X)], table[["time", "event"] if "cox" in options else "y"], **extras
-        )
+    return table[list(X)], table[["time", "event"] if "cox" in options else "y"], extras
 
 
 def pairs():
@@ -232,3 +235,34 @@ def test_pair(pair, tmp_path):
         case = Case(loaded, X.head(20))
         exported, truth = run_python(case, None), case.expected()
         np.testing.assert_allclose(exported.astype(float), truth.astype(float), atol=1e-9)
+
+
+UNBANDED = {"convex": "Steps cannot be held to convex_cst", "cycle": "cannot follow its cycles"}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_each_option_can_be_handed_over(name):
+    """Overridden, banded, compared and reported."""
+    model, (inputs, y, extras) = fit(name), arguments(name)
+    effect = {"a": 0.0, "b": 0.3, "c": -0.1}
+    with dask.config.set(scheduler="synchronous"):
+        if name == "quantiles":
+            with pytest.raises(ValueError, match="fix needs a model of one response"):
+                model.refit(inputs, y, fix={"site": effect})
+        else:
+            model = model.refit(inputs, y, fix={"site": effect}, **extras)
+        if name in UNBANDED:
+            with pytest.raises(ValueError, match=UNBANDED[name]):
+                model.banded(inputs, y, **extras)
+        else:
+            model = model.banded(inputs, y, 4, **extras)
+            assert model.effect("dose")["effect"].round(9).nunique() <= 4 * scores(model, X)[0].size
+        assert "Actual against expected" in pymars.report(model, inputs, y, **extras)._repr_html_()
+    if name in ("quantiles", "dask"):
+        with pytest.raises(ValueError, match=r"one quantile|needs the rows in memory"):
+            pymars.compare(model, model, inputs, y)
+    else:
+        assert np.ptp(model.effect("site", [*effect])["effect"] - [*effect.values()]) < 1e-9
+        constant = model.refit(inputs, y, drop=[*{*model.terms()["inputs"].sum()}], **extras)
+        assert pymars.compare(constant, model, inputs, y, **extras).metrics["upper"]["loss"] < 0
+    assert name != "monotone" or rises_with_dose(model)

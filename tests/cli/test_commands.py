@@ -351,7 +351,8 @@ def test_the_latest_rows_are_held_out_and_cycles_follow_the_zone(data, run):
     X.assign(y=y).to_csv("load.csv", index=False)
     command = "fit load.csv --target y --periodic time=day,Week,year --periodic angle=360"
     run(command, "'time' follow UTC.*--zone")
-    out = run(f"{command} --zone Europe/Paris --holdout-by time --auto --max-terms 12 -o m.json")
+    tuning = "--auto --max-terms 12 --max-degree 2"
+    out = run(f"{command} --zone Europe/Paris --holdout-by time {tuning} -o m.json")
     assert re.search(r"Tested on the last (199|20[01]) rows by time", out)
     assert score(out) > 0.98
     assert score(out, "share in 90% intervals") > 0.85

@@ -130,6 +130,7 @@ def test_a_changed_relativity_changes_the_price_of_just_its_rows(tmp_path):
     np.testing.assert_allclose(found["prediction"], before * factors)
 
 
+@pytest.mark.filterwarnings("ignore:The model is extrapolating")
 def test_a_cards_workbook_looks_up_its_relativities_and_points(tmp_path):
     X, y = portfolio(whole=False)
     card = MARSClassifier(12, 2).fit(X, y > 12).banded(X, y > 12, {"age": [25, 30, 50]})

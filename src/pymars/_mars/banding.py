@@ -122,7 +122,7 @@ class _Chooser:
         self._edges = dict(zip(bands, map(self._round_edges, bands, seen), strict=True))
         cells = {j: [*self._edges[j]] for j in bands}
         point, curvatures = objective.point(fit), objective.curvatures(fit)
-        sums = data.rows.sum(_cell_sums, point, curvatures, data.columns, cells)
+        sums = objective.rows.sum(_cell_sums, point, curvatures, data.columns, cells)
         self._sums = dict(zip(cells, sums, strict=True))
 
     def cut(self, j: int) -> _Cut:

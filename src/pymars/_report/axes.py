@@ -92,7 +92,12 @@ class Axis:
 
     def histogram(self, count: int = 20) -> tuple[Floats, Floats]:
         """The middles of even bins across the view, and about their shares of the training rows."""
-        edges, quantiles = np.linspace(self.view[0], self.view[1], count + 1), self.column.quantiles
-        below = np.interp(just_below(edges), quantiles, np.linspace(0, 1, len(quantiles)))
-        below[-1] = np.interp(edges[-1], quantiles, np.linspace(0, 1, len(quantiles)))
-        return (edges[1:] + edges[:-1]) / 2, np.diff(below).round(3)
+        column, (low, high) = self.column, self.view
+        middles = np.linspace(low, high, 2 * count + 1)[1::2]
+        tops = np.linspace(low, high, count + 1)[1:]
+        if column.is_whole and high - low < 2 * count:
+            middles = tops = np.arange(low, high + 1)
+        reached = column.cumulative or np.linspace(0, 1, len(column.quantiles))
+        return middles, np.diff(
+            np.interp(tops, column.quantiles, reached, left=0), prepend=0
+        ).round(3)

@@ -290,7 +290,8 @@ def _ticks(names: Sequence[Any], slants: bool = True) -> Spec:
     texts = [plain(name, 18) for name in names]
     ticks = {"tickvals": [*range(len(names))], "ticktext": texts, "range": [-0.5, len(names) - 0.5]}
     is_crowded = slants and len(texts) * max(map(len, texts), default=0) > 50
-    look = {"tickangle": -40 * is_crowded, "ticklabeloverflow": "allow", "showgrid": False}
+    angle = (-40 if len(texts) <= 14 else -90) * is_crowded
+    look = {"tickangle": angle, "ticklabeloverflow": "allow", "showgrid": False}
     return ticks | look | {"type": "linear", "zeroline": False}
 
 

@@ -185,7 +185,7 @@ class _Page:
             figures.append(f'<figure>{caption}<div class="chart"></div></figure>')
         if figures or tables:
             self.add(f"<h2>{heading}</h2>" + (note and f"<p>{escape(note)}</p>"))
-            self.add(f'<div class="figures">{"".join(figures)}</div>')
+            self._body += figures
             self._body += [f'<div class="table">{table.html()}</div>' for table in tables]
 
     def calculator(self, calculator: dict[str, Any] | None, cases: list[Any]) -> None:
