@@ -28,15 +28,13 @@ nav:
   - Fitting:
       - Tables: tables.md
       - Losses: losses.md
-      - Tuning: tuning.md
+      - Tuning and variants: tuning.md
       - Constraints: constraints.md
-      - Variants: variants.md
-      - Performance: performance.md
-      - Dask: dask.md
+      - Performance and Dask: performance.md
   - Using:
       - Reading: reading.md
-      - Uncertainty: uncertainty.md
       - Editing and judging: editing.md
+      - Handing over: handover.md
       - Plots: plots.md
       - Saving: saving.md
       - Export: export.md

@@ -186,6 +186,7 @@ class Comparison:
         if response.link.ceiling == 1 or response.classes:
             area = float(np.mean([*map(scores.auc, ranked)]))
             yield from (("auc", area), ("gini", 2 * area - 1))
+            yield "ks", float(np.mean([*map(scores.ks, ranked)]))
         elif actual.min() >= 0:
             yield "gini", scores.gini(ranked[0])
         if response.n_outputs == 1 and actual.min() >= 0:

@@ -47,7 +47,7 @@ def to_rating_table(
         A band's level is an `Interval`, that of merged levels a tuple of them, and an
         interaction's a tuple with a part for each input. `error` is the largest relative error
         within the row, and `attrs["max_error"]` bounds that of a whole rate. A logit link adds
-        whole `points`. An input whose rows cover one cycle has its length in `period`; look up its
+        whole `points`, and names the class in `attrs["odds_of"]`. An input whose rows cover one cycle has its length in `period`; look up its
         remainder. If the model is bounded, `attrs["bound"]` has the `low` and `high` limits on the
         product of the relativities of some `inputs`.
     """
@@ -76,6 +76,7 @@ def rating_frame(card: Card, scale: Scale | None) -> pd.DataFrame:
         points = scale.slope * values
         points[0] += scale.at_evens
         frame["points"] = np.floor(points + 0.5).astype(np.int64)
+        frame.attrs["odds_of"] = model.response.output_label(0)
     total = model.exposures[0].totals.sum() if model.exposures else math.nan
     frame["exposure"] = np.concatenate([[total], *(table.exposure.ravel() for table in tables)])
     if card.periods:
@@ -96,7 +97,8 @@ def rating_frame(card: Card, scale: Scale | None) -> pd.DataFrame:
 def with_text_levels(table: pd.DataFrame) -> pd.DataFrame:
     """For a file, which can hold neither a tuple nor an interval. Distinct levels stay distinct."""
     name = table.columns[1]
-    written = table.assign(**{name: ["", *map(as_text, table[name][1:])]})
+    base = f"odds of {table.attrs['odds_of']}" if "odds_of" in table.attrs else ""
+    written = table.assign(**{name: [base, *map(as_text, table[name][1:])]})
     if bound := table.attrs.get("bound"):
         inputs = ", ".join(bound["inputs"])
         note = f"the product for {inputs} is held to {bound['low']!r} to {bound['high']!r}"

@@ -21,7 +21,7 @@ from pymars.export._rating import rating_frame, with_text_levels
 from pymars.export._sheets import cell_rows, gap_label, narrowed, text_safe
 
 _NAME_LENGTH = 1000  # of a term's name, which spells out every level
-_FORMATS = {"relativity": "0.0000", "error": "0.0%", "exposure": "#,##0.0"}
+_FORMATS = {"relativity": "0.0000", "within rows": "0.0000", "error": "0.0%", "exposure": "#,##0.0"}
 
 
 def to_workbook(
@@ -77,9 +77,7 @@ def to_workbook(
         sheets["labels"] = labels
 
     book, file = Workbook(write_only=True), io.BytesIO()
-    sheet = _new_sheet(book, "predict", [header])
-    for values, formulas in rows:
-        sheet.append([*text_safe(sheet, values), *formulas])
+    _write_examples(book, header, rows)
     for title, cells in sheets.items():
         sheet = _new_sheet(book, title, cells)
         if title == "tables" and isinstance(calculator, TableCalculator):
@@ -89,6 +87,19 @@ def to_workbook(
                 sheet.append(text_safe(sheet, row))
     book.save(file)
     write_atomically(path, [file.getvalue()])
+
+
+def _write_examples(book: Any, header: list[Any], rows: list[tuple[list[Any], list[str]]]) -> None:
+    from openpyxl.cell import WriteOnlyCell
+
+    sheet = _new_sheet(
+        book, "predict", [header, *([*values, *[""] * len(own)] for values, own in rows)]
+    )
+    for values, formulas in rows:
+        cells = [WriteOnlyCell(sheet, formula) for formula in formulas]
+        for cell, name in zip(cells, header[len(values) :], strict=True):
+            cell.number_format = _FORMATS.get(str(name).partition(":")[0], "General")
+        sheet.append([*text_safe(sheet, values), *cells])
 
 
 def _write_tables(sheet: Any, rows: list[tuple[Any, ...]], calculator: TableCalculator) -> None:
