@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from cards import portfolio
+from fixtures.custom_code import Wave
 from numpy.testing import assert_allclose
 from problems import knots_on
 
@@ -97,6 +98,23 @@ def test_grouping_many_levels_keeps_their_shrinkage():
     card = model.banded(rows, y)
     assert len(export.to_rating_table(card).query("input == 'postcode' and exposure > 0")) == 5
     assert loss_of(card, rows, later) < 1.005 * loss_of(model, rows, later)
+
+
+def test_a_level_that_the_rows_lack_joins_those_like_it():
+    effects = {"a": 0, "b": 1, "c": 1.1, "d": 2}
+    rows = pd.DataFrame({"area": np.resize([*"aaabcd"], 600)})
+    y = rows["area"].map(effects) + np.random.default_rng(0).normal(0, 0.05, 600)
+    model, others = MARS().fit(rows, y), rows["area"] != "c"
+    grouped = model.banded(rows[others], y[others]).effect("area", [*"bc"])["effect"]
+    assert grouped[0] == grouped[1]
+    fixed = model.refit(rows, y, fix={"area": effects}).banded(rows[others], y[others])
+    assert np.ptp(fixed.effect("area")["effect"] - [*effects.values()]) < 1e-9
+
+
+def test_a_custom_factor_becomes_steps():
+    model = MARS(4, keep_terms=["Wave(age, 30, +1)"], hinge_types=[Wave]).fit(X, Y)
+    assert "Wave" in model.summary().equation
+    assert "SELECT" in export.to_sql(model.banded(X, Y), "policies")
 
 
 def test_dates_special_values_and_ordered_levels():

@@ -89,10 +89,10 @@ def test_a_gap_keeps_its_own_effect_unless_that_is_given_too():
 
 def test_one_of_many_levels_can_be_changed():
     model, rows = postcodes(300, loss="gamma")
-    effects = model.effect("postcode").set_index("value")["effect"]
-    effects.iloc[7] += 1
+    effects = model.effect("postcode")
+    effects.loc[7, "effect"] += 1
     fixed = model.refit(rows, model.predict(rows), fix={"postcode": effects})
-    assert np.ptp(fixed.effect("postcode")["effect"].to_numpy() - effects) < 1e-12
+    assert np.ptp(fixed.effect("postcode")["effect"] - effects["effect"]) < 1e-12
     assert len(fixed.terms()) <= len(model.terms())
 
 
@@ -124,6 +124,32 @@ def test_a_constraint_holds_on_the_sum_of_fixed_and_fitted_terms():
     best = minimize(loss, [0, 3, 0], constraints=rising, tol=1e-14)
     assert_allclose(fixed.predict(x), design @ np.insert(best.x, 2, -2.5), atol=1e-5)
     assert best.x[1] == pytest.approx(2.5)  # the constraint binds
+
+
+def test_no_bound_holds_a_whole_effect():
+    model = MARS(loss="poisson").fit(X, Y)
+    fixed = model.refit(X, Y, fix={"age": {18: 0, 80: 0, 100: 4}})
+    young, old = fixed.predict(X[:2].assign(age=[50, 100], area="n", power=5, new=False))
+    assert np.log(old / young) == pytest.approx(4)
+    assert "Bounded" in str(fixed.summary())
+
+
+def test_a_later_edit_is_charged_only_for_itself():
+    fixed = given("poisson")[0].refit(X, Y, fix={"area": {"n": 0, "e": 1, "w": 0}})
+    shorter = fixed.refit(X, Y, drop=["new"])
+    before, after = (pymars.evaluate(one, X, Y).metrics["loss"] for one in (fixed, shorter))
+    assert f"({after / before - 1:+.2%})" in str(shorter.summary())
+
+
+def test_a_term_that_the_others_would_undo_is_refused():
+    model = MARS(3, keep_terms=["[area in {e, n}]", "[area in {n}]"]).fit(X, Y)
+    assert "[area in {e}]" in model.summary().equation
+    with pytest.raises(ValueError, match="sum of other terms, so they would undo it"):
+        model.refit(X, Y, fix={"[area in {e}]": 0})
+    assert (
+        "0.125 * [area in {n}]"
+        in model.refit(X, Y, fix={"[area in {n}]": 0.125}).summary().equation
+    )
 
 
 def test_on_dask():

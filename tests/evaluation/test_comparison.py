@@ -74,6 +74,15 @@ def test_two_vectors_of_probabilities():
     assert found.loc["loss", "first"] == pytest.approx(metrics.log_loss(bad, first))
 
 
+def test_probabilities_of_several_classes_go_by_their_labels():
+    y = np.digitize(Y, [9, 14])
+    chances = MARSClassifier(6).fit(X, y).predict_proba(X)
+    found = compare(chances, pd.DataFrame(chances)[[2, 0, 1]], None, y).metrics
+    assert_allclose(found.loc["loss", ["first", "second"]], metrics.log_loss(y, chances))
+    with pytest.raises(ValueError, match="add up to 1"):
+        compare(chances, chances / 2, None, y)
+
+
 @pytest.mark.parametrize("copies", [1, 4])
 def test_standard_errors_match_the_spread_over_samples(copies):
     found = []
@@ -91,6 +100,8 @@ def test_standard_errors_match_the_spread_over_samples(copies):
 def test_what_cannot_be_compared_is_refused():
     counts, classes = MARS(4, loss="poisson").fit(X, Y), MARSClassifier(4).fit(X, Y > 12)
     for first, second, y, options, words in (
+        (counts, Y, None, {}, "needs y"),
+        (Y / 999, Y / 999, np.resize(["a", "b", None], 1500), {}, "missing labels"),
         (counts, Y[1:], Y, {}, "second"),
         (counts, np.nan * Y, Y, {}, "second contains NaN"),
         (0 * Y, counts, Y, {}, "first has 1,500 prediction"),

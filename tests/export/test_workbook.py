@@ -150,3 +150,12 @@ def test_a_changed_effect_is_added_to_a_regression(tmp_path):
     model = MARS(10).fit(X, y)
     found, _ = changed(model, X[:21], tmp_path, {("new", "True"): lambda effect: effect + 7})
     np.testing.assert_allclose(found["prediction"], model.predict(X[:21]) + 7 * X["new"][:21])
+
+
+def test_the_points_of_a_curved_model_follow_its_odds_beyond_the_tables(tmp_path):
+    X, y = portfolio(whole=False)
+    model = MARSClassifier(8).fit(X, y > 12)
+    X = X[:21].assign(age=np.linspace(0, 40, 21))
+    found, _ = changed(model, X, tmp_path, {})
+    exact = 600 - 20 * np.log2(50 * np.exp(model.decision_function(X)))
+    np.testing.assert_allclose(found["points"], exact, atol=2.5)

@@ -53,7 +53,9 @@ def _edits(model: Model, arguments: Namespace) -> dict[str, Any]:
                 for old, new in pairs
             }
         )
-    fix = dict(_override(model, text, arguments.ratios) for text in arguments.fix)
+    overrides = [_override(model, text, arguments.ratios) for text in arguments.fix]
+    if len(fix := dict(overrides)) < len(overrides):
+        raise ValueError("--fix names one term or column twice; give all its values in one option.")
     knots = "round" if arguments.round else moves or None
     return {"drop": arguments.drop_terms, "add": arguments.add, "knots": knots, "fix": fix}
 

@@ -189,7 +189,7 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
             The most bands for an input, besides any for a gap or a special value; or
             `{column: count or edges}`, with 5 for the rest. Each edge begins a band.
         """
-        if options.signs_of(self.convex_cst, self._model.columns, "convex_cst"):
+        if options.bends_of(self.convex_cst, self._model.columns):
             raise ValueError(
                 "Steps cannot be held to convex_cst; set it to None to band the model."
             )
@@ -349,8 +349,8 @@ class BaseMARS(TransformerMixin, FittedModel, ABC):
         loss = self._loss(encoding.response)
         minspan, endspan = (None if s == "auto" else int(s) for s in (self.minspan, self.endspan))
         degree, groups = options.interaction_limits(self.interaction_cst, self.max_degree, columns)
-        signs = options.signs_of(self.monotonic_cst, columns, "monotonic_cst")
-        bends = options.signs_of(self.convex_cst, columns, "convex_cst")
+        signs = options.directions_of(self.monotonic_cst, columns)
+        bends = options.bends_of(self.convex_cst, columns)
         constraints = (*starmap(Monotone, signs.items()), *starmap(Convex, bends.items()))
         linear = options.numeric_positions(self.linear_features, columns, "linear_features")
         steps = self.step_features

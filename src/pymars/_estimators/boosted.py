@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from pymars._addresses import public
@@ -182,7 +181,7 @@ class BoostedMARS(Regressor):
         else:
             units = dependence.units(sample)
             if groups is not None:
-                units = pd.factorize(groups, use_na_sentinel=False)[0]
+                units = whole.units
             _, tested = train_test_split(
                 np.arange(units.max() + 1),
                 test_size=self.validation_fraction,

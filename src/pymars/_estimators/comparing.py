@@ -16,7 +16,7 @@ from pymars._estimators.options import check_options
 from pymars._estimators.tasks import Classifier
 from pymars._glm.baseline import predictions_at
 from pymars._glm.losses.base import Loss
-from pymars._glm.losses.likelihoods import Binomial
+from pymars._glm.losses.likelihoods import Binomial, Multinomial
 from pymars._inspection.comparison import SIDES, Comparison
 from pymars._inspection.evaluation import model_columns, require_known
 from pymars._model.links import LOG
@@ -46,14 +46,16 @@ def compare(
         any exposure in it; for classes, the probability of the second, or a column for each.
     X : array or data frame
         Preferably rows that neither was fitted on. Each model takes its own columns from a frame.
-    y, sample_weight : array
+    y : array
+    sample_weight : array, optional
+        Only their ratios matter, so a row counts as one in the standard errors.
     offset : array, optional
         For each model that was fitted with one. Under a log link it gives the exposure.
     groups : array, optional
         Rows with the same label count as one in the standard errors.
     loss : str, optional
         By which amounts are judged. The default is the first model's. With no model it is the log
-        loss for two classes, "poisson" given an offset, and otherwise "squared_error".
+        loss for classes, "poisson" given an offset, and otherwise "squared_error".
 
     Returns
     -------
@@ -62,9 +64,11 @@ def compare(
     """
     if any(map(is_collection, (first, second, X, y))):
         raise ValueError("compare needs the rows in memory, so it cannot take a Dask collection.")
+    if y is None:
+        raise ValueError("compare needs y, the responses that were observed.")
     sides = dict(zip(SIDES, (first, second), strict=True))
     models = [side for side in sides.values() if isinstance(side, BaseMARS)]
-    response, judge = _judge(models, y, offset is not None, loss)
+    response, judge = _judge(models, y, offset is not None, loss, np.shape(first)[1:] > (1,))
     is_exposed = response.link == LOG and not isinstance(response, Survival)
     if offset is not None and not (is_exposed or any(map(_needs_offset, models))):
         raise ValueError(
@@ -98,7 +102,7 @@ def _needs_offset(estimator: BaseMARS) -> bool:
 
 
 def _judge(
-    models: list[BaseMARS], y: Any, has_offset: bool, loss: str | None
+    models: list[BaseMARS], y: Any, has_offset: bool, loss: str | None, is_by_class: bool
 ) -> tuple[Response, Loss]:
     """The kind of response, and the loss that both are judged by."""
     responses = [model_of(one).response for one in models]
@@ -111,10 +115,13 @@ def _judge(
         leader = (classifiers or models)[0]
         response = model_of(leader).response.judged
         return response, leader._loss(response).with_shape(model_of(leader).quality.shape)
-    labels = np.unique(y) if np.ndim(y) == 1 and loss is None and not has_offset else np.empty(0)
-    if len(labels) == 2:
-        classes = Classes(Binomial.name, Binomial.link, ("y",), classes=tuple(labels.tolist()))
-        return classes, Binomial()
+    if loss is None and not has_offset and np.ndim(y) == 1:
+        labels = tuple(pd.Series(y).dropna().drop_duplicates().sort_values().tolist())
+        if len(labels) == 2 or (is_by_class and len(labels) > 2):
+            family = Binomial() if len(labels) == 2 else Multinomial()
+            return Classes(
+                family.name, family.link, ("y",), len(labels) > 2, classes=labels
+            ), family
     check_options(options := {"loss": loss or ("poisson" if has_offset else "squared_error")})
     plain = MARS().set_params(**options)
     response = replace(plain._response(), names=vectors.response_names(y, 1)[:1])
@@ -134,10 +141,14 @@ def _predictions(side: Any, X: Any, offset: Any, response: Response, name: str, 
             side = cast(MARS, side).predict(*arguments)
     elif hasattr(side, "predict"):
         raise TypeError(f"{name} is no PyMARS estimator, so pass its predictions instead.")
+    elif isinstance(side, pd.DataFrame) and set(side) == set(response.classes):
+        side = side[list(response.classes)]
     values = vectors.read_numbers(side, name, n).reshape(n, -1)
     if values.shape[1] not in (response.n_outputs, len(response.classes)):
         wanted = "a probability for each class" if response.classes else "one prediction"
         raise ValueError(f"{name} must have {wanted} in each row; got {values.shape[1]}.")
+    if values.shape[1] > 1 and not np.allclose(values.sum(axis=1), 1, atol=0.01, equal_nan=True):
+        raise ValueError(f"{name} must hold probabilities, which add up to 1 in each row.")
     return values[:, -response.n_outputs :]
 
 

@@ -2,12 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pymars._estimators.edits import Edits, Moves, is_apart
 from pymars._glm.objective import EXACT, Fit, Objective, exact_fit
-from pymars._glm.sums import mean_loss
+from pymars._glm.sums import RowPredictions, mean_loss
 from pymars._mars.assembly import Outcome, assemble
 from pymars._mars.backward import prune
 from pymars._mars.banding import Bands, choose_bands
@@ -15,12 +15,12 @@ from pymars._mars.clustered import in_groups
 from pymars._mars.dataset import Dataset, require_independent
 from pymars._mars.forward import grow
 from pymars._mars.knot_moves import Knot
-from pymars._mars.overrides import Around
+from pymars._mars.overrides import Around, Overrides
 from pymars._mars.round_values import round_values
 from pymars._mars.settings import Settings
 from pymars._mars.shrinkage import shrink, shrink_again, stored_shrinkage
 from pymars._model.equation import Compiler
-from pymars._model.factors import Curve, Factor
+from pymars._model.factors import Curve, Factor, HingeFunction
 from pymars._model.jumps import tabled_input
 from pymars._model.model import Model
 from pymars._model.records import PruningPath
@@ -36,34 +36,31 @@ _ALL_KNOTS_COST = 0.01  # of the loss
 def edit(model: Model, data: Dataset, settings: Settings, edits: Edits) -> Model:
     """`data` must be encoded as the model reads it."""
 
-    def carried(terms: Sequence[BasisFunction]) -> Terms:
+    def carried(terms: Iterable[BasisFunction]) -> Terms:
         return _filled(_moved(tuple(terms), edits.moves), model, data)
 
-    gone = edits.drop | _replaced(model, edits)
-    earlier = {term: value for term, value in model.overrides.items() if term not in gone}
-    asked = {**earlier, **edits.coefficients}
-    for effect in edits.effects.values():
-        asked |= effect
+    removed = edits.drop | _replaced(model, edits)
     overrides = {
         data.with_gap_fills(carried([term])[0]): value
-        for term, value in asked.items()
-        if value is not None
+        for term, value in _overrides(model, edits, removed).items()
     }
+    staying = carried(term for term in model.terms[1:] if term not in removed)
+    old = tuple(term for term in staying if term not in overrides)
     added = tuple(term for term in map(data.with_gap_fills, edits.add) if term not in overrides)
-    left = carried([term for term in model.terms[1:] if term not in gone])
-    moved = tuple(term for term in left if term not in overrides)
-    terms = data.independent(wanted := (*moved, *added))
-    require_independent(added, tuple(term for term in terms if term not in moved), data, "add")
-    names = Names(data.columns, (*model.terms, *wanted, *overrides))
-    lost = [names.term(term) for term in moved if term not in terms]
+    terms = data.independent((*old, *added))
+    require_independent(added, tuple(term for term in terms if term not in old), data, "add")
+    names = Names(data.columns, (*model.terms, *old, *added, *overrides))
+    _require_effective([t for t in overrides if t not in staying], terms, data, names)
+    lost = [names.term(term) for term in old if term not in terms]
     if lost:
         warnings.warn(
             f"Left out {'; '.join(lost)}: on these rows, each is constant or a sum of other terms.",
             DependentTermsWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     kept = carried(edits.kept)
     data = replace(data, kept=tuple(term for term in terms if term in kept))
+    settings = replace(settings, unbounded=_wholly_set(overrides, terms))
     around = Around(_unclipped(data, overrides), settings, overrides)
     path = None if settings.shrinkage == "none" else model.path
     objective, fits = _fit_every_size(around, terms, path)
@@ -84,6 +81,7 @@ def band(
 ) -> Model:
     """`data` must be encoded as the model reads it."""
     read = replace(model, terms=(INTERCEPT, *_filled(model.terms[1:], model, data)))
+    settings = replace(settings, rules=replace(settings.rules, hinge_types=(HingeFunction,)))
     kept_inputs = {j for term in kept for j in term.variables}
     terms, overrides, directions = choose_bands(read, data, settings, bands, kept_inputs)
     # Where noise would turn a step against a constraint, or against the direction of the whole
@@ -122,7 +120,35 @@ def _replaced(model: Model, edits: Edits) -> set[BasisFunction]:
     return {term for term in terms if not is_apart(term)}
 
 
-def _unclipped(data: Dataset, overrides: Mapping[BasisFunction, float]) -> Dataset:
+def _overrides(model: Model, edits: Edits, removed: Container[BasisFunction]) -> Overrides:
+    """The model's that are left, and the new ones."""
+    earlier = {term: value for term, value in model.overrides.items() if term not in removed}
+    effects = {term: value for effect in edits.effects.values() for term, value in effect.items()}
+    together = {**earlier, **edits.coefficients, **effects}
+    return {term: value for term, value in together.items() if value is not None}
+
+
+def _require_effective(
+    fixed: Iterable[BasisFunction], fitted: Terms, data: Dataset, names: Names
+) -> None:
+    """The fitted terms would make up for whatever a sum of them was set to."""
+    for term in fixed:
+        rivals = tuple(other for other in fitted if set(other.variables) & set(term.variables))
+        if rivals and data.independent((term,)) and term not in data.independent((*rivals, term)):
+            raise ValueError(
+                f"fix has {names.term(term)!r}, which is a sum of other terms, so they would undo "
+                f"it. Fix one of those, such as {names.term(rivals[0])!r}, or the whole effect."
+            )
+
+
+def _wholly_set(overrides: Overrides, fitted: Terms) -> frozenset[int]:
+    """The inputs whose effects are all as the user set them, but for gaps and special values."""
+    shared = (term for term in (*fitted, *overrides) if term.degree > 1 or term not in overrides)
+    free = {j for term in shared if not is_apart(term) for j in term.variables}
+    return frozenset(j for term in overrides for j in term.variables) - free
+
+
+def _unclipped(data: Dataset, overrides: Overrides) -> Dataset:
     """An input whose set terms bend beyond the rows must be followed there."""
     columns = list(data.columns)
     for j, knot in _knots(tuple(overrides)):
@@ -248,17 +274,26 @@ def _cost(
     terms = (INTERCEPT, *_filled(model.terms[1:], model, data))
     name = "the model before"
     rival = fit._replace(terms=terms, coefficients=model.coefficients)
+    before = on_rows.predictions(rival)
     if is_edited:
-        terms = (INTERCEPT, *data.independent(terms[1:]))
-        name = "the unedited terms, refitted"
-        path = None if settings.shrinkage == "none" else model.path
-        unedited = replace(on_rows, blocks=(stored_shrinkage(on_rows, path),))
-        rival = unedited.refitted(terms, rival, EXACT)
+        name, before = "the unedited terms, refitted", _refitted(model, data, settings, rival)
     loss = on_rows.calibrated(fit).loss
-    new, old = (mean_loss(loss, on_rows.predictions(each)) for each in (fit, rival))
+    new, old = mean_loss(loss, on_rows.predictions(fit)), mean_loss(loss, before)
     change = f"{new / old - 1:+.2%}" if old > 0 else f"{new - old:+.3g}"
     text = f"mean loss {new:.6g} on these rows, against {old:.6g} for {name} ({change})"
     return "Cost of the edits" if is_edited else "Recalibrated", text
+
+
+def _refitted(model: Model, data: Dataset, settings: Settings, fit: Fit) -> RowPredictions:
+    """The model's own terms, which `fit` has, under its penalties and around its overrides."""
+    n_fitted = len(fit.terms) - len(model.overrides)
+    overrides = dict(zip(fit.terms[n_fitted:], model.overrides.values(), strict=True))
+    objective = Around(data, settings, overrides).data.objective(settings)
+    path = None if settings.shrinkage == "none" else model.path
+    held = replace(objective.constraints, given=overrides)
+    objective = replace(objective, blocks=(stored_shrinkage(objective, path),), constraints=held)
+    terms = (INTERCEPT, *data.independent(fit.terms[1:n_fitted]))
+    return objective.predictions(exact_fit(objective, terms, fit.start_for(terms)))
 
 
 def refit(model: Model, data: Dataset, settings: Settings) -> Model:

@@ -138,6 +138,8 @@ def _fixed(
         raise ValueError("fix needs a model of one response, or of two or ordered classes.")
     coefficients, effects = {}, {}
     for key, value in (fix or {}).items():
+        if isinstance(value, pd.DataFrame) and {"value", "effect"} <= set(value):
+            value = value.set_index("value")["effect"]
         if isinstance(value, Mapping | pd.Series):
             j = model.position(key, "fix")
             given = {at: _finite(effect, f"{key!r} at {at!r}") for at, effect in value.items()}
@@ -165,11 +167,12 @@ def _term_to_fix(model: Model, text: Any, custom: Sequence[type]) -> BasisFuncti
     term = _as_in_model(model, TermReader(model.columns, "fix", custom)(text))
     if tabled_input(term) is not None:
         raise ValueError(f"fix has {text!r}, which the model lacks. Give an effect for each level.")
+    lines = (own for own in model.terms if _is_line(own) and own.variables == term.variables)
+    return next(lines, term) if _is_line(term) else term
 
-    def straight(term: BasisFunction) -> list[int]:
-        return term.variables if [*map(type, term.hinges)] == [Linear] else []
 
-    return next((own for own in model.terms if straight(own) == straight(term) != []), term)
+def _is_line(term: BasisFunction) -> bool:
+    return term.degree == 1 and isinstance(term.hinges[0], Linear)
 
 
 def _of_levels(j: int, column: Column, given: Mapping[Any, float]) -> Overrides:
@@ -184,7 +187,8 @@ def _of_levels(j: int, column: Column, given: Mapping[Any, float]) -> Overrides:
             code = gap if is_gap else int(_encoded([level], column)[0])
         if code > gap:
             raise ValueError(
-                f"fix names {level!r}, which is not a level of {column.name!r}."
+                f"fix names {level!r}, which is not a level of {column.name!r}, or was too rare to "
+                "be kept as one."
                 f"{suggestion(str(level), [*known])}"
             )
         effects[code] = effect

@@ -53,7 +53,10 @@ def _edges(model: Model, j: int) -> tuple[float, ...]:
     shared = {
         math.nextafter(x, math.inf) for x in column.quantiles if column.quantiles.count(x) > 1
     }
-    return tuple(sorted({*column.quantiles[1:-1], *shared, *steps}))
+    # Rows thin out along a tail, so its cells start narrow.
+    (low, *inner, high), along = column.quantiles, 0.7 ** np.arange(1, 13)
+    tails = np.append(inner[0] + (low - inner[0]) * along, inner[-1] + (high - inner[-1]) * along)
+    return tuple(sorted({*inner, *tails.tolist(), *shared, *steps}))
 
 
 def _totals(

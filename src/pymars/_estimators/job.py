@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pymars._data.parts import OnePart, Parts
 from pymars._data.rows import Rows, Sample, Shard, Sums, cluster_codes
@@ -15,7 +16,7 @@ from pymars._mars.dataset import Dataset
 from pymars._mars.settings import Settings
 from pymars._mars.trends import prepare_search
 from pymars._model.encoding import Encoding
-from pymars._numeric.arrays import Flags, Floats
+from pymars._numeric.arrays import Flags, Floats, Integers
 
 _RARE_SHARE = 0.02  # of a sample, that a rare class or event is given
 
@@ -49,6 +50,11 @@ class Encoded(NamedTuple):
                 f"groups must have one entry for each of the {len(self.kept)} rows of X."
             )
         return np.asarray(self.given_groups)[self.kept]
+
+    @property
+    def units(self) -> Integers:
+        """Each row's group as a number from 0. The rows must have groups."""
+        return np.asarray(pd.factorize(self.groups, use_na_sentinel=False)[0])
 
 
 @dataclass(frozen=True)

@@ -239,8 +239,7 @@ def interaction_limits(
     return max_degree, (*groups, frozenset(everything).difference(*groups))
 
 
-def signs_of(cst: Any, columns: Sequence[Column], option: str) -> dict[int, int]:
-    """The constrained inputs and their directions."""
+def _signs(cst: Any, columns: Sequence[Column], option: str) -> dict[int, int]:
     names = [column.name for column in columns]
     if cst is None:
         return {}
@@ -253,14 +252,24 @@ def signs_of(cst: Any, columns: Sequence[Column], option: str) -> dict[int, int]
     for position, sign in signs.items():
         if sign not in (-1, 0, 1):
             raise ValueError(f"{option} must be -1, 0 or 1; got {sign!r} for {names[position]!r}.")
-    signs = {position: int(sign) for position, sign in signs.items() if sign}
-    if option == "convex_cst":
-        numeric_positions(list(signs), columns, option)
-    if unordered := [names[j] for j in signs if columns[j].kind == "category"]:
+    return {position: int(sign) for position, sign in signs.items() if sign}
+
+
+def directions_of(monotonic_cst: Any, columns: Sequence[Column]) -> dict[int, int]:
+    """The inputs that are held monotone, and which way."""
+    signs = _signs(monotonic_cst, columns, "monotonic_cst")
+    if unordered := [columns[j].name for j in signs if columns[j].kind == "category"]:
         raise ValueError(
-            f"{option} applies to numbers, dates and ordered categories, but column "
+            "monotonic_cst applies to numbers, dates and ordered categories, but column "
             f"{unordered[0]!r} is categorical with no order; give it one, or leave it out."
         )
+    return signs
+
+
+def bends_of(convex_cst: Any, columns: Sequence[Column]) -> dict[int, int]:
+    """The inputs that are held convex or concave, and which."""
+    signs = _signs(convex_cst, columns, "convex_cst")
+    numeric_positions(list(signs), columns, "convex_cst")
     return signs
 
 

@@ -14,7 +14,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.utils import check_random_state
 
@@ -141,7 +140,7 @@ def _halves(job: Job, count: int, rng: np.random.RandomState) -> Iterator[Floats
     if groups is None:
         units = find_units(sample, job.encoding, job.settings).units(sample)
     else:
-        units = pd.factorize(groups, use_na_sentinel=False)[0]
+        units = whole.units
     # A count stands for so many rows, which go their separate ways.
     is_counted = groups is None and not job.settings.loss.weighs_trials
     counts = sample.counts if is_counted else None

@@ -226,11 +226,9 @@ def change_labels(bands: pd.Index) -> list[str]:
     def shown(edge: float) -> str:
         return f"{100 * edge:+.4g}%" if bands.name == "change" else f"{edge:+.4g}"
 
-    return [
-        f"under {shown(high)}"
-        if math.isinf(low)
-        else f"{shown(low)} or more"
-        if math.isinf(high)
-        else f"{shown(low)} to {shown(high)}"
-        for low, high in ((band.left, band.right) for band in bands)
-    ]
+    def label(low: float, high: float) -> str:
+        if math.isinf(low):
+            return f"under {shown(high)}"
+        return f"{shown(low)} or more" if math.isinf(high) else f"{shown(low)} to {shown(high)}"
+
+    return [label(band.left, band.right) for band in bands]

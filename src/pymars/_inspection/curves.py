@@ -32,6 +32,8 @@ def usual_values(model: Equation, variable: int) -> pd.Series:
         return pd.Series(column.levels if column.has_gaps else column.levels[:-1], dtype=object)
     if column.kind == "boolean":
         return pd.Series([False, True, *[None] * int(column.has_gaps)])
+    if column.is_whole and column.high - column.low == 1:  # a flag, held as numbers
+        return pd.Series([column.low, column.high, *points_of(column)])
     grid = np.union1d(np.linspace(column.low, column.high, _POINTS), knots_of(model, variable))
     steps = np.array(steps_of(model.terms, variable))
     before = steps - 1 / MILLISECONDS_A_DAY if column.kind == "date" else just_below(steps)

@@ -228,9 +228,9 @@ def _equation(model: Model) -> Section:
     notes += _gap_notes(model, names)
 
     plain = {BasisFunction(unguarded(model.terms[m])): model.coefficients[m] for m in shown}
-    terms = [
-        (coefficients, names.term(term)) for term, coefficients in partitioned(plain, model.columns)
-    ]
+    fitted = {term: c for term, c in plain.items() if term not in model.overrides}
+    fixed = ((term, c) for term, c in plain.items() if term not in fitted)
+    terms = [(c, names.term(term)) for term, c in (*partitioned(fitted, model.columns), *fixed)]
     if len(terms) != len(plain) or {names.term(term) for term in plain} != {t for _, t in terms}:
         notes.append("Overlapping sets of levels are shown added up; terms() has them as fitted.")
     offset = model.response.needs_offset

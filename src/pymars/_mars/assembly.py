@@ -214,6 +214,10 @@ def measure_bounds(
     is_log = objective.loss.link == LOG
     categories = {j for j, column in enumerate(objective.compile.columns) if column.is_categorical}
     members = [_held_terms(terms, is_log, categories) for terms, _ in equations]
+    members = [
+        _apart_from(settings.unbounded, terms, held)
+        for (terms, _), held in zip(equations, members, strict=True)
+    ]
     free = {c.variable for c in settings.constraints if c.needs_whole_line}
     members = [
         held if all(free.isdisjoint(terms[m].variables) for m in held) else ()
@@ -252,6 +256,11 @@ def _held_terms(terms: Terms, is_log: bool, categories: set[int]) -> tuple[int, 
         return ()
     held |= categories
     return tuple([m for m, term in enumerate(terms) if not held.isdisjoint(term._variables)])
+
+
+def _apart_from(inputs: frozenset[int], terms: Terms, held: tuple[int, ...]) -> tuple[int, ...]:
+    left = tuple([m for m in held if inputs.isdisjoint(terms[m]._variables)])
+    return () if left == (0,) else left
 
 
 def _extremes(

@@ -49,6 +49,7 @@ _EDGE = 0.25
 # A step down the ladder of round values costs so many dispersions, and such a share of the input's
 # whole effect. Five bands lose about 4% of a straight line's.
 _RUNG, _RUNG_SHARE, _MOST_RUNGS = 0.1, 0.002, 6
+_ABSENT = 1e-5  # of its weight in training
 _BACKGROUNDS = 16  # settings of the other inputs, at which an interaction's shape is seen
 _MOST_PRODUCTS = 500  # that are tried for one interaction
 _DEPENDENT = 1e-8  # share of a product's squared length that other terms must leave unexplained
@@ -151,13 +152,16 @@ class _Chooser:
         if j in self._overridden:
             terms = (BasisFunction([step]) for step in steps)
             return _Cut(steps, dict(zip(terms, rises.tolist(), strict=True)))
-        is_chosen = isinstance(asked, int)
-        return _Cut(steps, None, is_chosen * (int((rises > 0).all()) - int((rises < 0).all())))
+        signs = np.unique(np.sign(rises))
+        keeps_direction = len(signs) == 1 and isinstance(asked, int)
+        return _Cut(steps, direction=int(signs[0]) if keeps_direction else 0)
 
     def _groups(self, j: int, most: int) -> _Cut:
         """Runs of levels, in their own order if they have one, and otherwise by their effects."""
-        column, weights = self._columns[j], self._sums[j][0]
-        codes = np.flatnonzero(weights[: len(column.levels)])
+        column, weights = self._columns[j], self._sums[j][0][:-1]
+        # A level that these rows lack must still join the group that is most like it.
+        weights = weights + _ABSENT * weights.sum() * np.array(self._model.columns[j].shares)
+        codes = np.flatnonzero(weights)
         if len(codes) < 2:
             return _Cut([])
         shapes = self._shapes(j, codes.astype(np.float64))

@@ -33,6 +33,7 @@ class Settings:
     linear: frozenset[int] = frozenset()  # inputs that get no knots
     constraints: tuple[Constraint, ...] = ()
     extrapolation: str = "linear"
+    unbounded: frozenset[int] = frozenset()  # inputs whose terms no bound may hold
     smooth: bool = False
     refine: bool = False
     shrinkage: Literal["none", "levels", "all"] = "none"  # "levels" is of categories with many

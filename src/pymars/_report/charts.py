@@ -59,42 +59,53 @@ def _effect(model: Model, view: View, bootstrap: Bootstrap | None) -> tuple[Char
     values = np.append(axis.line, axis.points)
     heights = _at(equation, {j: values})
     ends = bootstrap._band(view, table_with(equation, {j: values}), 0.9)[1:] if bootstrap else None
-    line, points = slice(len(axis.line)), slice(len(axis.line), None)
-    beside = "x2" if len(axis.line) else "x"
     data = [_training_rows(axis)]
     for shade, k in zip(_PALETTE, np.argsort(-np.ptp(heights, axis=0)), strict=False):
-        common = {
-            "type": "scatter",
-            "name": plain(model.output_names[k], 24),
-            "legendgroup": str(k),
-        }
-        if len(axis.line):
-            along = common | {"x": axis.shown(axis.line), "mode": "lines"}
-            data += _band(along, shade, *(end[line, k] for end in ends)) if ends else []
-            hover = _hover(model, "%{x}", heights[line, k])
-            data.append(along | hover | {"line": {"color": shade}})
-        if len(axis.points):
-            dots = common | _hover(model, "%{text}", heights[points, k])
-            dots |= {"text": [*map(plain, axis.names)], "mode": "markers", "xaxis": beside}
-            dots |= {"marker": {"color": shade, "size": 8}, "showlegend": not len(axis.line)}
-            if ends:
-                lower, upper = (end[points, k] - heights[points, k] for end in ends)
-                dots["error_y"] = _bars(upper, shade) | {"arrayminus": _listed(-lower)}
-            data.append(dots)
-    layout: Spec = {
-        "yaxis": {"title": {"text": "effect"}},
-        "yaxis2": _BACKDROP,
-    }
-    layout |= {"showlegend": len(model.output_names) > 1, "xaxis": _ticks(axis.names)}
-    if len(axis.line):
+        band = np.array(ends)[:, :, k] if ends else None
+        name = {"name": plain(model.output_names[k], 24), "legendgroup": str(k), "type": "scatter"}
+        data += (name | trace for trace in _line(model, axis, heights[:, k], band, shade))
+        data += (name | trace for trace in _points(model, axis, heights[:, k], band, shade))
+    layout: Spec = {"xaxis": _ticks(axis.names), "yaxis": {"title": {"text": "effect"}}}
+    layout |= {"yaxis2": _BACKDROP, "showlegend": len(model.output_names) > 1}
+    if len(axis.line):  # any points go on an axis of their own, to its right
         room = min(0.3, 0.12 * len(axis.points))
-        layout["xaxis"] = {"domain": [0, 1 - room], "range": axis.shown(axis.view)}
-        heights = np.vstack([heights[line][axis.is_in_view(axis.line)], heights[points]])
         slots = {"domain": [1 - 0.8 * room, 1], "fixedrange": True, "tickangle": -90}
-        layout["xaxis2"] = _ticks(axis.names) | slots
-    hidden = np.count_nonzero(column.shares) > MOST_LEVELS
-    title = column.name + f" (the {MOST_LEVELS} largest effects)" * bool(hidden)
+        layout["xaxis2"] = layout["xaxis"] | slots
+        layout["xaxis"] = {"domain": [0, 1 - room], "range": axis.shown(axis.view)}
+        heights = heights[np.append(axis.is_in_view(axis.line), np.ones(len(axis.points), bool))]
+    is_cut = np.count_nonzero(column.shares) > MOST_LEVELS
+    title = f"{column.name} (the {MOST_LEVELS} largest effects)" if is_cut else column.name
     return Chart(title, data, layout), heights.ravel()
+
+
+def _line(
+    model: Model, axis: Axis, heights: Floats, band: Floats | None, shade: str
+) -> Iterator[Spec]:
+    """`heights` are of the line and then of the points, as are the two rows of `band`."""
+    if not (count := len(axis.line)):
+        return
+    along: Spec = {"x": axis.shown(axis.line), "mode": "lines"}
+    if band is not None:
+        edge = along | {"line": {"width": 0}, "showlegend": False, "hoverinfo": "y"}
+        yield edge | {"y": _listed(band[0, :count])}
+        yield edge | {"y": _listed(band[1, :count]), "fill": "tonexty", "fillcolor": f"{shade}30"}
+    yield along | _hover(model, "%{x}", heights[:count]) | {"line": {"color": shade}}
+
+
+def _points(
+    model: Model, axis: Axis, heights: Floats, band: Floats | None, shade: str
+) -> Iterator[Spec]:
+    if not len(axis.points):
+        return
+    first = len(axis.line)
+    dots = _hover(model, "%{text}", heights[first:]) | {"text": [*map(plain, axis.names)]}
+    dots |= {"mode": "markers", "marker": {"color": shade, "size": 8}}
+    if first:
+        dots |= {"xaxis": "x2", "showlegend": False}
+    if band is not None:
+        lower, upper = (band - heights)[:, first:]
+        dots["error_y"] = _bars(upper, shade) | {"arrayminus": _listed(-lower)}
+    yield dots
 
 
 def _backdrop(x: Any, sizes: Floats, texts: Sequence[str]) -> Spec:
@@ -111,12 +122,6 @@ def _training_rows(axis: Axis) -> Spec:
     shares = np.array([axis.column.shares[int(code)] for code in axis.points if axis.column.shares])
     texts = [f"{share:.1%} of the training rows" for share in shares]
     return _backdrop([*range(len(shares))], shares, texts)
-
-
-def _band(along: Spec, shade: str, lower: Floats, upper: Floats) -> list[Spec]:
-    edge = along | {"line": {"width": 0}, "showlegend": False, "hoverinfo": "y"}
-    filled = {"fill": "tonexty", "fillcolor": f"{shade}30"}
-    return [edge | {"y": _listed(lower)}, edge | filled | {"y": _listed(upper)}]
 
 
 def _hover(model: Model, place: str, heights: Floats) -> Spec:
@@ -207,8 +212,8 @@ def sizes(model: Model) -> Chart | None:
 def lift(found: Evaluation, output: int) -> Chart:
     count = int(np.clip(found._n_rows // (2 * FEWEST_ROWS), 1, 10))
     names = [str(k) for k in range(1, count + 1)]
-    chart = _means(found, output, in_groups(found._ranked[output], count), names, count)
-    return chart._replace(title=f"By rising prediction{chart.title}")
+    totals = in_groups(found._ranked[output], count)
+    return _means("By rising prediction", found, output, totals, names, count)
 
 
 def actual_expected(found: Evaluation, name: str) -> Chart:
@@ -217,27 +222,25 @@ def actual_expected(found: Evaluation, name: str) -> Chart:
     names = [_band_name(label, k, labels) for k, label in enumerate(labels)]
     column = found._model.columns[found._model.position(name, "column")]
     n_ordered = sum(not (isinstance(x, str) or x in column.specials) for x in labels)
-    chart = _means(found, 0, by_output[0], names, n_ordered * (not column.is_categorical))
-    return chart._replace(title=f"By {name}{chart.title}")
+    return _means(f"By {name}", found, 0, by_output[0], names, 0 if column.levels else n_ordered)
 
 
 def _band_name(label: Any, position: int, labels: pd.Index) -> str:
     if not isinstance(label, pd.Interval) or label.left == label.right:
         return label_of(label)
     start, _, end = label_of(label).partition(" to ")
-    return (
-        f"under {end}"
-        if position == 0
-        else f"from {start}"
-        if label.closed_right
-        else f"{start} to {end}"
-    )
+    if position == 0:  # the outer ends are single rows' values
+        return f"under {end}"
+    return f"from {start}" if label.closed_right else f"{start} to {end}"
 
 
 def _means(
-    found: Evaluation, output: int, totals: Totals, names: list[str], n_ordered: int
+    title: str, found: Evaluation, output: int, totals: Totals, names: list[str], n_ordered: int
 ) -> Chart:
-    """The actual and the expected mean. Small groups are pooled, or else left out."""
+    """The actual and the expected mean. Small groups are pooled, or else left out.
+
+    The first `n_ordered` groups are joined by a line.
+    """
     heaviest = np.argsort(-totals.exposure, kind="stable")[:MOST_LEVELS]
     own = np.sort(heaviest[totals.rows[heaviest] >= FEWEST_ROWS])
     columns = np.array(totals)
@@ -270,8 +273,8 @@ def _means(
         "yaxis": {"title": {"text": label}},
         "yaxis2": _BACKDROP,
     }
-    suffix = f", for {response.output_names[output]}" * response.is_matrix
-    return Chart(suffix, [rows, curve, expected, actual], layout | {"showlegend": True})
+    title += f", for {response.output_names[output]}" * response.is_matrix
+    return Chart(title, [rows, curve, expected, actual], layout | {"showlegend": True})
 
 
 def errors(predicted: Floats, actual: Floats) -> Chart:

@@ -100,20 +100,14 @@ def report(
     Report
     """
     model_of(model)
-    needs = (
-        {"y": y, "show_rows": show_rows or None},
-        {"sample_weight": sample_weight, "offset": offset},
-    )
-    for (lacking, value), arguments in zip((("X", X), ("y", y)), needs, strict=True):
-        if value is None and (given := [name for name in arguments if arguments[name] is not None]):
-            raise ValueError(f"{given[0]} needs {lacking}.")
-    for name, value, kind in (
-        ("training", training, Evaluation),
-        ("bootstrap", bootstrap, Bootstrap),
-    ):
-        if value is not None and not (isinstance(value, kind) and _is_of(value._model, model)):
-            maker = "evaluate" if kind is Evaluation else name
-            raise ValueError(f"{name} must be the result of pymars.{maker}, for the same model.")
+    if X is None and (y is not None or show_rows):
+        raise ValueError(f"{'show_rows' if show_rows else 'y'} needs X.")
+    if y is None and not (sample_weight is None and offset is None):
+        raise ValueError(f"{'sample_weight' if offset is None else 'offset'} needs y.")
+    if training is not None and not _is_of(training, Evaluation, model):
+        raise ValueError("training must be the result of pymars.evaluate, for the same model.")
+    if bootstrap is not None and not _is_of(bootstrap, Bootstrap, model):
+        raise ValueError("bootstrap must be the result of pymars.bootstrap, for the same model.")
     parts = None if X is None else parts_of(Given(X, y, sample_weight, offset))
     found = None
     if parts is not None and y is not None:
@@ -121,9 +115,11 @@ def report(
     return Report(render(model, parts, found, training, bootstrap, show_rows))
 
 
-def _is_of(model: Model, estimator: Any) -> bool:
-    own = model_of(estimator)
-    return model.terms == own.terms and np.array_equal(model.coefficients, own.coefficients)
+def _is_of(result: Any, kind: type[Evaluation | Bootstrap], estimator: Any) -> bool:
+    if not isinstance(result, kind):
+        return False
+    theirs, own = result._model, model_of(estimator)
+    return theirs.terms == own.terms and np.array_equal(theirs.coefficients, own.coefficients)
 
 
 def render(
@@ -201,9 +197,8 @@ class _Page:
         digests = (base64.b64encode(hashlib.sha256(one.encode()).digest()) for one in scripts)
         allowed = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
         policy = f"{_POLICY}; script-src {allowed}"
-        data = json.dumps(self._data, separators=(",", ":"), allow_nan=False).replace(
-            "<", r"\u003c"
-        )
+        data = json.dumps(self._data, separators=(",", ":"), allow_nan=False)
+        data = data.replace("<", r"\u003c")  # or a name could end the script
         return "\n".join(
             [
                 '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',

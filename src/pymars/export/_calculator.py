@@ -28,6 +28,7 @@ from pymars.export._formula import Formula
 from pymars.export._sheets import cell_value
 
 _ROWS = 21  # of examples
+_BASE_ROW = 2  # of the sheet `tables`, under its header
 _INLINE_LENGTH = 250  # of the labels in one formula; more go on the sheet `labels`
 _INLINE_CLASSES = 20  # beyond which a probability reads the scores as a range
 
@@ -188,7 +189,7 @@ class TableCalculator(Calculator):
 
     def points_of(self, row: int) -> str:
         """For that row of the sheet `tables`, whose first is the base."""
-        return f"={self._points(f'LN(C{row})', is_base=row == 2)}"
+        return f"={self._points(f'LN(C{row})', is_base=row == _BASE_ROW)}"
 
     def _points(self, log_odds: str, is_base: bool) -> str:
         assert self._scale is not None
@@ -196,21 +197,21 @@ class TableCalculator(Calculator):
         return f"INT({self(Number(self._scale.slope))}*{log_odds}+{self(extra)})"
 
     def _working(self) -> list[str]:
-        card, live, fitted, first = self._card, [], [], 0
+        card, live, fitted, first = self._card, [], [], 0  # among the tables' rows
         for table in card.tables:
             row, size = self._row_in(table), table.values.size
-            live.append(f"=INDEX(tables!$C${first + 3}:$C${first + size + 2},{row})")
+            top = _BASE_ROW + 1 + first
+            live.append(f"=INDEX(tables!$C${top}:$C${top + size - 1},{row})")
             fitted.append(f"=INDEX({self._listed('as fitted', self._fitted)},{first}+{row})")
             first += size
         tables = self._span(len(self._names) - len(fitted), len(fitted)) if fitted else "0"
         base = math.log(math.exp(card.base)) if self._is_product else card.base  # as it is read
         within = f"={self._equation(0)}-({self(Number(base))})-SUM({tables})"
-        working = ["=tables!$C$2", *live, within]
+        working = [f"=tables!$C${_BASE_ROW}", *live, within]
         working += [f"={self._row(j)}" for j in card.rows]
         if self._scale:
-            first_points = self._points(
-                f"(LN({self._cell(self._base)}){self._offset(0)})", is_base=True
-            )
+            rest = f"(LN({self._cell(self._base)})+{self._cell(self._within)}{self._offset(0)})"
+            first_points = self._points(rest, is_base=True)
             others = self._points(f"LN({self._span(self._base + 1, len(live))})", is_base=False)
             working.insert(0, f"={first_points}" + f"+SUMPRODUCT({others})" * bool(live))
         return working + fitted

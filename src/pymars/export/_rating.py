@@ -47,9 +47,10 @@ def to_rating_table(
         A band's level is an `Interval`, that of merged levels a tuple of them, and an
         interaction's a tuple with a part for each input. `error` is the largest relative error
         within the row, and `attrs["max_error"]` bounds that of a whole rate. A logit link adds
-        whole `points`, and names the class in `attrs["odds_of"]`. An input whose rows cover one cycle has its length in `period`; look up its
-        remainder. If the model is bounded, `attrs["bound"]` has the `low` and `high` limits on the
-        product of the relativities of some `inputs`.
+        whole `points`, and names the class in `attrs["odds_of"]`. An input whose rows cover one
+        cycle has its length in `period`; look up its remainder. If the model is bounded,
+        `attrs["bound"]` has the `low` and `high` limits on the product of the relativities of some
+        `inputs`. The exposure of a curved effect's band is an estimate.
     """
     warn_if_unpurified(fitted := model_of(model))
     if not fitted.is_a_product:
