@@ -1,5 +1,6 @@
 """Settings for the whole suite."""
 
+import gc
 import os
 
 from hypothesis import settings
@@ -14,3 +15,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--rewrite-docs", action="store_true", help="replace the manual's output and pictures"
     )
+
+
+def pytest_collection_finish():
+    """The collector would otherwise scan every imported module and test, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

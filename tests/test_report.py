@@ -34,13 +34,21 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a report, and afterwards checks that it raised no error and asked for nothing."""
-    page, problems, path = browser.new_page(), [], tmp_path / "report.html"
+@pytest.fixture(scope="module")
+def tab(browser):
+    """A page, and a list of its errors and of whatever it asks for besides its own file."""
+    page, problems = browser.new_page(), []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
+    page.on("request", lambda one: one.url.endswith("/report.html") or problems.append(one.url))
+    return page, problems
+
+
+@pytest.fixture
+def opened(tab, tmp_path):
+    """Opens a report, which must have no problems."""
+    (page, problems), path = tab, tmp_path / "report.html"
+    problems.clear()
 
     def open_report(report):
         report.save(path)
@@ -48,7 +56,6 @@ def opened(browser, tmp_path):
         return page
 
     yield open_report
-    page.close()
     assert problems == []
 
 

@@ -205,11 +205,12 @@ def test_a_classifiers_reasons_push_towards_its_predicted_class(kind, dialect, q
     else:
         amounts = parts.drop(columns="baseline")
         pushes = amounts.mul(np.sign(scores - (kind == "ordered") * parts["baseline"]), axis=0)
-    for k, own in pushes.iterrows():
-        wanted = own[own > 0].nlargest(4).index
-        assert found.filter(like="reason_").loc[k].dropna().tolist() == wanted.tolist()
-        given = found.filter(like="effect_").loc[k].dropna().astype(float)
-        np.testing.assert_allclose(given, amounts.loc[k, wanted])
+    for rank, order in enumerate(np.argsort(-pushes.to_numpy(), kind="stable").T[:4], 1):
+        is_push = pushes.to_numpy()[range(300), order] > 0
+        assert found[f"reason_{rank}"].notna().tolist() == is_push.tolist()
+        assert found[f"reason_{rank}"][is_push].tolist() == pushes.columns[order[is_push]].tolist()
+        wanted = np.where(is_push, amounts.to_numpy()[range(300), order], np.nan)
+        np.testing.assert_allclose(found[f"effect_{rank}"].astype(float), wanted)
     assert found["reason_4"].isna().any()
 
 

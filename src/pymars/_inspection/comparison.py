@@ -146,18 +146,19 @@ class Comparison:
         return _Side(predicted, expected, losses, np.column_stack(ranks))
 
     def _jackknifed(self, units: Integers) -> pd.DataFrame:
-        def measured(weights: Floats) -> pd.DataFrame:
+        def measured(weights: Floats) -> list[dict[str, float]]:
             with np.errstate(invalid="ignore", divide="ignore"):  # NaN where a class is absent
                 found = [dict(self._metrics(side, weights)) for side in self._sides]
-            return pd.DataFrame(dict(zip(SIDES, found, strict=True))).replace(np.inf, np.nan)
+            return [{name: x for name, x in own.items() if np.isfinite(x)} for own in found]
 
         n_units = int(units.max()) + 1
         count = min(_BLOCKS, n_units)
         blocks = (np.random.default_rng(0).permutation(n_units) % count)[units]
-        frame = measured(self._weights).dropna()
+        frame = pd.DataFrame(measured(self._weights), SIDES).T.dropna()
         frame["difference"] = frame["second"] - frame["first"]
         without = (measured(self._weights * (blocks != block)) for block in range(count))
-        differences = pd.DataFrame([one["second"] - one["first"] for one in without])
+        firsts, seconds = (pd.DataFrame(side) for side in zip(*without, strict=True))
+        differences = seconds - firsts
         frame["std_error"] = differences.std(ddof=0) * math.sqrt(count - 1)
         margin = special.stdtrit(count - 1, 0.975) * frame["std_error"]
         frame = frame.assign(lower=frame["difference"] - margin, upper=frame["difference"] + margin)
