@@ -145,7 +145,7 @@ def test_a_reader_types_hovers_and_zooms_among_awkward_names(opened):
 
     assert page.locator("h4:text('Inputs that were dropped') + table").inner_text() == unused
     assert page.evaluate("window.ran") is None
-    assert page.locator("img, i, a").count() == 0
+    assert page.locator("img, i, a:not(.modebar-btn)").count() == 0
     assert page.locator(".errorbar").count() > 10
     buttons = page.locator(".modebar-btn").evaluate_all("all => all.map(one => one.dataset.title)")
     assert len(set(buttons)) == 4

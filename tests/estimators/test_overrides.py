@@ -84,7 +84,8 @@ def test_a_gap_keeps_its_own_effect_unless_that_is_given_too():
     free = model.refit(X, Y, fix={"power": {4: 0, 11: 0.7}}).effect("power", [4, None])["effect"]
     assert free[1] - free[0] == pytest.approx(-0.2, abs=0.06)
     fixed = model.refit(X, Y, fix={"power": {4: 0, 11: 0.7, None: 3}})
-    assert np.diff(fixed.effect("power", [4, None])["effect"]) == pytest.approx(3)
+    for one in (fixed, fixed.banded(X, Y, 8)):
+        assert np.diff(one.effect("power", [4, None])["effect"]) == pytest.approx(3)
 
 
 def test_one_of_many_levels_can_be_changed():

@@ -22,7 +22,7 @@ from pymars._inspection.evaluation import model_columns, require_known
 from pymars._model.links import LOG
 from pymars._model.responses import Classes, Response
 from pymars._model.survival import Survival
-from pymars._numeric.arrays import Floats
+from pymars._numeric.arrays import Flags, Floats, Integers
 from pymars._numeric.threads import Threads
 
 
@@ -119,9 +119,8 @@ def _judge(
         labels = tuple(pd.Series(y).dropna().drop_duplicates().sort_values().tolist())
         if len(labels) == 2 or (is_by_class and len(labels) > 2):
             family = Binomial() if len(labels) == 2 else Multinomial()
-            return Classes(
-                family.name, family.link, ("y",), len(labels) > 2, classes=labels
-            ), family
+            classes = Classes(family.name, family.link, ("y",), len(labels) > 2, classes=labels)
+            return classes, family
     check_options(options := {"loss": loss or ("poisson" if has_offset else "squared_error")})
     plain = MARS().set_params(**options)
     response = replace(plain._response(), names=vectors.response_names(y, 1)[:1])
@@ -165,7 +164,7 @@ def _checked(predicted: Floats, response: Response, name: str) -> Floats:
     return predicted
 
 
-def _units(groups: Any, kept: Any) -> Any:
+def _units(groups: Any, kept: Flags) -> Integers:
     if groups is None:
         return np.arange(np.count_nonzero(kept))
     if np.shape(groups) != kept.shape:
@@ -173,4 +172,4 @@ def _units(groups: Any, kept: Any) -> Any:
     units = pd.factorize(np.asarray(groups)[kept], use_na_sentinel=False)[0]
     if not units.any():
         raise ValueError("groups must have two or more different labels.")
-    return units
+    return np.asarray(units)

@@ -85,7 +85,8 @@ def choose_bands(
     overrides = {term: c for cut in cuts.values() for term, c in (cut.overrides or {}).items()}
     flags = {j: _flags(model, j, data.columns[j]) for j in bands}
     mains = (f for j, cut in cuts.items() for f in (*cut.fitted, *flags[j]))
-    terms = data.independent(tuple(data.with_gap_fills(BasisFunction([f])) for f in mains))
+    wanted = (data.with_gap_fills(BasisFunction([factor])) for factor in mains)
+    terms = data.independent(tuple(term for term in wanted if term not in overrides))
     if not model.is_additive:
         factors = {j: [*cut.factors, *flags[j]] for j, cut in cuts.items()}
         terms = _with_products(model, Around(data, settings, overrides), terms, factors)
@@ -148,13 +149,27 @@ class _Chooser:
             steps = [Linear(j, 0.0, fill)] * len(steps)
         if len(self._scales) > 1 or j not in self._model.used:
             return _Cut(steps)
-        rises = np.diff(self._band_means(weights, shapes, starts))
+        means = self._band_means(weights, shapes, starts)
+        rises = np.diff(means)
         if j in self._overridden:
             terms = (BasisFunction([step]) for step in steps)
-            return _Cut(steps, dict(zip(terms, rises.tolist(), strict=True)))
+            at_median = means[knots[starts - 1].searchsorted(column.median, "right")]
+            set_flags = self._set_flags(j, at_median)
+            return _Cut(steps, dict(zip(terms, rises.tolist(), strict=True)) | set_flags)
         signs = np.unique(np.sign(rises))
         keeps_direction = len(signs) == 1 and isinstance(asked, int)
         return _Cut(steps, direction=int(signs[0]) if keeps_direction else 0)
+
+    def _set_flags(self, j: int, at_median: float) -> dict[BasisFunction, float]:
+        """A gap or a special value whose effect was set keeps it, against the median's band."""
+        column = self._columns[j]
+        values = [*[np.nan] * column.has_gaps, *column.specials]
+        terms = (BasisFunction([flag]) for flag in flags_of(j, column))
+        return {
+            term: float(self._shapes(j, np.array([x]))[0, 0] / self._scales[0] - at_median)
+            for term, x in zip(terms, values, strict=True)
+            if term in self._model.overrides
+        }
 
     def _groups(self, j: int, most: int) -> _Cut:
         """Runs of levels, in their own order if they have one, and otherwise by their effects."""
