@@ -20,3 +20,8 @@ def run(capsys):
         return out
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

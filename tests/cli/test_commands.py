@@ -35,9 +35,8 @@ def sample(n=300):
 
 
 @pytest.fixture
-def data(tmp_path, monkeypatch):
-    """The sample, also as data.csv in a fresh working directory."""
-    monkeypatch.chdir(tmp_path)
+def data():
+    """The sample, also as data.csv."""
     frame = sample()
     frame.to_csv("data.csv", index=False)
     return frame

@@ -25,11 +25,6 @@ X = np.arange(60.0)
 LINE = pd.DataFrame({"x": X, "y": 2 * X})
 
 
-@pytest.fixture(autouse=True)
-def _in_a_fresh_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def predict(run):
     def predict(arguments, *messages):
