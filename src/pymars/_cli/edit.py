@@ -19,8 +19,8 @@ from pymars._model.parsing import TermReader
 
 def edit(arguments: Namespace) -> None:
     streams.check_output(arguments.output, arguments.model, arguments.data)
-    is_named = model_of(pymars.load(arguments.model)).named
-    model = model_of(estimator := rows.load(arguments.model))
+    is_named = model_of(saved := pymars.load(arguments.model)).named
+    model = model_of(estimator := rows.by_name(saved))
     edits = _edits(model, arguments)
     table = rows.open_for(model, arguments)
     X, y, weights, offset, groups, _ = rows.in_memory(table, model, arguments, "edit")

@@ -38,7 +38,10 @@ class _Columns(NamedTuple):
 
 
 def load(path: Path) -> Any:
-    estimator = pymars.load(path)
+    return by_name(pymars.load(path))
+
+
+def by_name(estimator: Any) -> Any:
     model = replace(model_of(estimator), named=True)  # a file's columns always go by name
     return with_model(estimator, model)
 

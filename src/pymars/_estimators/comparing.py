@@ -21,7 +21,6 @@ from pymars._inspection.comparison import SIDES, Comparison
 from pymars._inspection.evaluation import model_columns, require_known
 from pymars._model.links import LOG
 from pymars._model.responses import Classes, Response
-from pymars._model.survival import Survival
 from pymars._numeric.arrays import Flags, Floats, Integers
 from pymars._numeric.threads import Threads
 
@@ -69,7 +68,7 @@ def compare(
     sides = dict(zip(SIDES, (first, second), strict=True))
     models = [side for side in sides.values() if isinstance(side, BaseMARS)]
     response, judge = _judge(models, y, offset is not None, loss, np.shape(first)[1:] > (1,))
-    is_exposed = response.link == LOG and not isinstance(response, Survival)
+    is_exposed = response.takes_exposure
     if offset is not None and not (is_exposed or any(map(_needs_offset, models))):
         raise ValueError(
             "offset needs a model that was fitted with one, or a loss with a log link."
@@ -81,8 +80,7 @@ def compare(
         raise ValueError("compare needs two or more rows with a sample_weight above 0.")
     truth = response.encode(response.read(y, n_rows, kept))
     require_known(response, y, truth, kept)
-    if judge.invalid(truth.T, truth.T).any():
-        raise ValueError(f"loss={judge.name!r} needs {judge.domain}, but y has other values.")
+    judge.require_valid(truth.T)
     predicted = np.array(
         [
             _checked(_predictions(side, X, offset, response, name, n_rows)[kept], response, name)

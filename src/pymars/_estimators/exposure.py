@@ -12,10 +12,8 @@ from pymars._estimators.job import Encoded, Job
 from pymars._model.anova import Inputs, inputs_of, subsets_of
 from pymars._model.encoding import Encoding
 from pymars._model.jumps import steps_of
-from pymars._model.links import LOG
 from pymars._model.model import Model
 from pymars._model.records import Exposure
-from pymars._model.survival import Survival
 
 _MOST_VALUES = 1000  # whole numbers that get a cell each, as they get a row of the table
 _MOST_CELLS = 1000  # of an interaction
@@ -66,7 +64,7 @@ def _totals(
     exposure = np.ones(len(sample.y)) if sample.weights is None else sample.weights / encoding.scale
     if encoding.class_weights is not None:
         exposure = exposure / encoding.class_weights[response.strata(sample.y)]
-    if sample.offset is not None and response.link == LOG and not isinstance(response, Survival):
+    if sample.offset is not None and response.takes_exposure:
         exposure = exposure * np.exp(sample.offset[:, 0])
     totals = []
     for inputs, edges in grids:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pymars._data.columns import Column, position_of, positions_of
 from pymars._data.cycles import CALENDAR, Cycle, is_known_zone
-from pymars._glm.constraints import Constraint
+from pymars._glm.constraints import Constraint, unlimited_inputs
 from pymars._glm.losses import LOSSES
 from pymars._glm.losses.base import Likelihood, Loss
 from pymars._glm.losses.custom import UserLoss
@@ -327,7 +327,7 @@ def kept_apart(
         if constraint.variable in repeating:
             name, option = columns[constraint.variable].name, constraint.option
             raise ValueError(f"Column {name!r} is in both periodic_features and {option}.")
-    free = sorted({c.variable for c in constraints if c.needs_whole_line})
+    free = sorted(unlimited_inputs(constraints))
     for sides in [(repeating, shaped), *(({j}, shaped - {j}) for j in free)]:
         if all(sides):
             whole = groups or (frozenset(range(len(columns))),)

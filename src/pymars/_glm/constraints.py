@@ -60,6 +60,11 @@ class Constraint(ABC):
         """The inputs that must be held to their training range, for it to hold beyond the data."""
 
 
+def unlimited_inputs(constraints: Sequence[Constraint]) -> set[int]:
+    """Those whose constraints need the whole line."""
+    return {constraint.variable for constraint in constraints if constraint.needs_whole_line}
+
+
 @dataclass(frozen=True)
 class ConstraintSet:
     """All of a fit's constraints, on its columns. It is false if there are none."""
@@ -90,7 +95,7 @@ class ConstraintSet:
     def clip(self, columns: tuple[Column, ...], terms: Terms) -> tuple[Column, ...]:
         """The columns, clipped or not as the constraints need them to be."""
         clipped = {j for constraint in self.constraints for j in constraint.clipped_inputs(terms)}
-        free = {c.variable for c in self.constraints if c.needs_whole_line}
+        free = unlimited_inputs(self.constraints)
         if both := sorted(free & clipped):
             raise ValueError(
                 f"convex_cst cannot hold on {columns[both[0]].name!r} in a product with another "

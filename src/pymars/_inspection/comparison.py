@@ -14,7 +14,7 @@ from pymars._glm.baseline import derivatives_at
 from pymars._glm.losses.base import Loss
 from pymars._glm.sums import row_losses
 from pymars._inspection import scores
-from pymars._inspection.evaluation import LABELS, check_bins, loss_in_words, totals_section
+from pymars._inspection.evaluation import check_bins, metric_label, totals_section
 from pymars._inspection.layout import Section, Summary, figure
 from pymars._inspection.scores import Totals
 from pymars._model.links import LOG
@@ -107,10 +107,8 @@ class Comparison:
         return self._summary()._repr_html_()
 
     def _summary(self) -> Summary:
-        labels = LABELS | {"loss": f"Loss ({loss_in_words(self._response)})"}
-        labels["ratio"] = "Actual over expected"
         rows = [
-            [labels.get(name, name.capitalize()), f"{a:.5g}", f"{b:.5g}", *map(figure, rest)]
+            [metric_label(name, self._response), f"{a:.5g}", f"{b:.5g}", *map(figure, rest)]
             for name, a, b, *rest in self.metrics.drop(columns="std_error").itertuples()
         ]
         header = ["", *SIDES, "difference", "95% from", "to"]

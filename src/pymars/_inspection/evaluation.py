@@ -32,8 +32,9 @@ _SHOWN_INPUTS = 10
 _LONG_BAND = 7  # days, from which a label leaves out the time
 _OF_EVENTS = "poisson", "negative_binomial", "tweedie", "binomial", "cox"
 _AMOUNTS = "loss", "rmse", "horizon"  # the other metrics are shares
-LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
-LABELS |= {"ks": "KS", "brier": "Brier score", "c_index": "C-index"}
+_LABELS = {"explained": "Share of the loss explained", "rmse": "RMSE", "r2": "R2", "auc": "AUC"}
+_LABELS |= {"ks": "KS", "brier": "Brier score", "c_index": "C-index"}
+_LABELS |= {"ratio": "Actual over expected"}
 _MEANINGS = {"squared_error": "mean squared error", "log_loss": "log loss", "custom": "mean loss"}
 _MEANINGS |= {"absolute_error": "mean absolute error", "quantile": "mean pinball loss"}
 
@@ -158,11 +159,14 @@ class Evaluation:
         sections = [self._scores()]
         if len(self._ranked) == 1:
             sections.append(totals_section("Lift, by rising prediction", self.lift()))
-        if self._cohort:
-            heading = f"Risk of an event by {figure(self.metrics['horizon'])}, by rising prediction"
-            sections.append(totals_section(heading, self.calibration()))
         title = f"Evaluation of a model of {', '.join(self._model.response.names)}"
-        return Summary(title, (*sections, self._drift_section()))
+        return Summary(title, (*sections, *self._risks(), self._drift_section()))
+
+    def _risks(self) -> list[Section]:
+        if self._cohort is None:
+            return []
+        heading = f"Risk of an event by {figure(self.metrics['horizon'])}, by rising prediction"
+        return [totals_section(heading, self.calibration())]
 
     def _scores(self) -> Section:
         note = f"{self._weighing()}, and optimistic if the model was fitted on these rows."
@@ -218,14 +222,17 @@ class Evaluation:
 
 def named(model: Model, n_rows: int, metrics: dict[str, float]) -> dict[str, str]:
     """The rows and the metrics as a reader sees them."""
-    labels = LABELS | {"loss": f"Loss ({loss_in_words(model.response)})"}
     return {"Rows": f"{n_rows:,}"} | {
-        labels.get(
-            name, name.capitalize().replace("_", " ")
-        ): f"{x:{'.5g' if name in _AMOUNTS else '.4f'}}"
+        metric_label(name, model.response): f"{x:{'.5g' if name in _AMOUNTS else '.4f'}}"
         for name, x in metrics.items()
         if not math.isnan(x)
     }
+
+
+def metric_label(name: str, response: Response) -> str:
+    if name == "loss":
+        return f"Loss ({loss_in_words(response)})"
+    return _LABELS.get(name, name.capitalize().replace("_", " "))
 
 
 def specials_of(model: Model, column: Any, name: Any) -> tuple[float, ...]:
@@ -286,8 +293,7 @@ class Scored(NamedTuple):
             return None
         sample, kept = found
         require_known(model.response, given.y, sample.y, kept)
-        if loss.invalid(sample.y.T, sample.y.T).any():
-            raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
+        loss.require_valid(sample.y.T)
         return cls(model, read_inputs(given.X), read_inputs(X), kept, sample)
 
     def weights_by(self, column: Any, detail: int) -> pd.Series:

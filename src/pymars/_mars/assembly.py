@@ -24,6 +24,7 @@ import numpy as np
 
 from pymars._data.rows import Shard, Sums
 from pymars._glm.blocks import Shrinkage
+from pymars._glm.constraints import unlimited_inputs
 from pymars._glm.objective import Fit, Objective, Surrogate
 from pymars._glm.sums import Point, gram_matrix, later_products
 from pymars._mars.dataset import Dataset
@@ -218,7 +219,7 @@ def measure_bounds(
         _apart_from(settings.unbounded, terms, held)
         for (terms, _), held in zip(equations, members, strict=True)
     ]
-    free = {c.variable for c in settings.constraints if c.needs_whole_line}
+    free = unlimited_inputs(settings.constraints)
     members = [
         held if all(free.isdisjoint(terms[m].variables) for m in held) else ()
         for (terms, _), held in zip(equations, members, strict=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymars._data.rows import LocalRows
+from pymars._glm.constraints import unlimited_inputs
 from pymars._glm.newton import FREE
 from pymars._glm.objective import ROUGH, Fit, Objective, settled
 from pymars._glm.quadratic import Quadratic
@@ -107,7 +108,7 @@ def _with_hinges_lines(data: Dataset, grown: Grown, settings: Settings) -> Grown
 
     The constraint lets a lone hinge slope only one way, which may be the wrong one.
     """
-    held = {c.variable for c in settings.constraints if c.needs_whole_line}
+    held = unlimited_inputs(settings.constraints)
 
     def straight(factor: Factor) -> Factor:
         if type(factor) is not HingeFunction or factor.variable not in held:

@@ -20,7 +20,7 @@ from pymars._data import vectors
 from pymars._data.rows import Rows, Shard, Sums
 from pymars._data.survey import Survey
 from pymars._model.expressions import Expression, Winner, softmax
-from pymars._model.links import LOGIT, ORDERED, SOFTMAX, Link
+from pymars._model.links import LOG, LOGIT, ORDERED, SOFTMAX, Link
 from pymars._numeric.arrays import Flags, Floats, Integers
 
 MAX_OUTPUTS = 250  # under any loss but squared error, where each has its own Newton fits
@@ -46,6 +46,7 @@ class Response:
     kind: ClassVar = "numbers"
     has_labels: ClassVar = False  # whether a survey must list the distinct values of y
     has_intervals: ClassVar = True  # whether a prediction is an estimate of a new y
+    is_of_chances: ClassVar = False  # whether it is judged by its calibration, and not by residuals
     score_name: ClassVar = "r2"  # the metric that an estimator's `score` returns
 
     @property
@@ -64,6 +65,11 @@ class Response:
     @property
     def n_outputs(self) -> int:
         return len(self.output_names)
+
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether an offset is the log of an exposure."""
+        return self.link == LOG
 
     def output_label(self, output: int) -> str:
         """One output in words, such as `claims`, `default being 1` or `quantile 0.9 of price`."""
@@ -208,6 +214,7 @@ class Classes(Response):
     kind = "classes"
     has_labels = True
     has_intervals = False
+    is_of_chances = True
     score_name = "accuracy"
 
     @property

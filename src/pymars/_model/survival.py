@@ -33,7 +33,12 @@ class Survival(Response):
 
     kind = "survival"
     has_intervals = False
+    is_of_chances = True
     score_name = "c_index"
+
+    @property
+    def takes_exposure(self) -> bool:
+        return False
 
     def facts(self) -> Iterator[tuple[str, str]]:
         yield "Loss", "Cox's partial likelihood, with Efron's ties"

@@ -6,9 +6,7 @@ from pymars._data.columns import Column
 from pymars._estimators.fitted import model_of
 from pymars._inspection.summary import link_scale
 from pymars._model import expressions as ex
-from pymars._model.links import LOG
 from pymars._model.model import Model
-from pymars._model.survival import Survival
 from pymars._report.axes import level_names, round_ends, round_middle
 from pymars.export._formula import formula_of
 
@@ -48,7 +46,7 @@ def _offset_and_exposure(model: Model) -> tuple[list[str] | None, str | None]:
     taken, response = {column.name for column in model.columns}, model.response
     if not response.needs_offset:
         return None, None
-    if model.is_a_product and response.link == LOG and not isinstance(response, Survival):
+    if model.is_a_product and response.takes_exposure:
         return None, ex.unique("exposure", taken)
     names = [f"offset of {name}" for name in model.output_names]
     return [ex.unique(name, taken) for name in (names if len(names) > 1 else ["offset"])], None

@@ -18,11 +18,10 @@ from pymars._data.survey import parts_of
 from pymars._estimators.evaluation import evaluation_of
 from pymars._estimators.fitted import model_of
 from pymars._inspection.bands import Bootstrap
-from pymars._inspection.evaluation import Evaluation, Scored, model_columns, named, totals_section
+from pymars._inspection.evaluation import Evaluation, Scored, model_columns, named
 from pymars._inspection.layout import Section, figure
 from pymars._inspection.summary import link_scale, training_metrics
 from pymars._model.model import Model
-from pymars._model.survival import Survival
 from pymars._numeric.arrays import Floats
 from pymars._report import charts
 from pymars._report.calculator import calculator_of
@@ -149,7 +148,7 @@ def render(
         page.section("Interactions", _PAIRS, charts.interactions(model, _MOST_PAIRS))
         if found:
             page.section(
-                "Actual against expected", _JUDGED, _judged(estimator, found), _risks(found)
+                "Actual against expected", _JUDGED, _judged(estimator, found), found._risks()
             )
         checks = [charts.importances(model) if model.used else None, charts.sizes(model)]
         checks += [charts.drift(found)] if found and model.used else []
@@ -276,16 +275,8 @@ def _judged(estimator: Any, found: Evaluation) -> Iterator[Chart]:
         yield charts.actual_expected(found, name)
 
 
-def _risks(found: Evaluation) -> list[Section]:
-    if not isinstance(found._model.response, Survival):
-        return []
-    heading = f"Risk of an event by {figure(found.metrics['horizon'])}, by rising prediction"
-    return [totals_section(heading, found.calibration())]
-
-
 def _errors(found: Evaluation) -> list[Chart]:
-    response = found._model.response
-    if response.classes or isinstance(response, Survival):
+    if found._model.response.is_of_chances:
         return []
     step = -(-found._n_rows // _MOST_DOTS)
     return [charts.errors(*np.hstack(found._parts.results(_thinned, step)))]

@@ -10,7 +10,6 @@ from pymars._data import vectors
 from pymars._estimators.evaluation import evaluate
 from pymars._estimators.fitted import model_of
 from pymars._inspection.evaluation import Evaluation, label_of, require_known, specials_of
-from pymars._model.model import Model
 from pymars._model.survival import Survival
 from pymars._numeric.arrays import Flags, Floats
 from pymars.plots._common import (
@@ -32,11 +31,6 @@ _MIN_BIN_ROWS = 25
 _MAX_GROUPS = 24  # the heaviest are shown
 _MAX_BARS = 12
 _LIMITS = 0.1, 0.25  # of the PSI, where custom says that an input has moved a little, and much
-
-
-def is_of_chances(model: Model) -> bool:
-    """Whether it is judged by `calibration`, and not by `residuals`."""
-    return bool(model.response.classes) or isinstance(model.response, Survival)
 
 
 def residuals(
@@ -64,7 +58,7 @@ def residuals(
     ax : Axes, optional
     """
     model = model_of(estimator, "estimator")
-    if is_of_chances(model):
+    if model.response.is_of_chances:
         raise ValueError(
             "residuals is for regressors; for classes or survival use plots.calibration."
         )
@@ -126,7 +120,7 @@ def calibration(
     ax : Axes, optional
     """
     model = model_of(estimator, "estimator")
-    if not is_of_chances(model):
+    if not model.response.is_of_chances:
         raise ValueError("calibration is for classifiers; for a regressor use plots.residuals.")
     if horizon is not None or isinstance(model.response, Survival):
         found = evaluate(

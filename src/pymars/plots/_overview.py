@@ -14,7 +14,7 @@ from pymars._inspection.bands import Bootstrap
 from pymars._inspection.parts import main_effect
 from pymars._inspection.views import legible_views
 from pymars.plots._common import new_figure
-from pymars.plots._diagnostics import calibration, is_of_chances, residuals
+from pymars.plots._diagnostics import calibration, residuals
 from pymars.plots._effects import effect
 from pymars.plots._interactions import interaction
 from pymars.plots._rankings import importances
@@ -70,7 +70,7 @@ def overview(
             )
     closing: list[Panel] = [partial(importances, estimator), partial(selection, estimator)]
     if y is not None:
-        diagnose = calibration if is_of_chances(model) else residuals
+        diagnose = calibration if model.response.is_of_chances else residuals
         closing.append(partial(diagnose, estimator, X, y, offset, sample_weight=sample_weight))
     mains: list[Panel] = [
         partial(draw, ratio=ratio) for draw in effect_panels(estimator, X, bootstrap)

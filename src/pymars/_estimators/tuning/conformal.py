@@ -59,9 +59,7 @@ def calibrated(model: Model, job: Job) -> Model:
     sample, path = rows.sample, model.path
     if sample.size < _FEWEST_ROWS:
         raise ValueError(f"calibrate needs at least {_FEWEST_ROWS} rows; got {sample.size:g}.")
-    if job.settings.loss.invalid(sample.y.T, sample.y.T).any():
-        loss = job.settings.loss
-        raise ValueError(f"loss={loss.name!r} needs {loss.domain}, but y has other values.")
+    job.settings.loss.require_valid(sample.y.T)
 
     def linear(equation: Equation, step: int = 1) -> Floats:
         predicted = equation.linear(equation.prepare(sample.table[::step], warn=False))

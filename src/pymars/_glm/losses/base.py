@@ -90,6 +90,10 @@ class Loss(ABC):
         """Which responses lie outside `domain`."""
         return np.zeros(y.shape, dtype=bool)
 
+    def require_valid(self, y: Floats) -> None:
+        if self.invalid(y, y).any():
+            raise ValueError(f"loss={self.name!r} needs {self.domain}, but y has other values.")
+
     def starts(self, offsets: Predictions) -> list[Floats]:
         """Guesses at the best constant, given the fit whose predictions are the offsets."""
         return [self.link(offsets.mean(lambda y, _: y)) - offsets.mean(lambda _, eta: eta)]
